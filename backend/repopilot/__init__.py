@@ -1,0 +1,1 @@
+"""RepoPilot: repairs for Python repositories that carry their own proof."""

@@ -1,0 +1,89 @@
+"""The `repopilot` command, and which module serves each subcommand."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import typer
+from typer.core import TyperGroup
+
+_COMMANDS = {
+    "demo": "demo:demo",
+    "fix": "repairs:fix",
+    "runs": "runs:runs",
+    "show": "runs:show",
+    "approve": "repairs:approve",
+    "revise": "repairs:revise",
+    "reject": "runs:reject",
+    "pause": "runs:pause",
+    "resume": "repairs:resume",
+    "cancel": "runs:cancel",
+    "export": "runs:export",
+    "verify": "verify:verify",
+    "index": "search:index",
+    "search": "search:search",
+    "env": "env:app",
+    "launch": "launch:launch",
+    "serve": "serve:serve",
+    "mcp": "mcp:mcp",
+    "eval": "evaluate:app",
+    "doctor": "doctor:doctor",
+    "config": "config:app",
+}
+
+
+def lazy_group(commands: dict[str, str]) -> type[TyperGroup]:
+    """A group whose commands, given as `module:name`, load on first use, so none pays for another's imports."""
+
+    class LazyGroup(TyperGroup):
+        def list_commands(self, ctx: Any) -> list[str]:
+            return list(commands)
+
+        def get_command(self, ctx: Any, cmd_name: str) -> Any:
+            if cmd_name not in commands:
+                return None
+            module, name = commands[cmd_name].split(":")
+            target = getattr(importlib.import_module(f"repopilot.cli.{module}"), name)
+            holder = typer.Typer(rich_markup_mode=None)
+            if isinstance(target, typer.Typer):
+                holder.add_typer(target, name=cmd_name, no_args_is_help=True)
+            else:
+                holder.command(cmd_name)(target)
+            return typer.main.get_group(holder).commands[cmd_name]
+
+    return LazyGroup
+
+
+app = typer.Typer(
+    cls=lazy_group(_COMMANDS), no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"repopilot {version('repopilot')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _: bool = typer.Option(False, "--version", callback=_print_version, is_eager=True, help="Show the version."),
+) -> None:
+    """Repair a Python repository from an issue, with a patch that carries its own proof."""
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    app(arguments, prog_name="repopilot")
+    raise SystemExit(0)
+
+
+def mcp_main() -> NoReturn:
+    main(["mcp", *sys.argv[1:]])
+
+
+def eval_main() -> NoReturn:
+    """`repopilot-eval REPOSITORY_ID CASES --k N`."""
+    main(["eval", "retrieval", *([] if {"--help"} >= set(sys.argv[1:]) else ["--repo"]), *sys.argv[1:]])

@@ -1,0 +1,102 @@
+"""What every command shares: its common flags, its settings, its output, and how its errors end the process."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from repopilot.domain.errors import RepoPilotError
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+    from rich.console import RenderableType
+
+    from repopilot.settings import Settings
+    from repopilot.store.home import Store
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document; progress goes to stderr.")]
+EnvFile = Annotated[Path | None, typer.Option("--env-file", help="Read REPOPILOT_ variables from this file.")]
+SandboxFlag = Annotated[
+    Literal["auto", "docker", "bubblewrap", "local"] | None,
+    typer.Option("--sandbox", help="Where the repository's code runs."),
+]
+RepositoryPath = Annotated[Path, typer.Argument(metavar="PATH", help="The repository's folder.")]
+
+_INTERRUPTED = 130
+
+
+class Invocation:
+    def __init__(self, as_json: bool, env_file: Path | None, flags: dict[str, object]) -> None:
+        from repopilot.cli.terminal import TerminalMonitor
+        from repopilot.settings import SettingsSource
+
+        self.as_json = as_json
+        self.interactive = not as_json and sys.stdin.isatty() and sys.stdout.isatty()
+        self.monitor = TerminalMonitor()
+        self.source = SettingsSource(env_file, **flags)
+
+    @cached_property
+    def settings(self) -> "Settings":
+        """With no repository's section applied; `source.load(root)` applies one."""
+        return self.source.load()
+
+    @cached_property
+    def store(self) -> "Store":
+        from repopilot.store.home import Store
+
+        return Store(self.settings.home)
+
+    def emit(self, document: "BaseModel | dict[str, object]", *for_people: "RenderableType") -> None:
+        """The command's result: `document` under --json, otherwise the rest."""
+        if self.as_json:
+            from pydantic_core import to_jsonable_python
+
+            self.monitor.clear()
+            typer.echo(json.dumps(to_jsonable_python(document), indent=2))
+        else:
+            self.say(*for_people)
+
+    def say(self, *renderables: "RenderableType") -> None:
+        """Print for people. A string is printed as it is, never read as markup."""
+        from repopilot.cli.terminal import show
+
+        self.monitor.clear()
+        show(*renderables, stderr=self.as_json)
+
+    def confirm(self, question: str, *, default: bool = True) -> bool:
+        """False when there is no terminal to ask on."""
+        self.monitor.clear()
+        return self.interactive and typer.confirm(question, default=default)
+
+
+@contextmanager
+def invocation(as_json: bool, env_file: Path | None, **flags: object) -> Iterator[Invocation]:
+    """Wraps a command's body. `flags` are settings given on the command line; None means not given."""
+    try:
+        call = Invocation(as_json, env_file, flags)
+        try:
+            yield call
+        finally:
+            call.monitor.clear()
+    except RepoPilotError as error:
+        _fail(str(error), error.exit_code, as_json, getattr(error, "document", {}))
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        _fail(f"{error}. Check that the path is writable and the disk has room, then try again.", 1, as_json, {})
+    except KeyboardInterrupt:
+        _fail("Interrupted. Every finished step was kept.", _INTERRUPTED, as_json, {})
+
+
+def _fail(message: str, exit_code: int, as_json: bool, document: dict[str, object]) -> None:
+    from repopilot.cli.terminal import plain
+
+    if as_json:
+        typer.echo(json.dumps(document | {"error": message}, indent=2))
+    typer.echo(f"Error: {plain(message)}", err=True)
+    raise typer.Exit(exit_code)

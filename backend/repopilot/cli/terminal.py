@@ -1,0 +1,68 @@
+"""Writing to the terminal: results on stdout, live progress on stderr."""
+
+import re
+
+from rich.console import Console, RenderableType
+from rich.filesize import decimal
+from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.text import Text
+
+from repopilot.domain.monitor import Monitor, Unit
+
+# Escape sequences and direction overrides could redraw or reorder what a reviewer is approving.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def plain(text: str) -> str:
+    """Text from an issue, a repository or a model, with its control characters made visible."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def show(*renderables: RenderableType, stderr: bool = False) -> None:
+    console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    for item in renderables:
+        console.print(plain(item) if isinstance(item, str) else item, soft_wrap=isinstance(item, str | Text))
+
+
+class TerminalMonitor(Monitor):
+    """One live line on a terminal; elsewhere, a line for each step and for each tenth of a long one."""
+
+    def __init__(self) -> None:
+        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+        self._live: Progress | None = None
+        self._tenths_shown = 0
+
+    def step(self, doing: str) -> None:
+        self.clear()
+        self._tenths_shown = 0
+        if not self._console.is_terminal:
+            self._console.print(plain(doing), soft_wrap=True)
+            return
+        label = TextColumn("{task.description}", markup=False)
+        detail = TextColumn("{task.fields[detail]}", style="dim", markup=False)
+        self._live = Progress(
+            SpinnerColumn(), label, TimeElapsedColumn(), detail, console=self._console, transient=True
+        )
+        self._live.add_task(plain(doing), total=None, detail="")
+        self._live.start()
+
+    def advance(self, done: int, total: int | None = None, unit: Unit = "items") -> None:
+        amounts = [decimal(n) if unit == "bytes" else f"{n:,}" for n in (done, total) if n is not None]
+        detail = " of ".join(amounts)
+        if self._live:
+            self._live.update(self._live.task_ids[0], detail=detail)
+        elif total and (tenths := done * 10 // total) > self._tenths_shown and (unit == "bytes" or done < total):
+            self._tenths_shown = tenths
+            self._console.print(f"  {detail}")
+
+    def log(self, line: str) -> None:
+        if self._live:
+            self._live.update(self._live.task_ids[0], detail=plain(line.strip())[:60])
+
+    def notice(self, message: str) -> None:
+        self._console.print(Text(f"Note: {plain(message)}", style="yellow"), soft_wrap=True)
+
+    def clear(self) -> None:
+        if self._live:
+            self._live.stop()
+            self._live = None

@@ -1,0 +1,1 @@
+"""Frozen values, canonical hashing and errors. No I/O."""

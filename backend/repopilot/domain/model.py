@@ -1,0 +1,33 @@
+"""Which model a run uses, and what each call to it cost."""
+
+from typing import Literal
+
+from repopilot.domain.frozen import Frozen
+
+ProviderName = Literal["ollama", "gemini", "openai", "embedded", "none"]
+
+
+class ModelChoice(Frozen):
+    """A provider with `auto` resolved. It is stored with the run, so it never holds a key."""
+
+    provider: ProviderName
+    model: str = ""
+    base_url: str | None = None
+    context_tokens: int = 0
+    hosted: bool = False
+    """Whether prompts, and so code, leave this machine."""
+    notices: tuple[str, ...] = ()
+    """Fallbacks to state at both gates, such as a demo-grade model."""
+
+
+class EmbedderChoice(Frozen):
+    embedder: Literal["ollama", "onnx", "none"]
+    model: str = ""
+    base_url: str | None = None
+
+
+class Reply(Frozen):
+    text: str
+    input_tokens: int
+    output_tokens: int
+    seconds: float

@@ -1,0 +1,27 @@
+"""How long work reports progress and learns that it should stop."""
+
+from typing import Literal
+
+Unit = Literal["items", "bytes"]
+
+
+class Monitor:
+    """Hears nothing and never stops the work. Interfaces override what they need."""
+
+    def step(self, doing: str) -> None:
+        """A new step has begun, as in "Running 412 tests"."""
+
+    def advance(self, done: int, total: int | None = None, unit: Unit = "items") -> None:
+        """How far the current step has come."""
+
+    def log(self, line: str) -> None:
+        """One line of a command's output."""
+
+    def notice(self, message: str) -> None:
+        """Something that the user should know, such as a fallback."""
+
+    def check(self) -> None:
+        """Raise `Stopped` if the work should end. Cheap: call it in every long loop."""
+
+
+SILENT = Monitor()

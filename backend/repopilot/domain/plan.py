@@ -1,0 +1,51 @@
+"""What a reviewer approves at gate 1."""
+
+from typing import Literal
+
+from repopilot.domain.evidence import Citation
+from repopilot.domain.frozen import Frozen
+
+Author = Literal["model", "user"]
+
+
+class Reproduction(Frozen):
+    """A pytest file that should fail before the fix and pass after it."""
+
+    source: str
+    author: Author
+    keep_at: str | None = None
+    """Where it joins the diff as a regression test, if the reviewer keeps it."""
+
+
+class Checks(Frozen):
+    """How a patch will be judged."""
+
+    reproduction: Reproduction | None = None
+    failing: tuple[str, ...] = ()
+    """Existing tests that must turn green."""
+    expect_change: tuple[str, ...] = ()
+    """Tests that are meant to change, and so are no regression."""
+    only: tuple[str, ...] = ()
+    """Selectors that narrow the suite."""
+    budget_seconds: float | None = None
+
+
+class Plan(Frozen):
+    author: Literal["model", "user", "rules"]
+    """`user` is a plan read off the user's own diff; `rules` is one made from the evidence alone."""
+    diagnosis: str
+    steps: tuple[str, ...]
+    files: tuple[str, ...]
+    """The scope: a patch may touch these and no others."""
+    assumptions: tuple[str, ...] = ()
+    citations: tuple[Citation, ...] = ()
+    suggested_tests: tuple[str, ...] = ()
+    checks: Checks = Checks()
+
+
+class Critique(Frozen):
+    """Why an attempt failed, and what the next one should do differently."""
+
+    finding: str
+    advice: str
+    citations: tuple[Citation, ...] = ()

@@ -1,0 +1,93 @@
+"""A repair from its issue to its approvals."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import JsonValue
+
+from repopilot.domain.environment import Environment
+from repopilot.domain.evidence import ContextPack
+from repopilot.domain.frozen import Frozen, digest_of
+from repopilot.domain.model import ModelChoice
+from repopilot.domain.patch import Patch
+from repopilot.domain.plan import Author, Critique, Plan
+from repopilot.domain.report import TestReport
+from repopilot.domain.snapshot import Snapshot
+
+Status = Literal["running", "waiting", "paused", "failed", "approved", "rejected", "cancelled"]
+Stage = Literal["snapshot", "retrieve", "plan", "plan_gate", "patch", "test", "critic", "patch_gate", "export"]
+Gate = Literal["plan", "patch"]
+
+MAX_MODEL_ATTEMPTS = 2
+
+
+class Repository(Frozen):
+    id: str
+    path: str
+    name: str
+    snapshot: str | None = None
+    """The digest of the snapshot that was indexed last."""
+    indexed_at: datetime | None = None
+
+
+class Proposal(Frozen):
+    """Everything shown at gate 1. Its digest is the plan hash."""
+
+    run_id: str
+    revision: int
+    issue: str
+    snapshot: str
+    context: str
+    """The digests of the Snapshot and of the ContextPack."""
+    plan: Plan
+    diff_sha256: str | None = None
+    """The diff that will be tested, when one exists already."""
+    fallbacks: tuple[str, ...] = ()
+
+
+def final_hash(plan_hash: str, diff_sha256: str, environment: str, report: str) -> str:
+    """What gate 2 approves. `environment` and `report` are digests."""
+    return digest_of({"plan": plan_hash, "diff": diff_sha256, "environment": environment, "report": report})
+
+
+class Approval(Frozen):
+    gate: Gate
+    hash: str
+    by: str
+    at: datetime
+    automatic: bool
+
+
+class Attempt(Frozen):
+    revision: int
+    number: int
+    """Counts through the whole run, from 1."""
+    author: Author
+    patch: Patch
+    report: TestReport | None = None
+    critique: Critique | None = None
+
+
+class TraceEvent(Frozen):
+    id: int
+    at: datetime
+    kind: Literal["run", "snapshot", "retrieval", "lookup", "model", "plan", "approval", "patch", "test"]
+    summary: str
+    details: dict[str, JsonValue] = {}
+    """`seconds`, `input_tokens` and `output_tokens` where they apply, and the hashes of what was made."""
+
+
+class ApprovedRun(Frozen):
+    """All that an export says about a run. The last attempt is the approved one."""
+
+    repository_name: str
+    proposal: Proposal
+    snapshot: Snapshot
+    context: ContextPack
+    attempts: tuple[Attempt, ...]
+    plan_approval: Approval
+    patch_approval: Approval
+    model: ModelChoice
+    environment: Environment
+    fallbacks: tuple[str, ...]
+    trace: tuple[TraceEvent, ...]

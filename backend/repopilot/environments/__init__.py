@@ -1,0 +1,1 @@
+"""Test environments: recipes, builds and their reuse."""

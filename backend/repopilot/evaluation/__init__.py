@@ -1,0 +1,1 @@
+"""Suite runners and metrics."""

@@ -1,0 +1,1 @@
+"""The code tools, served over the Model Context Protocol."""

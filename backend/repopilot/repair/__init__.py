@@ -1,0 +1,1 @@
+"""Plans, patches and critiques, and the checks that each must pass."""

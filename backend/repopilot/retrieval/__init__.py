@@ -1,0 +1,1 @@
+"""From an issue to the code that it is about."""

@@ -1,0 +1,1 @@
+"""Where a repository's code runs: Docker, bubblewrap or a plain copy."""

@@ -1,0 +1,163 @@
+"""Settings, read once and passed in: flags, then REPOPILOT_ variables, then the user's config.toml."""
+
+import tomllib
+from pathlib import Path
+from typing import Any, Literal
+
+import platformdirs
+from pydantic import (
+    AliasChoices,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    field_validator,
+)
+from pydantic_settings import BaseSettings, DotEnvSettingsSource, EnvSettingsSource, SettingsConfigDict
+
+from repopilot.domain.environment import SandboxName
+from repopilot.domain.errors import InputError
+from repopilot.domain.model import ProviderName
+
+PROVIDER_SETTINGS = ("llm_model", "llm_base_url", "llm_api_key", "llm_context_tokens")
+"""These belong to one provider: choosing another by flag leaves them behind."""
+
+
+def _usual(name: str) -> Any:
+    """A setting that other tools read too, under a variable without our prefix."""
+    return Field(None, validation_alias=AliasChoices(name.lower(), name))
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="REPOPILOT_", env_ignore_empty=True, frozen=True, use_attribute_docstrings=True
+    )
+
+    home: Path = Field(default_factory=lambda: platformdirs.user_data_path("repopilot", appauthor=False))
+    """The data folder, which also holds config.toml."""
+
+    provider: ProviderName | Literal["auto"] = "auto"
+    llm_model: str | None = None
+    llm_base_url: str | None = None
+    llm_api_key: SecretStr | None = None
+    llm_context_tokens: PositiveInt | None = None
+    llm_timeout: PositiveFloat = 900
+    """Seconds for one model call."""
+    embedder: Literal["auto", "ollama", "onnx", "none"] = "auto"
+    embed_model: str | None = None
+
+    sandbox: SandboxName | Literal["auto"] = "auto"
+    build_network: str | None = None
+    sandbox_memory_mb: PositiveInt = 4096
+    sandbox_processes: PositiveInt = 512
+    test_timeout: PositiveFloat = 1800
+    """Seconds for one pytest run."""
+    build_timeout: PositiveFloat = 1800
+    """Seconds for one command of an environment build."""
+
+    setup_commands: tuple[str, ...] = ()
+    system_packages: tuple[str, ...] = ()
+    test_args: tuple[str, ...] = ()
+    test_env: dict[str, SecretStr] = {}
+    include_ignored: tuple[str, ...] = ()
+    """Git-ignored files that the tests need."""
+    services_command: str | None = None
+    """Starts services on the sandbox's own loopback before the tests."""
+
+    max_patch_files: PositiveInt = 5
+    max_patch_bytes: PositiveInt = 100_000
+
+    token: SecretStr | None = None
+    """The server's bearer token."""
+    max_jobs: PositiveInt = 2
+    """Runs and builds that the server works on at once."""
+    signing_key: SecretStr | None = None
+    """An Ed25519 private key in PEM, or the path of one."""
+    github_api_url: str = "https://api.github.com"
+
+    ollama_host: str | None = _usual("OLLAMA_HOST")
+    docker_host: str | None = _usual("DOCKER_HOST")
+    gemini_api_key: SecretStr | None = _usual("GEMINI_API_KEY")
+    openai_api_key: SecretStr | None = _usual("OPENAI_API_KEY")
+    github_token: SecretStr | None = _usual("GITHUB_TOKEN")
+
+    @field_validator("home")
+    @classmethod
+    def _absolute(cls, home: Path) -> Path:
+        return home.expanduser().resolve()
+
+    @classmethod
+    def settings_customise_sources(cls, *_: Any, init_settings: Any, **__: Any) -> tuple[Any, ...]:  # type: ignore[override]
+        """`SettingsSource` layers the sources, so `Settings(...)` holds exactly what it is given."""
+        return (init_settings,)
+
+    @property
+    def config_file(self) -> Path:
+        return self.home / "config.toml"
+
+    def secrets(self) -> tuple[str, ...]:
+        """Every secret value, for scrubbing text that is stored or shown to a model."""
+        values = [*dict(self).values(), *self.test_env.values()]
+        return tuple(value.get_secret_value() for value in values if isinstance(value, SecretStr))
+
+
+class SettingsSource:
+    """The user's variables and config.toml, from which the settings for any repository follow."""
+
+    def __init__(self, env_file: Path | None = None, **flags: object) -> None:
+        self._flags = _given(flags)
+        self._variables = _read_variables(env_file)
+        home = _validate(_pick({**self._variables, **self._flags}, "home")).home
+        self._config_file = home / "config.toml"
+
+    def load(self, repository: Path | None = None, **flags: object) -> Settings:
+        config = read_config(self._config_file)
+        providers, repositories = config.pop("providers", {}), config.pop("repositories", {})
+        for path, section in repositories.items():
+            if repository and Path(path).expanduser().resolve() == repository.resolve():
+                config |= section
+        flags = self._flags | _given(flags)
+        configured = config | self._variables
+        provider = configured.get("provider", "auto")
+        if provider != "auto" and flags.get("provider", provider) != provider:
+            configured = {key: value for key, value in configured.items() if key not in PROVIDER_SETTINGS}
+        section = providers.get(flags.get("provider", provider), {})
+        return _validate(section | configured | flags | {"home": self._config_file.parent})
+
+
+def read_config(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(file.read_text("utf-8-sig")) if file.exists() else {}
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {file}: {error}. Save it as TOML in UTF-8, or remove it.") from error
+
+
+def _read_variables(env_file: Path | None) -> dict[str, Any]:
+    if env_file and not env_file.is_file():
+        raise InputError(f"The env file {env_file} does not exist. Check the path given to --env-file.")
+    try:
+        from_file = DotEnvSettingsSource(Settings, env_file=env_file, env_file_encoding="utf-8-sig")()
+        return _pick(from_file, *Settings.model_fields) | EnvSettingsSource(Settings)()
+    except ValueError as error:
+        raise InputError(
+            f"Cannot read the settings: {error}. Save env files as UTF-8, and give lists and tables as JSON."
+        ) from error
+
+
+def _validate(values: dict[str, Any]) -> Settings:
+    try:
+        return Settings(**values)
+    except ValidationError as error:
+        problems = "; ".join(f"{problem['loc'][0]}: {problem['msg']}" for problem in error.errors())
+        raise InputError(
+            f"A setting is wrong ({problems}). Correct the flag, the REPOPILOT_ variable or config.toml."
+        ) from None
+
+
+def _given(flags: dict[str, object]) -> dict[str, object]:
+    return {name: value for name, value in flags.items() if value is not None}
+
+
+def _pick(values: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: values[name] for name in names if name in values}

@@ -1,0 +1,86 @@
+"""Which files of a working tree belong to the project, with or without git."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from repopilot.domain.errors import InputError
+from repopilot.domain.snapshot import Skipped
+from repopilot.source.git import Git
+
+MAX_FILES = 200_000
+
+_NEVER_SOURCE = frozenset(
+    {".git", ".hg", ".svn", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"}
+    | {".tox", ".nox", "node_modules"}
+)
+_Rules = tuple[tuple[str, GitIgnoreSpec], ...]
+
+
+def discover(root: Path, git: Git | None, data_folder: Path) -> tuple[list[str], list[Skipped]]:
+    """The project's paths in order, and the folders that were left out, with the reason."""
+    paths: list[str] = []
+    for path in _listed(root, git) if git else _walk(root, "", ()):
+        paths.append(path)
+        if len(paths) > MAX_FILES:
+            raise InputError(
+                f"{root} has more than {MAX_FILES:,} files, which is the limit. "
+                "Name the project's own subfolder, or add the bulk to .gitignore."
+            )
+    foreign = {
+        path.removesuffix("pyvenv.cfg"): "a virtualenv"
+        for path in paths
+        if path.endswith("/pyvenv.cfg")
+        and any((root / path).with_name(name).is_dir() for name in ("bin", "lib", "Lib"))
+    }
+    if data_folder.is_relative_to(root):
+        foreign[data_folder.relative_to(root).as_posix() + "/"] = "RepoPilot's data folder"
+    folders = tuple(foreign)
+    kept = sorted(path for path in paths if not path.startswith(folders))
+    return kept, [Skipped(folder, reason) for folder, reason in foreign.items()]
+
+
+def _listed(root: Path, git: Git) -> Iterator[str]:
+    for path in git.listed():
+        if not _NEVER_SOURCE.isdisjoint(path.split("/")):
+            continue
+        place = f"{root}/{path}"
+        if os.path.isdir(place) and not os.path.islink(place):  # noqa: PTH112, PTH114
+            # A submodule or a nested repository: tests may need its files.
+            yield from _walk(root, path.rstrip("/") + "/", ())
+        else:
+            yield path
+
+
+def _walk(root: Path, start: str, rules: _Rules) -> Iterator[str]:
+    """Never follows a symlink, and keeps its own stack, so neither loops nor depth can stop it."""
+    pending = [(start, rules)]
+    while pending:
+        folder, rules = pending.pop()
+        ignore_file = root / folder / ".gitignore"
+        try:
+            if ignore_file.is_file():
+                lines = ignore_file.read_text("utf-8-sig", "replace").splitlines()
+                rules = (*rules, (folder, GitIgnoreSpec.from_lines(lines)))
+            entries = list(os.scandir(root / folder))
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot list {root / folder}: {error}. Mend that, or ignore the folder.") from error
+        for entry in entries:
+            path = folder + entry.name + ("/" if entry.is_dir(follow_symlinks=False) else "")
+            if entry.name in _NEVER_SOURCE or _is_ignored(path, rules):
+                continue
+            if path.endswith("/"):
+                pending.append((path, rules))
+            else:
+                yield path
+
+
+def _is_ignored(path: str, rules: _Rules) -> bool:
+    """The innermost .gitignore that mentions a path decides."""
+    for folder, spec in reversed(rules):
+        ignored = spec.check_file(path.removeprefix(folder)).include
+        if ignored is not None:
+            return ignored
+    return False

@@ -1,0 +1,83 @@
+"""Read-only questions to git, put so that the repository's own configuration cannot run a command.
+
+Only plumbing that reads the index and the object store is used. `status` and `diff` would run clean filters.
+"""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from repopilot.domain.errors import InputError
+
+_COMMAND = ("git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "protocol.allow=never")
+
+
+class Committed(NamedTuple):
+    mode: str
+    object_id: str
+    size: int
+
+
+@dataclass(frozen=True)
+class Git:
+    root: Path
+    prefix: str
+
+    @classmethod
+    def at(cls, root: Path) -> "Git | None":
+        """None if git is not installed, knows no repository here, or ignores this whole folder."""
+        prefix = _ask(root, "rev-parse", "--show-prefix") if shutil.which("git") else None
+        if prefix is None or _ask(root, "check-ignore", "--quiet", ".") is not None:
+            return None
+        return cls(root, os.fsdecode(prefix).removesuffix("\n"))
+
+    def commit(self, ref: str) -> str | None:
+        found = _ask(self.root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+        return found.decode().strip() if found else None
+
+    def listed(self) -> list[str]:
+        """Tracked paths, and untracked ones that are not ignored. A nested repository is one entry."""
+        return self._records("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--deduplicate")
+
+    def committed(self, commit: str) -> dict[str, Committed]:
+        entries = {}
+        for record in self._records("ls-tree", "-r", "-l", "-z", commit):
+            facts, path = record.split("\t", 1)
+            mode, _, object_id, size = facts.split()
+            entries[path] = Committed(mode, object_id, int(size) if size.isdigit() else 0)
+        return entries
+
+    def contents(self, object_ids: Iterable[str]) -> Iterator[bytes]:
+        command, pipe = [*_COMMAND, "cat-file", "--batch"], subprocess.PIPE
+        with subprocess.Popen(command, cwd=self.root, env=_environment(), stdin=pipe, stdout=pipe) as git:
+            assert git.stdin and git.stdout
+            for object_id in object_ids:
+                git.stdin.write(f"{object_id}\n".encode())
+                git.stdin.flush()
+                header = git.stdout.readline().split()
+                if len(header) != 3:
+                    raise InputError(f"Git has no object {object_id} in {self.root}. Fetch it, or drop --ref.")
+                yield git.stdout.read(int(header[2]) + 1)[:-1]
+
+    def _records(self, *arguments: str) -> list[str]:
+        output = _ask(self.root, *arguments)
+        if output is None:
+            raise InputError(f"`git {arguments[0]}` failed in {self.root}. Run `git status` there to see why.")
+        return os.fsdecode(output).split("\0")[:-1]
+
+
+def _environment() -> dict[str, str]:
+    # Inside a hook, GIT_DIR and its kin would point every question at another repository.
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    return kept | {"GIT_NO_LAZY_FETCH": "1"}
+
+
+def _ask(root: Path, *arguments: str) -> bytes | None:
+    done = subprocess.run(
+        [*_COMMAND, *arguments], cwd=root, env=_environment(), stdin=subprocess.DEVNULL, capture_output=True
+    )
+    return done.stdout if done.returncode == 0 else None

@@ -1,0 +1,186 @@
+"""Taking a snapshot of a working tree or a commit, and noticing when the tree has moved on."""
+
+import os
+import stat
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from repopilot.domain.errors import InputError
+from repopilot.domain.frozen import sha256
+from repopilot.domain.monitor import SILENT, Monitor
+from repopilot.domain.snapshot import FileEntry, FileKind, Skipped, Snapshot
+from repopilot.source.discovery import discover
+from repopilot.source.git import Git
+from repopilot.source.paths import relative_path
+from repopilot.source.stat_cache import StatCache, read_entry
+from repopilot.source.tree import Tree
+from repopilot.store.home import Store
+
+MAX_FILE_BYTES = 100_000_000
+MAX_TOTAL_BYTES = 5_000_000_000
+
+_TOO_LARGE = f"larger than {MAX_FILE_BYTES // 10**6} MB"
+_SUBMODULE = "160000"
+_KIND_BY_MODE: dict[str, FileKind] = {"100755": "executable", "120000": "symlink"}
+
+
+def project_root(path: Path) -> Path:
+    root = path.expanduser().resolve()
+    if not root.is_dir():
+        problem = "is not a folder" if root.exists() else "does not exist"
+        raise InputError(f"{path} {problem}. Give the folder of a Python repository.")
+    return root
+
+
+def take_snapshot(
+    store: Store,
+    path: Path,
+    *,
+    ref: str | None = None,
+    include_ignored: Sequence[str] = (),
+    monitor: Monitor = SILENT,
+) -> Tree:
+    """The working tree with its uncommitted edits, or the commit that `ref` names."""
+    root = project_root(path)
+    git = Git.at(root)
+    monitor.step("Reading the repository")
+    snapshot = _of_commit(store, root, git, ref) if ref else _of_working_tree(store, root, git, monitor)
+    ignored = {name: _read_named(root, name) for name in map(relative_path, include_ignored)}
+    tree = Tree(snapshot, store.blobs)
+    return tree.with_files({**ignored}) if ignored else tree
+
+
+def require_python(tree: Tree, root: Path) -> None:
+    if not any(path.endswith(".py") for path in tree.files):
+        raise InputError(
+            f"{root} has no Python files outside its ignored folders. "
+            "RepoPilot repairs Python projects: give the folder that holds one."
+        )
+
+
+def changed_since(snapshot: Snapshot, root: Path, paths: Iterable[str]) -> list[str]:
+    """Those of `paths` that the working tree no longer holds as the snapshot does."""
+    recorded = {path: entry.sha256 if (entry := snapshot.files.get(path)) else None for path in paths}
+    return [path for path, digest in recorded.items() if _digest_on_disk(root / path) != digest]
+
+
+def _digest_on_disk(place: Path) -> str | None:
+    try:
+        status = place.lstat()
+        return sha256(read_entry(str(place), status)) if _kind(status) else None
+    except OSError:
+        return None
+
+
+def _of_working_tree(store: Store, root: Path, git: Git | None, monitor: Monitor) -> Snapshot:
+    paths, skipped = discover(root, git, store.home)
+    statuses = _survey(root, paths, skipped)
+    cache = StatCache(store, root)
+    files: dict[str, FileEntry] = {}
+    git_ids: dict[str, str] = {}
+    for done, (path, (kind, status)) in enumerate(statuses.items()):
+        if done % 500 == 0:
+            monitor.check()
+            monitor.advance(done, len(statuses))
+        digest, git_ids[path] = cache.hashes(path, status)
+        files[path] = FileEntry(digest, status.st_size, kind)
+    cache.save()
+    snapshot = Snapshot.model_construct(files=files, skipped=tuple(sorted(skipped)))
+    if git is None or (commit := git.commit("HEAD")) is None:
+        return snapshot.replace(prefix=git.prefix if git else "")
+    uncommitted = _uncommitted(git, commit, git_ids)
+    return snapshot.replace(prefix=git.prefix, base_commit=commit, uncommitted=uncommitted)
+
+
+def _survey(root: Path, paths: list[str], skipped: list[Skipped]) -> dict[str, tuple[FileKind, os.stat_result]]:
+    """Looks at every file before any is read, so that a tree past the limit is refused at once."""
+    statuses = {}
+    linked = _linked_folders(root, paths)
+    for path in paths:
+        place = f"{root}/{path}"
+        try:
+            status = os.lstat(place)
+        except OSError:
+            continue  # Tracked, but deleted.
+        kind = _kind(status)
+        if not path.isprintable():
+            skipped.append(Skipped(ascii(path)[1:-1], "its name is not printable text"))
+        elif path.startswith(linked):
+            skipped.append(Skipped(path, "its folder has become a symlink"))
+        elif kind is None or (kind != "symlink" and not os.access(place, os.R_OK)):
+            skipped.append(Skipped(path, "not a readable file"))
+        elif status.st_size > MAX_FILE_BYTES:
+            skipped.append(Skipped(path, _TOO_LARGE))
+        else:
+            statuses[path] = (kind, status)
+    _check_total(root, (status.st_size for _, status in statuses.values()))
+    return statuses
+
+
+def _linked_folders(root: Path, paths: list[str]) -> tuple[str, ...]:
+    """Git still lists a tracked file after its folder is swapped for a link, which may lead anywhere."""
+    folders = {path.rpartition("/")[0] for path in paths}
+    for folder in list(folders):
+        while (folder := folder.rpartition("/")[0]) not in folders:
+            folders.add(folder)
+    return tuple(f"{folder}/" for folder in folders if folder and (root / folder).is_symlink())
+
+
+def _uncommitted(git: Git, commit: str, git_ids: dict[str, str]) -> tuple[str, ...]:
+    committed = git.committed(commit)
+    submodules = tuple(f"{path}/" for path, entry in committed.items() if entry.mode == _SUBMODULE)
+    added = [path for path in git_ids if path not in committed and not path.startswith(submodules)]
+    changed = [
+        path
+        for path, entry in committed.items()
+        if (entry.object_id not in git_ids[path] if path in git_ids else not os.path.lexists(git.root / path))
+    ]
+    return tuple(sorted(added + changed))
+
+
+def _of_commit(store: Store, root: Path, git: Git | None, ref: str) -> Snapshot:
+    commit = git.commit(ref) if git else None
+    if git is None or commit is None:
+        raise InputError(f"{ref!r} is not a commit of a git repository at {root}. Check it with `git log` there.")
+    wanted, skipped = {}, []
+    for path, entry in git.committed(commit).items():
+        if entry.mode == _SUBMODULE:
+            skipped.append(Skipped(path, "a submodule, whose files are not in this commit"))
+        elif not path.isprintable() or not {"..", ".git"}.isdisjoint(path.lower().split("/")):
+            skipped.append(Skipped(ascii(path)[1:-1], "its name is not a safe path"))
+        elif entry.size > MAX_FILE_BYTES:
+            skipped.append(Skipped(path, _TOO_LARGE))
+        else:
+            wanted[path] = entry
+    _check_total(root, (entry.size for entry in wanted.values()))
+    contents = git.contents(entry.object_id for entry in wanted.values())
+    files = {
+        path: FileEntry(store.blobs.put(data), len(data), _KIND_BY_MODE.get(entry.mode, "file"))
+        for (path, entry), data in zip(wanted.items(), contents, strict=True)
+    }
+    return Snapshot(files=files, skipped=tuple(skipped), base_commit=commit, prefix=git.prefix, ref=ref)
+
+
+def _kind(status: os.stat_result) -> FileKind | None:
+    if stat.S_ISLNK(status.st_mode):
+        return "symlink"
+    if stat.S_ISREG(status.st_mode):
+        return "executable" if status.st_mode & stat.S_IXUSR else "file"
+    return None
+
+
+def _check_total(root: Path, sizes: Iterable[int]) -> None:
+    if (total := sum(sizes)) > MAX_TOTAL_BYTES:
+        raise InputError(
+            f"{root} holds {total / 1e9:.1f} GB, and the limit is {MAX_TOTAL_BYTES / 1e9:.0f} GB. "
+            "Name the project's own subfolder, or add its data to .gitignore."
+        )
+
+
+def _read_named(root: Path, name: str) -> bytes:
+    try:
+        return (root / name).read_bytes()
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {name}, which `include_ignored` names: {error.strerror}. Create it, or drop it there."
+        ) from error

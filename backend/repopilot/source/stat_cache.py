@@ -1,0 +1,68 @@
+"""Hashes of working-tree files, remembered for as long as their size and times stay the same."""
+
+import hashlib
+import json
+import os
+import stat
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from repopilot.domain.frozen import sha256
+from repopilot.store.blobs import write_atomically
+from repopilot.store.home import Store
+
+# A file written this recently could be written again within the same tick of a coarse clock.
+_SETTLING_NS = 2_000_000_000
+_FINE_SETTLING_NS = 20_000_000
+
+
+class Hashes(NamedTuple):
+    sha256: str
+    git_ids: str
+    """Git's id for this content, and for it with LF line ends, as `core.autocrlf` would commit it."""
+
+
+def read_entry(place: str, status: os.stat_result) -> bytes:
+    """A file's bytes, or a symlink's target."""
+    if stat.S_ISLNK(status.st_mode):
+        return os.fsencode(os.readlink(place))  # noqa: PTH115
+    return Path(place).read_bytes()
+
+
+class StatCache:
+    def __init__(self, store: Store, root: Path) -> None:
+        self._blobs = store.blobs
+        self._root = root
+        self._file = store.folder("cache/stat") / f"{sha256(os.fsencode(root))}.v1.json"
+        self._seen: dict[str, list[str]] = {}
+        try:
+            self._known: dict[str, list[str]] = json.loads(self._file.read_bytes())
+        except (OSError, ValueError):
+            self._known = {}
+
+    def hashes(self, path: str, status: os.stat_result) -> Hashes:
+        """Reads the file, and stores it as a blob, only if it is new or has changed."""
+        stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+        row = self._known.get(path)
+        if not row or row[0] != stamp:
+            settled = _has_settled(status)
+            data = read_entry(f"{self._root}/{path}", status)
+            forms = {data, data.replace(b"\r\n", b"\n")} if b"\r" in data else (data,)
+            row = [stamp if settled else "", self._blobs.put(data), " ".join(sorted(map(_git_id, forms)))]
+        self._seen[path] = row
+        return Hashes(row[1], row[2])
+
+    def save(self) -> None:
+        if self._seen != self._known:
+            write_atomically(self._file, json.dumps(self._seen).encode())
+
+
+def _has_settled(status: os.stat_result) -> bool:
+    changed = max(status.st_mtime_ns, status.st_ctime_ns)
+    has_fine_clock = changed % 10_000_000 != 0
+    return time.time_ns() - changed > (_FINE_SETTLING_NS if has_fine_clock else _SETTLING_NS)
+
+
+def _git_id(data: bytes) -> str:
+    return hashlib.sha1(b"blob %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest()

@@ -1,0 +1,39 @@
+"""Reading a snapshot's files, with or without a patch."""
+
+from dataclasses import dataclass
+
+from repopilot.domain.patch import Patch
+from repopilot.domain.snapshot import FileEntry, Snapshot
+from repopilot.source.text import SourceText
+from repopilot.store.blobs import Blobs
+
+
+@dataclass(frozen=True)
+class Tree:
+    snapshot: Snapshot
+    blobs: Blobs
+
+    @property
+    def files(self) -> dict[str, FileEntry]:
+        return self.snapshot.files
+
+    def read(self, path: str) -> bytes:
+        return self.blobs.get(self.files[path].sha256)
+
+    def text(self, path: str) -> SourceText:
+        return SourceText.decode(self.read(path))
+
+    def with_files(self, contents: dict[str, bytes | None]) -> "Tree":
+        """This tree with some files written, each keeping its mode, or removed where the content is None."""
+        files = dict(self.files)
+        for path, data in contents.items():
+            if data is None:
+                files.pop(path, None)
+            else:
+                kind = files[path].kind if path in files else "file"
+                files[path] = FileEntry(self.blobs.put(data), len(data), kind)
+        return Tree(self.snapshot.replace(files=files), self.blobs)
+
+    def patched(self, patch: Patch) -> "Tree":
+        contents = {c.path: self.blobs.get(c.new_sha256) if c.new_sha256 else None for c in patch.changes}
+        return self.with_files(contents)

@@ -1,0 +1,1 @@
+"""What RepoPilot keeps on disk: blobs, tables, the trace and locks."""

@@ -1,0 +1,50 @@
+"""The data folder, and the way in to everything in it."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from repopilot.domain.errors import InputError
+from repopilot.store.blobs import Blobs
+from repopilot.store.locks import Locks
+
+if TYPE_CHECKING:
+    from repopilot.store.database import Database
+    from repopilot.store.repositories import Repositories
+
+
+class Store:
+    """The database opens on first use: SQLAlchemy takes longer to import than a search takes to run."""
+
+    def __init__(self, home: Path) -> None:
+        try:
+            # Private, because it holds copies of the user's code and the signing key.
+            home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(
+                f"Cannot create the data folder {home}: {error.strerror}. Set REPOPILOT_HOME to a writable folder."
+            ) from error
+        self.home = home
+        self.blobs = Blobs(home / "blobs")
+        self.locks = Locks(self.folder("locks"))
+
+    def folder(self, name: str) -> Path:
+        """A subfolder, made if need be. Whatever lies under `cache/` may be deleted at any time."""
+        folder = self.home / name
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    @cached_property
+    def database(self) -> "Database":
+        from repopilot.store.database import Database
+
+        database = Database(self.home / "repopilot.db")
+        with self.locks.hold("migration"):
+            database.migrate()
+        return database
+
+    @cached_property
+    def repositories(self) -> "Repositories":
+        from repopilot.store.repositories import Repositories
+
+        return Repositories(self.database)

@@ -1,0 +1,43 @@
+"""The repositories that RepoPilot has seen."""
+
+import os
+from pathlib import Path
+
+from sqlalchemy import select, update
+from sqlalchemy.dialects.sqlite import insert
+
+from repopilot.domain.errors import NotFound
+from repopilot.domain.frozen import sha256
+from repopilot.domain.run import Repository
+from repopilot.store.database import Database, now
+from repopilot.store.tables import repositories
+
+
+class Repositories:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def register(self, root: Path) -> Repository:
+        """The same folder always gets the same id."""
+        root = root.resolve()
+        row = {"id": sha256(os.fsencode(root))[:12], "path": str(root), "name": root.name}
+        with self._database.write() as connection:
+            connection.execute(insert(repositories).values(row).on_conflict_do_nothing())
+        return self.get(row["id"])
+
+    def mark_indexed(self, repository_id: str, snapshot: str) -> None:
+        change = update(repositories).where(repositories.c.id == repository_id)
+        with self._database.write() as connection:
+            connection.execute(change.values(snapshot=snapshot, indexed_at=now()))
+
+    def get(self, repository_id: str) -> Repository:
+        with self._database.read() as connection:
+            row = connection.execute(select(repositories).where(repositories.c.id == repository_id)).first()
+        if row is None:
+            raise NotFound(f"No repository has the id {repository_id!r}. `repopilot index PATH` prints one.")
+        return Repository(**row._mapping)
+
+    def all(self) -> list[Repository]:
+        with self._database.read() as connection:
+            rows = connection.execute(select(repositories).order_by(repositories.c.name, repositories.c.id))
+            return [Repository(**row._mapping) for row in rows]

@@ -1,0 +1,91 @@
+"""The schema of repopilot.db. A change here needs a migration in `migrations/versions`."""
+
+from sqlalchemy import JSON, Boolean, Column, ForeignKey, Integer, MetaData, String, Table
+
+metadata = MetaData()
+
+repositories = Table(
+    "repositories",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("path", String, nullable=False, unique=True),
+    Column("name", String, nullable=False),
+    Column("snapshot", String),
+    Column("indexed_at", String),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("repository_id", ForeignKey("repositories.id"), nullable=False),
+    Column("title", String, nullable=False),
+    Column("status", String, nullable=False),
+    Column("stage", String, nullable=False),
+    Column("reason", String),
+    Column("progress", JSON),
+    Column("stop_request", String),
+    Column("verdict", String),
+    Column("revision", Integer, nullable=False),
+    Column("created_at", String, nullable=False, index=True),
+    Column("updated_at", String, nullable=False),
+)
+
+# What each finished step of a revision made, by digest. A step that is recorded is never done again.
+steps = Table(
+    "steps",
+    metadata,
+    Column("run_id", ForeignKey("runs.id"), primary_key=True),
+    Column("revision", Integer, primary_key=True),
+    Column("name", String, primary_key=True),
+    Column("artifact", String, nullable=False),
+)
+
+attempts = Table(
+    "attempts",
+    metadata,
+    Column("run_id", ForeignKey("runs.id"), primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("revision", Integer, nullable=False),
+    Column("author", String, nullable=False),
+    Column("patch", String, nullable=False),
+    Column("held", Boolean, nullable=False),
+    Column("report", String),
+    Column("critique", String),
+)
+
+# The primary key is what lets only one of two racing approvals win.
+approvals = Table(
+    "approvals",
+    metadata,
+    Column("run_id", ForeignKey("runs.id"), primary_key=True),
+    Column("revision", Integer, primary_key=True),
+    Column("gate", String, primary_key=True),
+    Column("hash", String, nullable=False),
+    Column("by", String, nullable=False),
+    Column("at", String, nullable=False),
+    Column("automatic", Boolean, nullable=False),
+    Column("hold", Boolean, nullable=False),
+)
+
+trace = Table(
+    "trace",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("run_id", ForeignKey("runs.id"), nullable=False, index=True),
+    Column("at", String, nullable=False),
+    Column("kind", String, nullable=False),
+    Column("summary", String, nullable=False),
+    Column("details", JSON, nullable=False),
+)
+
+environments = Table(
+    "environments",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("repository_id", ForeignKey("repositories.id"), primary_key=True),
+    Column("sandbox", String, nullable=False),
+    Column("inputs", String, nullable=False),
+    Column("artifact", String, nullable=False),
+    Column("created_at", String, nullable=False),
+)

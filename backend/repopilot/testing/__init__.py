@@ -1,0 +1,1 @@
+"""Test runs before and after a patch, and the verdict on them."""

@@ -1,0 +1,1 @@
+"""The repair graph, its two gates, and the service that drives runs."""

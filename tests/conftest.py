@@ -1,0 +1,69 @@
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+from repopilot.settings import SettingsSource
+from repopilot.source.snapshots import take_snapshot
+from repopilot.store.home import Store
+from tests.projects import write_files
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+hypothesis_settings.load_profile("seeded")
+
+_SERVICE_VARIABLES = ("DOCKER_HOST", "OLLAMA_HOST", "REPOPILOT_BUILD_NETWORK")
+
+
+@pytest.fixture(autouse=True)
+def isolated(request, tmp_path, monkeypatch):
+    """No test sees the developer's settings or keys, or reaches a service that it was not given."""
+    services = {name: os.environ.get(name) for name in _SERVICE_VARIABLES}
+    for name in list(os.environ):
+        if name.startswith("REPOPILOT_") or name.endswith(("_API_KEY", "GITHUB_TOKEN")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("REPOPILOT_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("REPOPILOT_EMBEDDER", "none")
+    if request.node.get_closest_marker("services"):
+        assert services["DOCKER_HOST"] and services["OLLAMA_HOST"], "set DOCKER_HOST and OLLAMA_HOST"
+        monkeypatch.setenv("REPOPILOT_BUILD_NETWORK", services["REPOPILOT_BUILD_NETWORK"] or "")
+    else:
+        monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/no-docker.sock")
+        monkeypatch.setenv("OLLAMA_HOST", request.getfixturevalue("closed_address"))
+
+
+@pytest.fixture(scope="session")
+def closed_address():
+    """A loopback port that we hold and never listen on: a service that is stopped."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
+
+
+@pytest.fixture
+def settings(isolated):
+    return SettingsSource().load()
+
+
+@pytest.fixture
+def store(settings):
+    return Store(settings.home)
+
+
+@pytest.fixture
+def make_tree(store, tmp_path):
+    """`make_tree({"pkg/a.py": "..."})` writes the files under tmp_path/project and snapshots them."""
+    return lambda files: take_snapshot(store, write_files(tmp_path / "project", files))
+
+
+@pytest.fixture
+def cli():
+    """`cli("runs", "--json")` runs the real command in its own process."""
+
+    def run(*arguments, **options):
+        command = [sys.executable, "-m", "repopilot", *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, **({"input": ""} | options))
+
+    return run
