@@ -1,0 +1,43 @@
+"""Means over cases, with 95% confidence intervals."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from repopilot.domain.frozen import Frozen
+
+_Z = 1.959964
+_RESAMPLES = 2000
+
+
+class Estimate(Frozen):
+    value: float
+    low: float
+    high: float
+
+
+def proportion(successes: int, trials: int) -> Estimate:
+    """Wilson's interval, which stays honest at none or all of a few trials."""
+    if trials == 0:
+        return Estimate(value=0, low=0, high=1)
+    share, spread = successes / trials, _Z**2 / trials
+    centre = (share + spread / 2) / (1 + spread)
+    half = _Z * math.sqrt((share * (1 - share) + spread / 4) / trials) / (1 + spread)
+    return Estimate(value=share, low=max(0, min(share, centre - half)), high=min(1, max(share, centre + half)))
+
+
+def mean(values: Sequence[float]) -> Estimate:
+    """A percentile bootstrap, seeded so that a report can be reproduced."""
+    if not values:
+        return Estimate(value=0, low=0, high=0)
+    generator = np.random.default_rng(0)
+    sample = np.asarray(values, dtype=float)
+    means = [generator.choice(sample, len(sample)).mean() for _ in range(_RESAMPLES)]
+    low, high = np.percentile(means, [2.5, 97.5])
+    return Estimate(value=float(sample.mean()), low=float(low), high=float(high))
+
+
+def paired_difference(ours: Sequence[float], theirs: Sequence[float]) -> Estimate:
+    """Two systems on the same cases, compared case by case: far tighter than two separate intervals."""
+    return mean([one - other for one, other in zip(ours, theirs, strict=True)])
