@@ -1,8 +1,11 @@
 """A place where a repository's tests can run."""
 
+import shlex
+from collections.abc import Mapping
 from typing import Literal
 
 from repopilot.domain.frozen import Frozen
+from repopilot.domain.snapshot import FileEntry
 
 SandboxName = Literal["docker", "bubblewrap", "local"]
 
@@ -16,7 +19,29 @@ class TestCounts(Frozen):
     skipped: int = 0
 
 
-class Environment(Frozen):
+class Recipe(Frozen):
+    """What a build installed, and what it found that the tests need."""
+
+    system_packages: tuple[str, ...] = ()
+    locales: tuple[str, ...] = ()
+    requirements: tuple[str, ...] = ()
+    """What was asked for beside the project. `packages` has the versions that this led to."""
+    project: str | None = None
+    """The folder installed in editable mode with its extras, as in `.[test]`."""
+    isolated_build: bool = True
+    """False where the editable install needs its build tools again on import."""
+    build_variables: dict[str, str] = {}
+    setup_commands: tuple[str, ...] = ()
+    test_args: tuple[str, ...] = ()
+    """Every pytest run in this environment gets these, before the user's own."""
+    test_variables: dict[str, str] = {}
+    """Those that the recipe chose. The user's are secrets, and are never stored."""
+
+
+class EnvironmentDescription(Frozen):
+    """All that a receipt may say of an environment: no secret, and no path of this machine."""
+
+    format: int = 1
     id: str
     sandbox: SandboxName
     origin: Literal["built", "image", "virtualenv"]
@@ -24,6 +49,53 @@ class Environment(Frozen):
     """The interpreter's version."""
     packages: dict[str, str]
     """Exact versions, by name."""
+    inputs: str = ""
+    """The hash of what the repository's files declare about dependencies."""
     as_of: str | None = None
+    image: str | None = None
+    """The base image of a build in Docker, or the user's own image."""
+    recipe: Recipe = Recipe()
     tests: TestCounts | None = None
     notices: tuple[str, ...] = ()
+
+    @property
+    def python_minor(self) -> str:
+        return ".".join(self.python.split(".")[:2])
+
+    def build_command(self, path: str = ".") -> str:
+        """The command that builds its like. It leaves out setup commands, which a receipt must not make us suggest."""
+        words = ["repopilot", "env", "build", path, "--python", self.python_minor]
+        if self.as_of:
+            words += ["--as-of", self.as_of]
+        return shlex.join(words)
+
+
+class Runtime(Frozen):
+    """Where an environment lies on this machine."""
+
+    python: str = "python"
+    """The interpreter's path inside the sandbox."""
+    image_id: str | None = None
+    folder: str | None = None
+    """The name of a built environment's own folder in the data folder."""
+    readable: tuple[str, ...] = ()
+    """Folders of this machine that the interpreter needs."""
+    import_roots: tuple[str, ...] = ()
+    """Folders of the project that go first on PYTHONPATH; none where an editable install finds the copy."""
+    products: dict[str, FileEntry] = {}
+    """The files that the build added to the project."""
+    compiled_from: dict[str, str] = {}
+    """The hash of each source file from which an extension among the products may have been compiled."""
+
+
+class Environment(EnvironmentDescription):
+    runtime: Runtime = Runtime()
+
+    @property
+    def description(self) -> EnvironmentDescription:
+        return EnvironmentDescription(**{name: value for name, value in self if name != "runtime"})
+
+    def stale_sources(self, files: Mapping[str, FileEntry]) -> list[str]:
+        """Sources that differ from those compiled, so that tests would run the old code."""
+        compiled = self.runtime.compiled_from.items()
+        return [path for path, digest in compiled if path not in files or files[path].sha256 != digest]

@@ -1,0 +1,92 @@
+"""What every sandbox offers. A sandbox that breaks raises `SandboxFault`; a command that fails is a `Completed`."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from repopilot.domain.environment import SandboxName
+from repopilot.domain.monitor import SILENT, Monitor
+from repopilot.domain.snapshot import FileKind
+
+PROJECT = "/workspace/project"
+"""Where the copy of the repository lies, in every sandbox that can fix a path."""
+SCRATCH = "/workspace/scratch"
+INSTALLED = "/opt/repopilot"
+"""Where a build leaves what it installs."""
+
+
+class File(NamedTuple):
+    path: str
+    """Relative, with forward slashes."""
+    data: bytes
+    """A symlink's is its target."""
+    kind: FileKind = "file"
+
+
+@dataclass(frozen=True)
+class Spec:
+    """What a box starts from and may do. The defaults are those of a test run."""
+
+    image: str | None = None
+    """Docker starts from this image, and never pulls it."""
+    folder: Path | None = None
+    """The other sandboxes show this folder of ours as `Box.installed`."""
+    readable: Sequence[str] = ()
+    """They also show these folders of this machine, read-only and in place."""
+    installs: bool = False
+    """Commands may write to `Box.installed`. In Docker they are root, and may write anywhere."""
+    network: bool = False
+    secrets: Sequence[str] = ()
+    """Values to blank in the output."""
+
+
+@dataclass(frozen=True)
+class Completed:
+    exit_code: int
+    """128 plus the signal's number if one ended it, so 137 after a time-out or at the memory limit."""
+    output: str
+    """Both streams. The middle of a long one is left out."""
+    seconds: float
+    timed_out: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == 0
+
+
+class Box(Protocol):
+    """A disposable place to run commands. Files last as long as the box; processes end with their command."""
+
+    project: str
+    """Empty at first, writable, and where commands start. Paths are as commands see them."""
+    scratch: str
+    """Writable, and outside the project."""
+    installed: str
+    variables: Mapping[str, str]
+    """What every command gets. Nothing else of the user's environment reaches it."""
+
+    def put(self, folder: str, files: Iterable[File]) -> None:
+        """Write into `project` or `scratch`."""
+
+    def get(self, path: str, limit: int) -> bytes | None:
+        """A regular file in `project` or `scratch`, cut at `limit` bytes."""
+
+    def files(self, folder: str) -> Iterator[File]:
+        """All that `project` or `scratch` now holds."""
+
+    def run(
+        self, command: Sequence[str], *, timeout: float, variables: Mapping[str, str] = {}, monitor: Monitor = SILENT
+    ) -> Completed:
+        """Each line of output goes to `monitor.log`, and `monitor.check` can stop the command."""
+
+
+class Sandbox(Protocol):
+    name: SandboxName
+
+    def open(self, spec: Spec) -> AbstractContextManager[Box]:
+        """The box is removed on leaving, whatever happened."""
+
+    def clean_up(self) -> int:
+        """Remove what killed processes left behind, and count it. `open` does this too."""
