@@ -5,6 +5,7 @@ from typing import Literal
 from repopilot.domain.frozen import Frozen
 
 ProviderName = Literal["ollama", "gemini", "openai", "embedded", "none"]
+ProfileName = Literal["small", "medium", "large"]
 
 
 class ModelChoice(Frozen):
@@ -14,6 +15,8 @@ class ModelChoice(Frozen):
     model: str = ""
     base_url: str | None = None
     context_tokens: int = 0
+    profile: ProfileName = "small"
+    """How much is asked of the model: see `llm.profiles`."""
     hosted: bool = False
     """Whether prompts, and so code, leave this machine."""
     notices: tuple[str, ...] = ()
@@ -31,3 +34,5 @@ class Reply(Frozen):
     input_tokens: int
     output_tokens: int
     seconds: float
+    cut_off: bool = False
+    """Whether the reply ended because it reached its limit."""

@@ -1,0 +1,106 @@
+"""How much a model is shown and asked for. Whatever depends on a model's strength is decided here."""
+
+import re
+from typing import Literal
+
+from repopilot.domain.errors import Refusal
+from repopilot.domain.frozen import Frozen
+from repopilot.domain.model import ModelChoice, ProfileName
+
+_INSTRUCTION_TOKENS = 700
+_LEAST_EVIDENCE_TOKENS = 200
+_MEDIUM_FROM_BILLIONS, _LARGE_FROM_BILLIONS = 7, 60
+_PARAMETERS = re.compile(r"(?<![a-z\d.])(?:e|(\d+)x)?(\d+(?:\.\d+)?)([bm])(?![a-z\d])", re.IGNORECASE)
+
+
+class PromptTooLong(Refusal):
+    def __init__(self, detail: str) -> None:
+        super().__init__(
+            f"The prompt does not fit the model's window ({detail}), and RepoPilot never cuts one silently. "
+            "Shorten the issue, choose a model with a longer window, or set REPOPILOT_LLM_CONTEXT_TOKENS "
+            "to the window that this one really has."
+        )
+
+
+class Profile(Frozen):
+    context_tokens: int
+    """The window, which holds the prompt and the reply."""
+    evidence_tokens: int
+    """The most evidence worth showing. On a CPU its length is most of a repair's time."""
+    reply_tokens: int
+    lookup_rounds: int
+    edit_format: Literal["function", "replace"]
+    """Rewrite one function that the plan chose, or search and replace across files."""
+    temperatures: tuple[float, float] | None
+    """For a first try, and for a second one, which should not repeat it."""
+
+    @property
+    def issue_tokens(self) -> int:
+        """An issue longer than this should be trimmed, visibly, before it is planned for."""
+        return min(self.context_tokens // 4, self.evidence_tokens)
+
+    def evidence_budget(self, issue: str) -> int:
+        """The evidence that fits beside this issue, with room left for a failed attempt and the reply."""
+        room = self.context_tokens - estimate_tokens(issue) - _INSTRUCTION_TOKENS - 2 * self.reply_tokens
+        if room < _LEAST_EVIDENCE_TOKENS:
+            raise PromptTooLong(
+                f"an issue of about {estimate_tokens(issue):,} tokens leaves no room for code "
+                f"in {self.context_tokens:,}"
+            )
+        # Look-ups may add as much again.
+        return min(self.evidence_tokens, room // 2 if self.lookup_rounds else room)
+
+
+PROFILES: dict[ProfileName, Profile] = {
+    "small": Profile(
+        context_tokens=8192,
+        evidence_tokens=1500,
+        reply_tokens=1200,
+        lookup_rounds=0,
+        edit_format="function",
+        temperatures=(0, 0.6),
+    ),
+    "medium": Profile(
+        context_tokens=24_576,
+        evidence_tokens=5000,
+        reply_tokens=3000,
+        lookup_rounds=1,
+        edit_format="replace",
+        temperatures=(0, 0.4),
+    ),
+    "large": Profile(
+        context_tokens=100_000,
+        evidence_tokens=16_000,
+        reply_tokens=16_000,
+        lookup_rounds=3,
+        edit_format="replace",
+        temperatures=None,
+    ),
+}
+
+
+def profile_of(choice: ModelChoice) -> Profile:
+    profile = PROFILES[choice.profile]
+    window = choice.context_tokens or profile.context_tokens
+    return profile.replace(context_tokens=window, reply_tokens=min(profile.reply_tokens, window // 5))
+
+
+def profile_for(billions: float | None, *, hosted: bool) -> ProfileName:
+    if billions is None:
+        return "large" if hosted else "medium"
+    if billions < _MEDIUM_FROM_BILLIONS:
+        return "small"
+    return "large" if hosted or billions >= _LARGE_FROM_BILLIONS else "medium"
+
+
+def billions_in(name: str) -> float | None:
+    """The parameter count that a name such as `smollm2:135m`, `gemma4:e4b` or `mixtral:8x7b` states."""
+    if not (found := _PARAMETERS.search(name)):
+        return None
+    experts, number, unit = found.groups()
+    return int(experts or 1) * float(number) / (1000 if unit in "mM" else 1)
+
+
+def estimate_tokens(text: str) -> int:
+    """High for prose and about right for code, without the model's tokenizer."""
+    return len(text.encode(errors="replace")) // 3 + 1
