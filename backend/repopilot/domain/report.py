@@ -2,22 +2,119 @@
 
 from typing import Literal
 
+from repopilot.domain.environment import TestCounts
 from repopilot.domain.frozen import Frozen
 
 Verdict = Literal["fixed", "no_regressions", "failed", "inconclusive"]
 Outcome = Literal["passed", "failed", "error", "skipped", "xfailed", "xpassed"]
+Cause = Literal["failed", "skipped", "xfailed", "deselected", "gone", "collection_error", "crashed", "hung"]
 
 EXPORTABLE: frozenset[Verdict] = frozenset({"fixed", "no_regressions"})
+
+_CAUSES: dict[Cause, str] = {
+    "failed": "fails",
+    "skipped": "is skipped",
+    "xfailed": "is marked xfail",
+    "deselected": "is deselected",
+    "gone": "has gone",
+    "collection_error": "cannot be collected",
+    "crashed": "ends the test process",
+    "hung": "hangs",
+}
 
 
 class TestRun(Frozen):
     __test__ = False
 
     outcomes: dict[str, Outcome]
+    """By test id. A file that could not be collected is an `error` under its path."""
     failures: dict[str, str] = {}
     """The traceback of each test that failed, trimmed."""
+    collection_errors: tuple[str, ...] = ()
+    """Files that could not be collected, or `.` when pytest never got as far as the tests."""
     log: str = ""
+    """The end of pytest's console output."""
     seconds: float = 0
+
+    @property
+    def counts(self) -> TestCounts:
+        outcomes = list(self.outcomes.values())
+        passed = outcomes.count("passed") + outcomes.count("xpassed")
+        failed = outcomes.count("failed") + outcomes.count("error")
+        return TestCounts(passed=passed, failed=failed, skipped=len(outcomes) - passed - failed)
+
+
+class Breakage(Frozen):
+    """How a test went wrong."""
+
+    cause: Cause
+    restored: bool = False
+    """Seen only once the patch's edits to tests were undone."""
+    added: bool = False
+    """The test did not pass before either: the patch adds or edits it, so it must pass."""
+
+    def __str__(self) -> str:
+        if self.restored:
+            return f"{_CAUSES[self.cause]} once the patch's edits to tests are undone"
+        return _CAUSES[self.cause] + (", and the patch adds or edits it" if self.added else "")
+
+
+class ReproductionTrial(Frozen):
+    """What a reproduction did on unpatched code."""
+
+    path: str
+    """Where it was put to run."""
+    failing: tuple[str, ...] = ()
+    failure: str = ""
+    """The tracebacks, for a reviewer or a model."""
+    set_aside: str | None = None
+    """Why it proves nothing, as a sentence. None when it fails as a reproduction should."""
+
+
+class LoadedModule(Frozen):
+    """A changed file as the tests imported it."""
+
+    path: str
+    sha256: str
+    """Of the bytes that were loaded."""
+    origin: str | None = None
+    """Set when something other than the patched file was loaded: where that came from."""
+
+
+class ChangedLines(Frozen):
+    """Which of the lines that a patch wrote were run by the tests that show the fix.
+
+    Numbers are those of the patched file. Lines that hold no code are in neither list.
+    """
+
+    path: str
+    executed: tuple[int, ...] = ()
+    not_executed: tuple[int, ...] = ()
+
+
+class LeftOut(Frozen):
+    reason: Literal["budget", "stopped_early", "interrupted"]
+    """`interrupted` tests were never reached on unpatched code, because of crashes or the time limit."""
+    files: dict[str, int]
+    """How many tests of each file."""
+
+
+class Extent(Frozen):
+    """How much of the suite ran on the patched code."""
+
+    ran: int = 0
+    total: int = 0
+    """The tests that pytest collects, within `only`, and the target's."""
+    only: tuple[str, ...] = ()
+    left_out: tuple[LeftOut, ...] = ()
+
+    @property
+    def partial(self) -> bool:
+        return bool(self.left_out or self.only)
+
+    def __str__(self) -> str:
+        within = f" within {', '.join(self.only)}" if self.only else ""
+        return f"{'partial: ' if self.partial else ''}{self.ran} of {self.total} tests{within}"
 
 
 class TestReport(Frozen):
@@ -25,13 +122,40 @@ class TestReport(Frozen):
 
     verdict: Verdict
     summary: str
-    """The verdict in one plain sentence."""
+    """The verdict in one plain sentence, with "partial: N of M" where that applies."""
     before: TestRun
     after: TestRun
+    restored: TestRun | None = None
+    """The patched source under the original tests, when the patch edits tests."""
+    extent: Extent = Extent()
+
     fixed: tuple[str, ...] = ()
     broken: tuple[str, ...] = ()
     flaky: tuple[str, ...] = ()
     already_failing: tuple[str, ...] = ()
+    expected_changes: tuple[str, ...] = ()
+    """Tests that would be broken, had the plan not said that they are meant to change."""
+    target: tuple[str, ...] = ()
+    """The tests that had to pass. Empty with no target, or one that was set aside."""
     target_failing: tuple[str, ...] = ()
     """Tests of the target that the patch did not turn green."""
+    causes: dict[str, Breakage] = {}
+    """For each test in `broken`, `target_failing` and `expected_changes`."""
+
+    reproduction: ReproductionTrial | None = None
+    doubt_reproduction: bool = False
+    """Only a model's reproduction still fails, so the test may be what is wrong."""
+    test_edits: tuple[str, ...] = ()
+    """Files in which the patch changes tests, their helpers or data, or pytest's configuration."""
+    loaded: tuple[LoadedModule, ...] = ()
+    lines: tuple[ChangedLines, ...] = ()
+    """Empty when no test shows the fix, since then nothing is traced."""
     notices: tuple[str, ...] = ()
+    """Sentences for the reviewer. They include test edits, a set-aside reproduction and what did not run."""
+
+    def failure_of(self, test: str) -> str:
+        """The traceback behind a broken or still failing test, or nothing for one that is merely gone or skipped."""
+        restored = self.restored if test in self.causes and self.causes[test].restored else None
+        run = restored or self.after
+        holders = (path for path in run.collection_errors if path == "." or test.startswith((f"{path}::", f"{path}/")))
+        return run.failures.get(test) or run.failures.get(next(holders, ""), "")
