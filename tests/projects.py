@@ -13,7 +13,8 @@ def write_files(root, files):
 
 def git(root, *arguments):
     identity = ["-c", "user.name=Tests", "-c", "user.email=tests@example.invalid"]
-    done = subprocess.run(["git", *identity, *map(str, arguments)], cwd=root, capture_output=True, text=True)
+    command = ["git", *identity, *map(str, arguments)]
+    done = subprocess.run(command, cwd=root, capture_output=True, encoding="utf-8", errors="replace")
     assert done.returncode == 0, done.stderr
     return done.stdout
 

@@ -20,7 +20,7 @@ from repopilot.domain.environment import SandboxName
 from repopilot.domain.errors import InputError
 from repopilot.domain.model import ProviderName
 
-PROVIDER_SETTINGS = ("llm_model", "llm_base_url", "llm_api_key", "llm_context_tokens")
+PROVIDER_SETTINGS = ("llm_model", "llm_base_url", "llm_api_key", "llm_context_tokens", "llm_profile")
 """These belong to one provider: choosing another by flag leaves them behind."""
 
 
@@ -42,6 +42,8 @@ class Settings(BaseSettings):
     llm_base_url: str | None = None
     llm_api_key: SecretStr | None = None
     llm_context_tokens: PositiveInt | None = None
+    llm_profile: Literal["auto", "small", "medium", "large"] = "auto"
+    """How much evidence, how many look-ups and which edit format the model gets."""
     llm_timeout: PositiveFloat = 900
     """Seconds for one model call."""
     embedder: Literal["auto", "ollama", "onnx", "none"] = "auto"

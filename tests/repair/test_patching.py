@@ -130,8 +130,19 @@ def test_the_policy_refuses(make_tree, contents, message):
 
 @pytest.mark.parametrize(
     "paths",
-    [["../x.py"], ["/etc/x"], ["C:\\x.py"], [".git/config"], [".env"], ["pkg"], ["pkg/A.py"], ["logo.png"]]
-    + [["link.py"], ["linked/a.py"], [f"{n}.py" for n in range(6)]],
+    [
+        ["../x.py"],
+        ["/etc/x"],
+        ["C:\\x.py"],
+        [".git/config"],
+        [".env"],
+        ["pkg"],
+        ["pkg/A.py"],
+        ["logo.png"],
+        ["link.py"],
+        ["linked/a.py"],
+        [f"{n}.py" for n in range(6)],
+    ],
     ids=str,
 )
 def test_a_scope_holds_a_few_text_files_of_the_project(make_tree, tmp_path, paths):

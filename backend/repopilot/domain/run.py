@@ -90,4 +90,3 @@ class ApprovedRun(Frozen):
     model: ModelChoice
     environment: Environment
     fallbacks: tuple[str, ...]
-    trace: tuple[TraceEvent, ...]
