@@ -1,0 +1,87 @@
+"""`repopilot verify`: checking someone's export, with no model and no data of RepoPilot's."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from repopilot.cli.invocation import EnvFile, Json, SandboxFlag, invocation
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from repopilot.proof.verification import Verification
+
+
+def _fingerprints(given: list[str] | None) -> list[str]:
+    fingerprints = []
+    for text in given or ():
+        if not (found := re.fullmatch(r"(?i:SHA256:)?([A-Za-z0-9+/]{43})=?", text.strip())):
+            raise typer.BadParameter(f"{text!r} is not a fingerprint, which is SHA256: and 43 more characters.")
+        fingerprints.append(f"SHA256:{found[1]}")
+    return fingerprints
+
+
+def verify(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder with fix.patch and receipt.json.")],
+    repo: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Also check this checkout, patched or unpatched.")
+    ] = None,
+    rerun: Annotated[bool, typer.Option("--rerun", help="Run the tests again in --repo, and compare.")] = False,
+    signer: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FINGERPRINT", callback=_fingerprints, help="Require this key. Repeat to allow several."),
+    ] = None,
+    require_fixed: Annotated[bool, typer.Option("--require-fixed", help="Require the verdict `fixed`.")] = False,
+    require_human: Annotated[
+        bool, typer.Option("--require-human", help="Require that neither approval was automatic.")
+    ] = False,
+    env: Annotated[str | None, typer.Option(metavar="ID", help="The environment for --rerun.")] = None,
+    image: Annotated[str | None, typer.Option(metavar="NAME", help="Your own Docker image for --rerun.")] = None,
+    sandbox: SandboxFlag = None,
+    as_json: Json = False,
+    env_file: EnvFile = None,
+) -> None:
+    """Check an export's signature and hash chain, offline."""
+    with invocation(as_json, env_file, sandbox=sandbox) as call:
+        from functools import partial
+
+        from repopilot.domain.errors import InputError
+        from repopilot.proof.verification import Requirements, verify_export
+
+        if rerun and not repo:
+            raise InputError("--rerun needs a checkout to test. Add --repo PATH.")
+        if (env or image) and not rerun:
+            raise InputError("--env and --image say where the tests run again. Add --rerun.")
+        if env and image:
+            raise InputError("--env and --image each name an environment. Give one of them.")
+        again = None
+        if rerun:
+            from repopilot.proof.rerun import run_again
+
+            again = partial(run_again, source=call.source, environment_id=env, image=image, monitor=call.monitor)
+        requirements = Requirements(tuple(signer or ()), require_fixed, require_human)
+        found = verify_export(folder, requirements, repository=repo, rerun=again)
+        call.emit(found, *_view(found))
+    if not found.ok:
+        raise typer.Exit(1)
+
+
+def _view(found: "Verification") -> "list[RenderableType]":
+    from rich.text import Text
+
+    from repopilot.cli.terminal import plain
+
+    def line(text: str) -> str:
+        """A receipt's text must not be able to pass for a line of ours."""
+        return plain(" ".join(text.split()))
+
+    lines: list[RenderableType] = [
+        Text.assemble(("ok    ", "green") if link.holds else ("BROKEN", "red"), f" {link.name:<16}{line(link.detail)}")
+        for link in found.links
+    ]
+    lines += [Text(f"Note: {line(notice)}", "yellow") for notice in found.notices]
+    if found.ok:
+        return [*lines, Text(f"Verified. Signed by {found.signer}.", "bold green")]
+    return [*lines, Text(f"Not verified. The first broken link is: {found.broken}.", "bold red")]

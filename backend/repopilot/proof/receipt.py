@@ -1,0 +1,182 @@
+"""What a receipt says: an in-toto statement whose predicate holds every value that the two approvals cover."""
+
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from repopilot.domain.environment import EnvironmentDescription
+from repopilot.domain.evidence import ContextPack
+from repopilot.domain.frozen import Frozen, sha256
+from repopilot.domain.model import ModelChoice
+from repopilot.domain.patch import Patch
+from repopilot.domain.plan import Author
+from repopilot.domain.report import Outcome, TestReport, TestRun, Verdict
+from repopilot.domain.run import Approval, ApprovedRun, Attempt, Proposal
+from repopilot.domain.snapshot import Snapshot
+
+STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
+PREDICATE_TYPE = "urn:repopilot:receipt:v1"
+
+DIFF_FILE = "fix.patch"
+RECEIPT_FILE = "receipt.json"
+REPORT_FILE = "report.md"
+
+
+class Resource(BaseModel, frozen=True):
+    """in-toto's ResourceDescriptor."""
+
+    name: str
+    digest: dict[str, str]
+
+    @classmethod
+    def of(cls, name: str, digest: str) -> "Resource":
+        return cls(name=name, digest={"sha256": digest})
+
+
+class Chain(Frozen):
+    """The SHA-256 of each link, so that a verifier can name the one that differs."""
+
+    issue: str
+    snapshot: str
+    evidence: str
+    plan: str
+    diff: str
+    environment: str
+    tests: str
+    final: str
+
+
+class TestResult(Frozen):
+    """One test run, as in-toto's test-result predicate (v0.1) spells it. Skipped tests are in no list."""
+
+    __test__ = False
+
+    result: Literal["PASSED", "WARNED", "FAILED"]
+    configuration: tuple[Resource, ...]
+    passedTests: tuple[str, ...]  # noqa: N815
+    warnedTests: tuple[str, ...]  # noqa: N815
+    failedTests: tuple[str, ...]  # noqa: N815
+
+
+class TestResults(Frozen):
+    __test__ = False
+
+    unpatched: TestResult
+    patched: TestResult
+
+
+class AttemptSummary(Frozen):
+    number: int
+    revision: int
+    author: Author
+    files: tuple[str, ...]
+    diff: str
+    tests: str | None = None
+    """The digests of the diff and of the test report."""
+    verdict: Verdict | None = None
+    summary: str | None = None
+    critique: str | None = None
+
+
+class Receipt(Frozen):
+    """The predicate. Each value is in the form in which it was hashed."""
+
+    generator: str
+    repository: str
+    chain: Chain
+    snapshot: Snapshot
+    evidence: ContextPack
+    proposal: Proposal
+    plan_approval: Approval
+    patch: Patch
+    environment: EnvironmentDescription
+    tests: TestReport
+    final_approval: Approval
+    test_results: TestResults
+    attempts: tuple[AttemptSummary, ...] = Field(min_length=1)
+    model: ModelChoice
+    fallbacks: tuple[str, ...] = ()
+
+
+class Statement(Frozen):
+    kind: Literal["https://in-toto.io/Statement/v1"] = Field(alias="_type")
+    subject: tuple[Resource, ...]
+    predicateType: Literal["urn:repopilot:receipt:v1"]  # noqa: N815
+    predicate: Receipt
+
+
+def receipt_of(approved: ApprovedRun, scrub: Callable[[str], str]) -> Receipt:
+    """`scrub` is for the text that no hash covers; the rest was scrubbed before it was hashed."""
+    proposal, last, model = approved.proposal, approved.attempts[-1], approved.model
+    assert last.report, "an approved attempt has been tested"
+    environment = approved.environment.description
+    chain = Chain(
+        issue=sha256(proposal.issue.encode()),
+        snapshot=proposal.snapshot,
+        evidence=proposal.context,
+        plan=proposal.digest,
+        diff=last.patch.diff_sha256,
+        environment=environment.digest,
+        tests=last.report.digest,
+        final=approved.patch_approval.hash,
+    )
+    return Receipt(
+        generator=f"repopilot {version('repopilot')}",
+        repository=approved.repository_name,
+        chain=chain,
+        snapshot=approved.snapshot,
+        evidence=approved.context,
+        proposal=proposal,
+        plan_approval=approved.plan_approval,
+        patch=last.patch,
+        environment=environment,
+        tests=last.report,
+        final_approval=approved.patch_approval,
+        test_results=results_of(last.report, chain),
+        attempts=tuple(_summary(attempt, scrub) for attempt in approved.attempts),
+        # A server's address may hold a password, and says where the user's network keeps it.
+        model=model.replace(model=scrub(model.model), base_url=None, notices=tuple(map(scrub, model.notices))),
+        fallbacks=tuple(map(scrub, approved.fallbacks)),
+    )
+
+
+def results_of(report: TestReport, chain: Chain) -> TestResults:
+    unpatched = (Resource.of("snapshot", chain.snapshot), Resource.of("environment", chain.environment))
+    return TestResults(
+        unpatched=_result(report.before, report.flaky, unpatched),
+        patched=_result(report.after, report.flaky, (*unpatched, Resource.of(DIFF_FILE, chain.diff))),
+    )
+
+
+def _result(run: TestRun, flaky: tuple[str, ...], configuration: tuple[Resource, ...]) -> TestResult:
+    doubtful = set(flaky)
+
+    def steady(*outcomes: Outcome) -> tuple[str, ...]:
+        return tuple(sorted(test for test, seen in run.outcomes.items() if seen in outcomes and test not in doubtful))
+
+    failed = steady("failed", "error")
+    warned = tuple(sorted((*steady("xfailed", "xpassed"), *doubtful.intersection(run.outcomes))))
+    return TestResult(
+        result="FAILED" if failed else "WARNED" if warned else "PASSED",
+        configuration=configuration,
+        passedTests=steady("passed"),
+        warnedTests=warned,
+        failedTests=failed,
+    )
+
+
+def _summary(attempt: Attempt, scrub: Callable[[str], str]) -> AttemptSummary:
+    report = attempt.report
+    return AttemptSummary(
+        number=attempt.number,
+        revision=attempt.revision,
+        author=attempt.author,
+        files=attempt.patch.paths,
+        diff=attempt.patch.diff_sha256,
+        tests=report.digest if report else None,
+        verdict=report.verdict if report else None,
+        summary=report.summary if report else None,
+        critique=scrub(attempt.critique.finding) if attempt.critique else None,
+    )

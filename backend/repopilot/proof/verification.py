@@ -1,0 +1,166 @@
+"""Checking an export with nothing but its files: the signature, the chain, and what the verifier requires."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from repopilot.domain.errors import InputError
+from repopilot.domain.frozen import Frozen
+from repopilot.domain.report import Verdict
+from repopilot.proof.chain import Export, Link, check_chain
+from repopilot.proof.checkout import Checkout
+from repopilot.proof.envelope import Envelope
+from repopilot.proof.receipt import DIFF_FILE, PREDICATE_TYPE, RECEIPT_FILE, REPORT_FILE, Receipt
+from repopilot.source.user_files import read_user_bytes
+
+MAX_EXPORT_FILE_BYTES = 200_000_000
+
+Rerun = Callable[[Checkout], tuple[Link, tuple[str, ...]]]
+"""Runs the tests again. Gives the finding, and notices."""
+
+
+@dataclass(frozen=True)
+class Requirements:
+    signers: tuple[str, ...] = ()
+    """Fingerprints, of which one must have signed."""
+    fixed: bool = False
+    human: bool = False
+
+
+class Verification(Frozen):
+    ok: bool
+    broken: str | None
+    """The first link that does not hold. Nothing after it was checked."""
+    signer: str | None
+    verdict: Verdict | None
+    """Given only when the signature and the chain hold."""
+    links: tuple[Link, ...]
+    notices: tuple[str, ...]
+
+
+def verify_export(
+    folder: Path,
+    requirements: Requirements | None = None,
+    *,
+    repository: Path | None = None,
+    rerun: Rerun | None = None,
+) -> Verification:
+    """`folder` may also be the receipt itself. Nothing is written, and only `rerun` runs anything."""
+    receipt_file = folder if folder.is_file() else folder / RECEIPT_FILE
+    envelope = _read_envelope(receipt_file)
+    inquiry = _Inquiry(envelope, receipt_file.parent, requirements or Requirements())
+    links = []
+    for link in inquiry.links(repository, rerun):
+        links.append(link)
+        if not link.holds:
+            break
+    return Verification(
+        ok=links[-1].holds,
+        broken=None if links[-1].holds else links[-1].name,
+        signer=inquiry.signers[0] if inquiry.signers else None,
+        verdict=inquiry.verdict,
+        links=tuple(links),
+        notices=tuple(dict.fromkeys(inquiry.notices)),
+    )
+
+
+class _Inquiry:
+    """Its links are made on demand, so nothing is read or run on the word of a link that is broken."""
+
+    def __init__(self, envelope: Envelope, folder: Path, requirements: Requirements) -> None:
+        self._envelope, self._folder, self._required = envelope, folder, requirements
+        self.signers = envelope.signers()
+        self.verdict: Verdict | None = None
+        self.notices: list[str] = []
+
+    def links(self, repository: Path | None, rerun: Rerun | None) -> Iterator[Link]:
+        altered = f"no signature matches the content of {RECEIPT_FILE}, so it was altered after it was signed"
+        yield Link(name="signature", holds=bool(self.signers), detail=", ".join(self.signers) or altered)
+        if self._required.signers:
+            trusted = not set(self._required.signers).isdisjoint(self.signers)
+            detail = "is one that you require" if trusted else f"is not {' or '.join(self._required.signers)}"
+            yield Link(name="signer", holds=trusted, detail=f"the key {detail}")
+        else:
+            self.notices.append("Anyone can sign a receipt. Use --signer to require a key that you trust.")
+        export = _read_statement(self._envelope.payload, self._folder)
+        yield from check_chain(export)
+        self.verdict = export.receipt.tests.verdict
+        self.notices += _caveats(export)
+        yield from _required_of(export.receipt, self._required)
+        if repository:
+            checkout = Checkout.at(repository, export)
+            yield checkout.check()
+            self.notices += checkout.notices(self._folder.resolve())
+            if rerun:
+                link, notices = rerun(checkout)
+                self.notices += notices
+                yield link
+
+
+def _required_of(receipt: Receipt, required: Requirements) -> Iterator[Link]:
+    if required.fixed:
+        verdict = receipt.tests.verdict
+        detail = "fixed, as you require" if verdict == "fixed" else f"it is {verdict}: no test shows the fix"
+        yield Link(name="verdict", holds=verdict == "fixed", detail=detail)
+    if required.human:
+        automatic = [
+            approval.gate for approval in (receipt.plan_approval, receipt.final_approval) if approval.automatic
+        ]
+        detail = f"automatic for the {' and the '.join(automatic)}" if automatic else "neither is automatic"
+        yield Link(name="human approvals", holds=not automatic, detail=detail)
+
+
+def _caveats(export: Export) -> Iterator[str]:
+    receipt = export.receipt
+    if REPORT_FILE not in export.files:
+        yield f"There is no {REPORT_FILE} beside the receipt, so a copy of it elsewhere was not checked."
+    cited = {citation.evidence_id for citation in receipt.proposal.plan.citations}
+    for item in receipt.evidence.evidence:
+        entry = receipt.snapshot.files.get(item.chunk.path)
+        if item.id in cited and (entry is None or entry.sha256 != item.chunk.file_sha256):
+            yield f"The plan cites an earlier version of {item.chunk.path} than the one that was tested."
+    if changed := receipt.tests.expected_changes:
+        yield f"The plan allowed these tests to stop passing, and they did: {', '.join(changed)}."
+    yield from (f"The receipt notes: {note}" for note in (*receipt.fallbacks, *receipt.tests.notices))
+
+
+def _read_file(file: Path, what: str) -> bytes:
+    # An export may come in a pull request, where a name can be a link to a device that never ends.
+    if not file.is_file():
+        raise InputError(
+            f"There is no file {file}. Give the folder that `repopilot export` wrote, "
+            f"with its {DIFF_FILE} and {RECEIPT_FILE}."
+        )
+    return read_user_bytes(file.absolute(), what, MAX_EXPORT_FILE_BYTES)
+
+
+def _read_envelope(file: Path) -> Envelope:
+    try:
+        return Envelope.model_validate(json.loads(_read_file(file, "the receipt")))
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{file} is not a signed receipt ({_first_fault(error)}). Get it again as `repopilot export` wrote it."
+        ) from None
+
+
+def _read_statement(payload: bytes, folder: Path) -> Export:
+    files = {DIFF_FILE: _read_file(folder / DIFF_FILE, "the diff")}
+    if (folder / REPORT_FILE).exists():
+        files[REPORT_FILE] = _read_file(folder / REPORT_FILE, "the report")
+    try:
+        return Export.read(json.loads(payload), files)
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"The receipt is signed, but is not of the type {PREDICATE_TYPE} ({_first_fault(error)}). "
+            "If a later RepoPilot made it, upgrade."
+        ) from None
+
+
+def _first_fault(error: Exception) -> str:
+    if not isinstance(error, ValidationError):
+        return str(error)
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc'])) or 'its top level'}: {first['msg']}"
