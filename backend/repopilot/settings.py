@@ -98,10 +98,12 @@ class Settings(BaseSettings):
     def config_file(self) -> Path:
         return self.home / "config.toml"
 
+    def credentials(self) -> tuple[str, ...]:
+        return tuple(value.get_secret_value() for _, value in self if isinstance(value, SecretStr))
+
     def secrets(self) -> tuple[str, ...]:
-        """Every secret value, for scrubbing text that is stored or shown to a model."""
-        values = [*dict(self).values(), *self.test_env.values()]
-        return tuple(value.get_secret_value() for value in values if isinstance(value, SecretStr))
+        """Every value to scrub from text that is exported or shown to a model."""
+        return (*self.credentials(), *(value.get_secret_value() for value in self.test_env.values()))
 
 
 class SettingsSource:

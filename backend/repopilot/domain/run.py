@@ -9,6 +9,7 @@ from repopilot.domain.environment import Environment
 from repopilot.domain.evidence import ContextPack
 from repopilot.domain.frozen import Frozen, digest_of
 from repopilot.domain.model import ModelChoice
+from repopilot.domain.monitor import Unit
 from repopilot.domain.patch import Patch
 from repopilot.domain.plan import Author, Critique, Plan
 from repopilot.domain.report import TestReport
@@ -17,6 +18,7 @@ from repopilot.domain.snapshot import Snapshot
 Status = Literal["running", "waiting", "paused", "failed", "approved", "rejected", "cancelled"]
 Stage = Literal["snapshot", "retrieve", "plan", "plan_gate", "patch", "test", "critic", "patch_gate", "export"]
 Gate = Literal["plan", "patch"]
+TraceKind = Literal["run", "snapshot", "retrieval", "lookup", "model", "plan", "approval", "patch", "test", "critic"]
 
 MAX_MODEL_ATTEMPTS = 2
 
@@ -28,6 +30,16 @@ class Repository(Frozen):
     snapshot: str | None = None
     """The digest of the snapshot that was indexed last."""
     indexed_at: datetime | None = None
+
+
+class Progress(Frozen):
+    """What a running run is doing."""
+
+    doing: str
+    since: datetime
+    done: int | None = None
+    total: int | None = None
+    unit: Unit = "items"
 
 
 class Proposal(Frozen):
@@ -71,7 +83,7 @@ class Attempt(Frozen):
 class TraceEvent(Frozen):
     id: int
     at: datetime
-    kind: Literal["run", "snapshot", "retrieval", "lookup", "model", "plan", "approval", "patch", "test"]
+    kind: TraceKind
     summary: str
     details: dict[str, JsonValue] = {}
     """`seconds`, `input_tokens` and `output_tokens` where they apply, and the hashes of what was made."""

@@ -1,0 +1,164 @@
+"""Runs and what they have made. Only the holder of a run's lock writes here, except to ask it to stop."""
+
+from collections.abc import Collection
+from datetime import datetime
+from typing import Literal
+
+from sqlalchemy import ColumnElement, Connection, Select, case, func, insert, or_, select, true, update
+
+from repopilot.domain.errors import InputError, NotFound
+from repopilot.domain.frozen import Frozen
+from repopilot.domain.plan import Author
+from repopilot.domain.report import Verdict
+from repopilot.domain.run import Approval, Progress, Stage, Status
+from repopilot.store.database import Database, now
+from repopilot.store.tables import approvals, attempts, repositories, runs, steps
+
+StopRequest = Literal["paused", "cancelled"]
+BRIEF = "brief"
+
+
+class RunRow(Frozen):
+    id: str
+    repository_id: str
+    repository_name: str
+    repository_path: str
+    title: str
+    status: Status
+    stage: Stage
+    reason: str | None
+    progress: Progress | None
+    stop_request: StopRequest | None
+    verdict: Verdict | None
+    revision: int
+    created_at: datetime
+    updated_at: datetime
+
+
+class AttemptRow(Frozen):
+    revision: int
+    number: int
+    author: Author
+    held: bool
+    patch: str
+    report: str | None = None
+    critique: str | None = None
+
+
+class ApprovalRow(Approval):
+    revision: int
+    hold: bool = False
+
+    @property
+    def approval(self) -> Approval:
+        return Approval(**self.model_dump(include=set(Approval.model_fields)))
+
+
+class Ledger(Frozen):
+    """One consistent reading of all that is recorded for a run."""
+
+    run: RunRow
+    steps: dict[str, str]
+    """The digest of what each finished step of the current revision made."""
+    attempts: tuple[AttemptRow, ...]
+    approvals: tuple[ApprovalRow, ...]
+
+
+class Runs:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def create(self, run_id: str, repository_id: str, title: str, brief: str) -> None:
+        run = {"id": run_id, "repository_id": repository_id, "title": title, "revision": 1}
+        state = {"status": "running", "stage": "snapshot", "created_at": now(), "updated_at": now()}
+        with self._database.write() as connection:
+            connection.execute(insert(runs).values(run | state))
+            connection.execute(insert(steps).values(run_id=run_id, revision=1, name=BRIEF, artifact=brief))
+
+    def resolve(self, reference: str) -> str:
+        """The id that `reference` stands for: an id, a prefix of one, or `last`."""
+        newest = select(runs.c.id).order_by(runs.c.created_at.desc())
+        matching = newest.where(runs.c.id.startswith(reference.lower(), autoescape=True)).limit(5)
+        with self._database.read() as connection:
+            found: list[str] = list(connection.scalars(newest.limit(1) if reference == "last" else matching))
+        if not found or not reference:
+            raise NotFound(f"No run matches {reference!r}. `repopilot runs` lists them.")
+        if len(found) > 1:
+            raise InputError(f"{reference!r} matches several runs ({', '.join(found)}). Give more of the id.")
+        return found[0]
+
+    def row(self, run_id: str) -> RunRow:
+        with self._database.read() as connection:
+            return _row(connection, run_id)
+
+    def ledger(self, run_id: str) -> Ledger:
+        with self._database.read() as connection:
+            run = _row(connection, run_id)
+            made = select(steps.c.name, steps.c.artifact).filter_by(run_id=run_id, revision=run.revision)
+            tried = select(attempts.c[*AttemptRow.model_fields]).where(attempts.c.run_id == run_id)
+            given = select(approvals.c[*ApprovalRow.model_fields]).where(approvals.c.run_id == run_id)
+            return Ledger(
+                run=run,
+                steps=dict(connection.execute(made).all()),
+                attempts=tuple(AttemptRow(**row) for row in connection.execute(tried.order_by("number")).mappings()),
+                approvals=tuple(ApprovalRow(**row) for row in connection.execute(given.order_by("at")).mappings()),
+            )
+
+    def page(
+        self, *, statuses: Collection[Status] = (), text: str = "", offset: int = 0, limit: int | None = None
+    ) -> tuple[list[RunRow], int]:
+        """Runs that wait for the reviewer, then the rest, newest first; and how many match in all."""
+        searched = (runs.c.title, runs.c.id, repositories.c.name)
+        wanted: ColumnElement[bool] = runs.c.status.in_(statuses) if statuses else true()
+        if text:
+            wanted &= or_(*(column.icontains(text, autoescape=True) for column in searched))
+        order = (case((runs.c.status == "waiting", 0), else_=1), runs.c.created_at.desc())
+        with self._database.read() as connection:
+            rows = connection.execute(_rows().where(wanted).order_by(*order).offset(offset).limit(limit)).mappings()
+            total = select(func.count()).select_from(runs.join(repositories)).where(wanted)
+            return [RunRow(**row) for row in rows], connection.execute(total).scalar_one()
+
+    def update(self, run_id: str, **changes: object) -> None:
+        with self._database.write() as connection:
+            _update(connection, run_id, **changes)
+
+    def record_steps(self, run_id: str, revision: int, made: dict[str, str]) -> None:
+        rows = [{"run_id": run_id, "revision": revision, "name": name, "artifact": made[name]} for name in made]
+        with self._database.write() as connection:
+            connection.execute(insert(steps), rows)
+
+    def begin_revision(self, run_id: str, revision: int, brief: str) -> None:
+        with self._database.write() as connection:
+            connection.execute(insert(steps).values(run_id=run_id, revision=revision, name=BRIEF, artifact=brief))
+            _update(connection, run_id, revision=revision, status="running", stage="snapshot", verdict=None)
+
+    def add_attempt(self, run_id: str, attempt: AttemptRow) -> None:
+        with self._database.write() as connection:
+            connection.execute(insert(attempts).values(run_id=run_id, **attempt.model_dump()))
+            _update(connection, run_id, status="running", stage="patch", verdict=None)
+
+    def update_attempt(self, run_id: str, number: int, verdict: Verdict | None, **changes: object) -> None:
+        with self._database.write() as connection:
+            connection.execute(update(attempts).filter_by(run_id=run_id, number=number).values(changes))
+            _update(connection, run_id, verdict=verdict)
+
+    def approve(self, run_id: str, approval: ApprovalRow) -> None:
+        """The row and the status change together, so no kill leaves an approved run open to revision."""
+        with self._database.write() as connection:
+            connection.execute(insert(approvals).values(run_id=run_id, **approval.model_dump(mode="json")))
+            _update(connection, run_id, status="approved" if approval.gate == "patch" else "running")
+
+
+def _rows() -> Select[*tuple[object, ...]]:
+    names = (repositories.c.name.label("repository_name"), repositories.c.path.label("repository_path"))
+    return select(runs, *names).join(repositories)
+
+
+def _row(connection: Connection, run_id: str) -> RunRow:
+    return RunRow(**connection.execute(_rows().where(runs.c.id == run_id)).mappings().one())
+
+
+def _update(connection: Connection, run_id: str, **changes: object) -> None:
+    if "status" in changes:
+        changes = {"reason": None, "progress": None} | changes
+    connection.execute(update(runs).filter_by(id=run_id).values(changes | {"updated_at": now()}))

@@ -1,0 +1,24 @@
+"""A run's audit trace: summaries of what was done, in order, and never a model's private reasoning."""
+
+from pydantic import JsonValue
+from sqlalchemy import insert, select
+
+from repopilot.domain.run import TraceEvent, TraceKind
+from repopilot.store.database import Database, now
+from repopilot.store.tables import trace
+
+
+class Trace:
+    def __init__(self, database: Database, run_id: str) -> None:
+        self._database = database
+        self._run_id = run_id
+
+    def add(self, kind: TraceKind, summary: str, **details: JsonValue) -> None:
+        event = insert(trace).values(run_id=self._run_id, at=now(), kind=kind, summary=summary, details=details)
+        with self._database.write() as connection:
+            connection.execute(event)
+
+    def events(self, after: int = 0) -> list[TraceEvent]:
+        query = select(trace.c[*TraceEvent.model_fields]).where(trace.c.run_id == self._run_id, trace.c.id > after)
+        with self._database.read() as connection:
+            return [TraceEvent(**row) for row in connection.execute(query.order_by(trace.c.id)).mappings()]

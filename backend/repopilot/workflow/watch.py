@@ -1,0 +1,76 @@
+"""A run's monitor: it publishes progress to other processes, and hears when one of them asks for a stop."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from datetime import UTC, datetime
+from typing import TypeVar
+
+from repopilot.domain.errors import Stopped
+from repopilot.domain.monitor import Monitor, Unit
+from repopilot.domain.run import Progress
+from repopilot.store.runs import Runs
+
+Result = TypeVar("Result")
+
+_POLL_SECONDS = 0.25
+
+
+class Watch(Monitor):
+    def __init__(self, runs: Runs, run_id: str, listener: Monitor) -> None:
+        self._runs = runs
+        self._run_id = run_id
+        self._listener = listener
+        self._progress: Progress | None = None
+        self._published_at = self._polled_at = float("-inf")
+        self._ended = False
+
+    def step(self, doing: str) -> None:
+        self.check()
+        self._listener.step(doing)
+        self._publish(Progress(doing=doing, since=datetime.now(UTC)))
+
+    def advance(self, done: int, total: int | None = None, unit: Unit = "items") -> None:
+        if self._ended:
+            return
+        self._listener.advance(done, total, unit)
+        if self._progress and time.monotonic() - self._published_at > 2 * _POLL_SECONDS:
+            self._publish(self._progress.replace(done=done, total=total, unit=unit))
+
+    def log(self, line: str) -> None:
+        self._listener.log(line)
+
+    def notice(self, message: str) -> None:
+        self._listener.notice(message)
+
+    def check(self) -> None:
+        self._listener.check()
+        if not self._ended and time.monotonic() - self._polled_at > _POLL_SECONDS:
+            self._polled_at = time.monotonic()
+            self._ended = self._runs.row(self._run_id).stop_request is not None
+        if self._ended:
+            raise Stopped("Stopped on request.")
+
+    def end(self) -> None:
+        """Whatever was abandoned by `wait_for` stops at its next check."""
+        self._ended = True
+
+    def wait_for(self, call: Callable[[], Result]) -> Result:
+        """For a call that may block for minutes without a check, as a model does while it reads a prompt."""
+        outcome: Future[Result] = Future()
+
+        def work() -> None:
+            try:
+                outcome.set_result(call())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=work, daemon=True).start()
+        while not wait([outcome], _POLL_SECONDS).done:
+            self.check()
+        return outcome.result()
+
+    def _publish(self, progress: Progress) -> None:
+        self._progress, self._published_at = progress, time.monotonic()
+        self._runs.update(self._run_id, progress=progress.model_dump(mode="json"))
