@@ -13,8 +13,12 @@ from repopilot.domain.snapshot import FileKind
 PROJECT = "/workspace/project"
 """Where the copy of the repository lies, in every sandbox that can fix a path."""
 SCRATCH = "/workspace/scratch"
+HOME = "/workspace/home"
 INSTALLED = "/opt/repopilot"
 """Where a build leaves what it installs."""
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+NOBODY = 65534
+"""The user and group as which tests run."""
 
 
 class File(NamedTuple):

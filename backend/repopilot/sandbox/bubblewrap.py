@@ -1,0 +1,88 @@
+"""Linux namespaces through bubblewrap: the system's programs read-only, none of the user's files, no network."""
+
+import shutil
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from repopilot.domain.errors import SandboxFault
+from repopilot.domain.monitor import SILENT, Monitor
+from repopilot.sandbox.host import HostBox, HostSandbox
+from repopilot.sandbox.protocol import HOME, INSTALLED, NOBODY, PROJECT, SCRATCH, SYSTEM_PATH, Completed, Spec
+from repopilot.settings import Settings
+
+_SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64", "nix/store")
+# Not all of /etc, which also holds passwords, private keys and the addresses of private indexes.
+_CONFIGURATION = """
+    alternatives ca-certificates crypto-policies fonts group hosts ld.so.cache ld.so.conf ld.so.conf.d locale.alias
+    localtime magic mime.types nsswitch.conf os-release passwd pki/ca-trust pki/tls/certs protocols resolv.conf
+    services ssl/cert.pem ssl/certs ssl/openssl.cnf timezone
+""".split()  # noqa: SIM905
+
+
+def bubblewrap_problem() -> str | None:
+    """Why it cannot be used here. Being installed is not enough: many systems forbid the namespaces that it needs."""
+    if not shutil.which("bwrap"):
+        return "bwrap is not installed"
+    try:
+        probe = subprocess.run([*_isolation(), "/bin/sh", "-c", ":"], capture_output=True, text=True, timeout=20)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return str(error)
+    return (" ".join(probe.stderr.split()) or "bwrap failed") if probe.returncode else None
+
+
+def _isolation() -> list[str]:
+    arguments = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--unshare-user", "--die-with-parent"]
+    arguments += ["--new-session", "--cap-drop", "ALL", "--uid", str(NOBODY), "--gid", str(NOBODY)]
+    arguments += ["--hostname", "localhost", "--proc", "/proc", "--dev", "/dev"]
+    for place in (Path("/", name) for name in _SYSTEM):
+        shown = ["--symlink", str(place.readlink())] if place.is_symlink() else ["--ro-bind-try", str(place)]
+        arguments += [*shown, str(place)]
+    for name in _CONFIGURATION:
+        arguments += ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]
+    return arguments
+
+
+class BubblewrapBox(HostBox):
+    project, scratch, installed = PROJECT, SCRATCH, INSTALLED
+
+    def __init__(self, root: Path, spec: Spec, settings: Settings) -> None:
+        super().__init__(root, spec, settings)
+        self.variables = {"PATH": SYSTEM_PATH, "HOME": HOME, "LANG": "C.UTF-8"}
+
+    def run(
+        self, command: Sequence[str], *, timeout: float, variables: Mapping[str, str] = {}, monitor: Monitor = SILENT
+    ) -> Completed:
+        # The dynamic loader would obey these in bwrap itself, which starts outside the sandbox.
+        late = [f"{name}={value}" for name, value in variables.items() if _steers_loader(name)]
+        early = {name: value for name, value in variables.items() if not _steers_loader(name)}
+        done = super().run(["env", *late, *command], timeout=timeout, variables=early, monitor=monitor)
+        if not done.ok and done.output.startswith(("bwrap: ", f"{_isolation()[0]}: ")):
+            problem = done.output.splitlines()[0]
+            raise SandboxFault(f"The sandbox could not start ({problem}). `repopilot doctor` shows what can be used.")
+        return done
+
+    def _enclose(self, command: Sequence[str]) -> list[str]:
+        spec = self._spec
+        arguments = _isolation() + (["--share-net"] if spec.network else [])
+        for name, place in {"tmp": "/tmp", "project": PROJECT, "scratch": SCRATCH, "home": HOME}.items():
+            arguments += ["--bind", str(self._root / name), place]
+        if spec.folder:
+            arguments += ["--bind" if spec.installs else "--ro-bind", str(spec.folder), INSTALLED]
+        shown = [Path("/", name) for name in _SYSTEM]
+        for extra in sorted(map(Path, spec.readable)):
+            if not any(extra.is_relative_to(folder) for folder in shown):
+                # An interpreter finds its library by following the links that lead to it.
+                how = "--symlink" if extra.is_symlink() and extra.is_file() else "--ro-bind-try"
+                arguments += [how, str(extra.resolve()), str(extra)]
+                shown.append(extra)
+        return [*arguments, "--remount-ro", "/", "--chdir", PROJECT, "--", *command]
+
+
+def _steers_loader(name: str) -> bool:
+    return name.startswith(("LD_", "GCONV_", "GLIBC_"))
+
+
+class BubblewrapSandbox(HostSandbox):
+    name = "bubblewrap"
+    _box = BubblewrapBox

@@ -1,0 +1,92 @@
+"""Which sandbox to use, and what to tell the user about it."""
+
+import sys
+
+from repopilot.domain.environment import SandboxName
+from repopilot.domain.errors import Refusal, SandboxFault
+from repopilot.domain.frozen import Frozen
+from repopilot.sandbox.bubblewrap import BubblewrapSandbox, bubblewrap_problem
+from repopilot.sandbox.local import LocalSandbox
+from repopilot.sandbox.protocol import Sandbox
+from repopilot.settings import Settings
+from repopilot.store.home import Store
+
+_GET_DOCKER = "Start Docker, or set DOCKER_HOST"
+_GET_ISOLATION = f"{_GET_DOCKER}, or install bubblewrap" if sys.platform == "linux" else _GET_DOCKER
+_NOTICES: dict[SandboxName, str] = {
+    "bubblewrap": "Tests run in bubblewrap, not Docker: offline and without the user's files, "
+    "but with this machine's programs and looser limits.",
+    "local": "Tests run with no isolation: the repository's code can reach the network and the user's files.",
+}
+
+
+class NoSandbox(Refusal):
+    """Nothing here isolates, and the user has not agreed to go without."""
+
+
+class SandboxStatus(Frozen):
+    name: SandboxName | None
+    """None if a run would be refused."""
+    detail: str
+    advice: str | None = None
+
+
+def choose_sandbox(settings: Settings) -> SandboxName:
+    if settings.sandbox != "auto":
+        require_sandbox(settings.sandbox, settings)
+        return settings.sandbox
+    isolating: tuple[SandboxName, ...] = ("docker", "bubblewrap")
+    for name in isolating:
+        if is_usable(name, settings):
+            return name
+    raise NoSandbox(
+        f"No sandbox can be used here: Docker does not answer, and {bubblewrap_problem()}. {_GET_ISOLATION}, "
+        "or pass `--sandbox local` to run the repository's code on this machine with no isolation."
+    )
+
+
+def require_sandbox(name: SandboxName, settings: Settings) -> None:
+    if name == "docker":
+        from repopilot.sandbox.engine import Engine
+
+        if (system := Engine(settings).system) != "linux":
+            raise SandboxFault(f"Docker is set to run {system} containers. Switch it to Linux containers.")
+    elif name == "bubblewrap" and (problem := bubblewrap_problem()):
+        raise SandboxFault(
+            f"bubblewrap cannot be used here: {problem}. Install it and allow unprivileged user namespaces, "
+            "or choose another sandbox with --sandbox."
+        )
+
+
+def is_usable(name: SandboxName, settings: Settings) -> bool:
+    try:
+        require_sandbox(name, settings)
+    except SandboxFault:
+        return False
+    return True
+
+
+def open_sandbox(name: SandboxName, settings: Settings, store: Store) -> Sandbox:
+    if name == "docker":
+        from repopilot.sandbox.docker import DockerSandbox
+
+        return DockerSandbox(settings, store)
+    return (BubblewrapSandbox if name == "bubblewrap" else LocalSandbox)(settings, store)
+
+
+def fallback_notice(name: SandboxName) -> str | None:
+    return _NOTICES.get(name)
+
+
+def sandbox_status(settings: Settings) -> SandboxStatus:
+    try:
+        name = choose_sandbox(settings)
+    except (NoSandbox, SandboxFault) as error:
+        return SandboxStatus(name=None, detail=str(error))
+    if name == "docker":
+        return SandboxStatus(name=name, detail="Tests run in a container with no network and a read-only root.")
+    if settings.sandbox != "auto":
+        advice = "`repopilot config set sandbox auto` takes the strongest that is here."
+    else:
+        advice = f"{_GET_DOCKER}, for a stronger one."
+    return SandboxStatus(name=name, detail=_NOTICES[name], advice=advice)

@@ -1,0 +1,219 @@
+"""A box is a container. Files travel by stream and nothing of the host is mounted, so a remote engine works too."""
+
+import math
+import tempfile
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import cached_property
+from typing import IO, Any
+
+from docker.errors import APIError, NotFound
+from docker.types import Mount
+from docker.utils import parse_repository_tag
+
+from repopilot.domain.environment import SandboxName
+from repopilot.domain.errors import SandboxFault
+from repopilot.domain.monitor import SILENT, Monitor
+from repopilot.sandbox.archives import pack, unpack_file, unpack_folder
+from repopilot.sandbox.engine import Engine, faults
+from repopilot.sandbox.output import follow
+from repopilot.sandbox.owners import Owners
+from repopilot.sandbox.protocol import HOME, INSTALLED, NOBODY, PROJECT, SCRATCH, SYSTEM_PATH, Completed, File, Spec
+from repopilot.settings import Settings
+from repopilot.store.home import Store
+
+HOME_LABEL = "repopilot.home"
+OWNER_LABEL = "repopilot.owner"
+
+_VOLUME = "/workspace"
+# The first process waits for its input to close. We hold the other end, so the container ends, and removes itself,
+# even when we are killed. The subshell lets it reap orphans meanwhile, and starts again after each `kill -1`.
+_LIVE_WHILE_ATTACHED = "until (read -r _; true); do :; done"
+_KILL_THE_REST = "kill -9 -1 2>/dev/null"
+_RUN_THEN_TIDY = f'"$@"; code=$?; {_KILL_THE_REST}; exit $code'
+_INSTALLING_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID"]
+"""What apt needs in order to unpack files and to drop its own privileges."""
+_SPOOL_BYTES = 32 << 20
+_TAR_HEADER_BYTES = 1 << 16
+
+
+class DockerBox:
+    project, scratch, installed = PROJECT, SCRATCH, INSTALLED
+
+    def __init__(self, engine: Engine, container: str, spec: Spec, image_config: dict[str, Any]) -> None:
+        self._api = engine.api
+        self._container = container
+        self._spec = spec
+        self._image_config = image_config
+        of_image = dict(pair.partition("=")[::2] for pair in image_config.get("Env") or ())
+        home = {} if spec.installs else {"HOME": HOME}
+        self.variables: Mapping[str, str] = {"PATH": SYSTEM_PATH, "LANG": "C.UTF-8", **of_image, **home}
+        self._send(_VOLUME, [folder.removeprefix(f"{_VOLUME}/") for folder in (PROJECT, SCRATCH, HOME)], ())
+
+    def put(self, folder: str, files: Iterable[File]) -> None:
+        """A box that installs takes any folder that exists. Those outside /workspace become part of a saved image."""
+        self._send(folder, (), files)
+
+    def get(self, path: str, limit: int) -> bytes | None:
+        with self._received(path, limit + _TAR_HEADER_BYTES) as archive:
+            return unpack_file(archive, limit) if archive else None
+
+    def files(self, folder: str) -> Iterator[File]:
+        with self._received(folder, math.inf) as archive:
+            yield from unpack_folder(archive) if archive else ()
+
+    def run(
+        self, command: Sequence[str], *, timeout: float, variables: Mapping[str, str] = {}, monitor: Monitor = SILENT
+    ) -> Completed:
+        started = time.monotonic()
+        with faults("run a command"):
+            # Given to this command and not to the container, so that no saved image holds them.
+            execution = self._api.exec_create(
+                self._container,
+                ["sh", "-c", _RUN_THEN_TIDY, "sh", *command],
+                environment={**self.variables, **variables},
+                workdir=PROJECT,
+            )
+            chunks = self._api.exec_start(execution, stream=True)
+        output, timed_out = follow(chunks, self._kill_commands, timeout, self._spec.secrets, monitor)
+        code = self._exit_code(execution)
+        if code >= 126:
+            self._kill_commands()  # It also tells a command that was killed from a container that died.
+        return Completed(code, output, time.monotonic() - started, timed_out)
+
+    def save(self, name: str) -> str:
+        """Keep all that lies outside /workspace as the image `name`, and give its id."""
+        kept = {key: self._image_config.get(key) or [] for key in ("Cmd", "Entrypoint")}
+        # Left as they are, our labels would mark the user's own containers of this image for clean-up.
+        config = kept | {"Labels": {HOME_LABEL: "", OWNER_LABEL: ""}}
+        with faults(f"save the image {name}"):
+            return str(self._api.commit(self._container, *parse_repository_tag(name), conf=config)["Id"])
+
+    def _kill_commands(self) -> None:
+        with faults("stop a command"), suppress(APIError):
+            execution = self._api.exec_create(self._container, ["sh", "-c", f"{_KILL_THE_REST}; true"])
+            self._api.exec_start(execution)
+            if self._exit_code(execution) == 0:
+                return
+        raise _died()
+
+    def _exit_code(self, execution: Any) -> int:
+        with faults("report on a command"):
+            try:
+                while (state := self._api.exec_inspect(execution))["Running"]:
+                    time.sleep(0.01)
+            except NotFound:
+                raise _died() from None
+        if state["ExitCode"] is None:
+            raise _died()
+        return int(state["ExitCode"])
+
+    def _send(self, folder: str, folders: Iterable[str], files: Iterable[File]) -> None:
+        with tempfile.SpooledTemporaryFile(_SPOOL_BYTES) as archive:
+            pack(archive, folders, files, user=0 if self._spec.installs else NOBODY)
+            archive.seek(0)
+            with faults("copy files into the container"):
+                self._api.put_archive(self._container, folder, iter(lambda: archive.read(1 << 20), b""))
+
+    @contextmanager
+    def _received(self, path: str, limit: float) -> Iterator[IO[bytes] | None]:
+        with tempfile.SpooledTemporaryFile(_SPOOL_BYTES) as archive:
+            with faults("copy files out of the container"):
+                try:
+                    for chunk in self._api.get_archive(self._container, path)[0]:
+                        archive.write(chunk)
+                        if archive.tell() > limit:
+                            break
+                except NotFound:
+                    self._kill_commands()  # It may be the container that is missing.
+            found = archive.tell() > 0
+            archive.seek(0)
+            yield archive if found else None
+
+
+def _died() -> SandboxFault:
+    return SandboxFault("The container died while it was in use. Check Docker and its memory, then try again.")
+
+
+class DockerSandbox:
+    name: SandboxName = "docker"
+
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self._settings = settings
+        self._owners = Owners(store)
+
+    @cached_property
+    def engine(self) -> Engine:
+        return Engine(self._settings)
+
+    @contextmanager
+    def open(self, spec: Spec) -> Iterator[DockerBox]:
+        image = self.engine.inspect(spec.image) if spec.image else None
+        if image is None:
+            raise SandboxFault(
+                f"Docker does not have the image {spec.image}, and tests never pull one. "
+                "Pull it yourself, or run `repopilot env build` again."
+            )
+        self.clean_up()
+        api = self.engine.api
+        with self._owners.new() as owner:
+            name = f"repopilot-{self._owners.home}-{owner}"
+            try:
+                with faults(f"start a container of {spec.image}"):
+                    self._create(name, image["Id"], spec, owner)
+                    lifeline = api.attach_socket(name, params={"stdin": 1, "stream": 1})
+                    api.start(name)
+                with closing(lifeline):
+                    yield DockerBox(self.engine, name, spec, image["Config"] or {})
+            finally:
+                with suppress(SandboxFault):  # With the engine gone, the next clean-up sees to it.
+                    self._remove(name)
+
+    def clean_up(self) -> int:
+        with faults("list containers"):
+            ours = self.engine.api.containers(all=True, filters={"label": f"{HOME_LABEL}={self._owners.home}"})
+        left = [container for container in ours if self._owners.has_gone(container["Labels"].get(OWNER_LABEL, ""))]
+        for container in left:
+            self._remove(container["Id"])
+        return len(left)
+
+    def _create(self, name: str, image: str, spec: Spec, owner: str) -> None:
+        api, settings = self.engine.api, self._settings
+        memory = f"{settings.sandbox_memory_mb}m"
+        temporary = {} if spec.installs else dict.fromkeys(("/tmp", "/var/tmp"), f"exec,mode=1777,size={memory}")
+        limits = api.create_host_config(
+            network_mode=(settings.build_network or "default") if spec.network else "none",
+            read_only=not spec.installs,
+            cap_drop=["ALL"],
+            cap_add=_INSTALLING_CAPABILITIES if spec.installs else [],
+            security_opt=["no-new-privileges"],
+            mem_limit=memory,
+            memswap_limit=memory,
+            pids_limit=settings.sandbox_processes,
+            mounts=[Mount(_VOLUME, source=None, no_copy=True)],
+            tmpfs=temporary,
+            log_config={"type": "none"},
+            auto_remove=True,
+        )
+        api.create_container(
+            image,
+            name=name,
+            entrypoint=["sh", "-c"],
+            command=[_LIVE_WHILE_ATTACHED],
+            stdin_open=True,
+            user="0:0" if spec.installs else f"{NOBODY}:{NOBODY}",
+            labels={HOME_LABEL: self._owners.home, OWNER_LABEL: owner},
+            healthcheck={"test": ["NONE"]},
+            host_config=limits,
+            use_config_proxy=False,
+        )
+
+    def _remove(self, container: str) -> None:
+        with faults("remove a container"), suppress(NotFound):
+            try:
+                self.engine.api.remove_container(container, v=True, force=True)
+            except APIError as error:
+                if error.status_code != 409:
+                    raise
+                self.engine.api.wait(container, condition="removed")  # It is already removing itself.

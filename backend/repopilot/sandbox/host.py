@@ -1,0 +1,182 @@
+"""What bubblewrap and local share: a box is a temporary folder, and a command is a supervised process."""
+
+import json
+import os
+import shutil
+import stat
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from repopilot.domain.environment import SandboxName
+from repopilot.domain.errors import SandboxFault
+from repopilot.domain.monitor import SILENT, Monitor
+from repopilot.sandbox.output import follow
+from repopilot.sandbox.owners import Owners
+from repopilot.sandbox.protocol import Completed, File, Spec
+from repopilot.sandbox.supervisor import Order
+from repopilot.settings import Settings
+from repopilot.store.home import Store
+
+_MARK = "REPOPILOT_BOX"
+"""Every command carries its box's name in this variable, by which we find it even if its supervisor was killed."""
+
+
+def remove_tree(folder: Path) -> None:
+    """Tests leave folders behind that not even their owner may enter."""
+    shutil.rmtree(folder, ignore_errors=True)
+    for parent, folders, _ in os.walk(folder):
+        for place in (Path(parent, name) for name in folders):
+            if not place.is_symlink():
+                with suppress(OSError):
+                    place.chmod(0o700)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+class HostBox:
+    """Subclasses say where commands see the box's folders, and what stands around a command."""
+
+    project: str
+    scratch: str
+    installed: str
+    variables: Mapping[str, str]
+
+    def __init__(self, root: Path, spec: Spec, settings: Settings) -> None:
+        self._root = root
+        self._spec = spec
+        self._settings = settings
+        for name in ("project", "scratch", "home", "tmp"):
+            (root / name).mkdir()
+
+    def put(self, folder: str, files: Iterable[File]) -> None:
+        top = self._on_host(folder)
+        checked: set[Path] = set()
+        for file in files:
+            place = top / file.path
+            if place.parent not in checked:
+                self._confined(place.parent).mkdir(parents=True, exist_ok=True)
+                checked.add(place.parent)
+            place.unlink(missing_ok=True)
+            if file.kind == "symlink":
+                place.symlink_to(os.fsdecode(file.data))
+                checked.clear()
+                continue
+            place.write_bytes(file.data)
+            if file.kind == "executable":
+                place.chmod(0o755)
+
+    def get(self, path: str, limit: int) -> bytes | None:
+        place = self._on_host(path)
+        try:
+            if place.resolve() != place or not place.is_file():
+                return None
+            with place.open("rb") as stream:
+                return stream.read(limit)
+        except (OSError, RuntimeError):  # The latter is a loop of symlinks.
+            return None
+
+    def files(self, folder: str) -> Iterator[File]:
+        top = self._confined(self._on_host(folder))
+        for parent, folders, names in os.walk(top):
+            for place in (Path(parent, name) for name in folders + names):
+                path, mode = place.relative_to(top).as_posix(), place.lstat().st_mode
+                if stat.S_ISLNK(mode):
+                    yield File(path, os.fsencode(place.readlink()), "symlink")
+                elif stat.S_ISREG(mode):
+                    yield File(path, place.read_bytes(), "executable" if mode & stat.S_IXUSR else "file")
+
+    def run(
+        self, command: Sequence[str], *, timeout: float, variables: Mapping[str, str] = {}, monitor: Monitor = SILENT
+    ) -> Completed:
+        order = Order(
+            command=self._enclose(command),
+            folder=str(self._root / "project"),
+            variables={**self.variables, **variables, _MARK: self._root.name},
+            memory_bytes=self._settings.sandbox_memory_mb << 20,
+            processes=self._settings.sandbox_processes,
+        )
+        started = time.monotonic()
+        with subprocess.Popen(
+            [sys.executable, "-P", "-m", "repopilot.sandbox.supervisor"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+            bufsize=0,
+        ) as supervisor:
+            orders, output = supervisor.stdin, supervisor.stdout
+            assert orders and output
+
+            def kill() -> None:
+                orders.close()
+                if supervisor.wait() < 0:
+                    _kill_marked(self._root.name)
+
+            orders.write(json.dumps(order).encode() + b"\n")
+            chunks = iter(lambda: output.read(65_536), b"")
+            text, timed_out = follow(chunks, kill, timeout, self._spec.secrets, monitor)
+            kill()
+        if supervisor.returncode < 0:
+            raise SandboxFault("The process that watches over the sandbox was killed. Try again.")
+        return Completed(supervisor.returncode, text, time.monotonic() - started, timed_out)
+
+    def _enclose(self, command: Sequence[str]) -> list[str]:
+        return list(command)
+
+    def _on_host(self, path: str) -> Path:
+        return self._root / Path(path).relative_to(Path(self.project).parent)
+
+    def _confined(self, place: Path) -> Path:
+        """We work here with the user's rights, so a link that a command left must not lead us out of the box."""
+        if not Path(os.path.realpath(place)).is_relative_to(self._root):
+            raise SandboxFault(f"{place.name} in the sandbox is a link that leads out of it. Remove that link.")
+        return place
+
+
+class HostSandbox:
+    name: SandboxName
+    _box: type[HostBox]
+
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self._settings = settings
+        self._owners = Owners(store)
+        # Not in the data folder: pytest and git look for their configuration in every parent of the project.
+        self._parent = Path(tempfile.gettempdir()).resolve()
+        self._prefix = f"repopilot-{self._owners.home}-"
+
+    @contextmanager
+    def open(self, spec: Spec) -> Iterator[HostBox]:
+        self.clean_up()
+        with self._owners.new() as owner:
+            root = self._parent / f"{self._prefix}{owner}"
+            try:
+                root.mkdir(mode=0o700)
+                yield self._box(root, spec, self._settings)
+            except OSError as error:
+                raise SandboxFault(
+                    f"The {self.name} sandbox cannot work in {self._parent}: {error}. "
+                    "Check that the disk has room, or set TMPDIR to another folder."
+                ) from error
+            finally:
+                remove_tree(root)
+
+    def clean_up(self) -> int:
+        roots = [root for root in self._parent.glob(f"{self._prefix}*") if not root.is_symlink()]
+        left = [root for root in roots if self._owners.has_gone(root.name.removeprefix(self._prefix))]
+        for root in left:
+            _kill_marked(root.name)
+            remove_tree(root)
+        return len(left)
+
+
+def _kill_marked(box: str) -> None:
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if process.environ().get(_MARK) == box:
+                process.kill()

@@ -1,0 +1,122 @@
+"""Following a running command: its lines, its time limit, and a request to stop."""
+
+import queue
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+
+from repopilot.domain.errors import SandboxFault
+from repopilot.domain.monitor import Monitor
+
+MAX_OUTPUT_CHARACTERS = 1_000_000
+
+_LONGEST_LINE = 65_536
+_SHORTEST_SECRET = 4
+"""Blanking every `1` or `on` would hide nothing and garble the rest."""
+_POLL_SECONDS = 0.1
+_SECONDS_TO_END = 20
+
+_Arrival = bytes | Exception | None
+"""Some output, what broke the stream, or its end."""
+
+
+def blank(text: str, secrets: Sequence[str]) -> str:
+    # Output comes a line at a time, so each line of a key is a secret of its own.
+    lines = {line for secret in secrets for line in secret.splitlines() if len(line) >= _SHORTEST_SECRET}
+    for line in sorted(lines, key=len, reverse=True):
+        text = text.replace(line, "[secret]")
+    return text
+
+
+class Transcript:
+    """The start and the end of a command's output, in bounded memory."""
+
+    def __init__(self, secrets: Sequence[str], monitor: Monitor) -> None:
+        self._secrets = secrets
+        self._monitor = monitor
+        self._unfinished = b""
+        self._head = ""
+        self._tail: deque[str] = deque()
+        self._tail_size = 0
+        self._dropped = 0
+
+    def feed(self, chunk: bytes) -> None:
+        pending = self._unfinished + chunk
+        end = pending.rfind(b"\n") + 1 or (len(pending) if len(pending) > _LONGEST_LINE else 0)
+        self._unfinished = pending[end:]
+        self._keep(pending[:end])
+
+    def finish(self) -> str:
+        self._keep(self._unfinished)
+        gap = f"\n[{self._dropped:,} characters left out]\n" if self._dropped else ""
+        return self._head + gap + "".join(self._tail)
+
+    def _keep(self, lines: bytes) -> None:
+        text = blank(lines.decode(errors="replace"), self._secrets)
+        for line in text.splitlines():
+            self._monitor.log(line)
+        room = MAX_OUTPUT_CHARACTERS // 4 - len(self._head)
+        self._head += text[:room]
+        if rest := text[room:]:
+            self._tail.append(rest)
+            self._tail_size += len(rest)
+        while len(self._head) + self._tail_size > MAX_OUTPUT_CHARACTERS:
+            size = len(self._tail.popleft())
+            self._tail_size -= size
+            self._dropped += size
+
+
+def follow(
+    chunks: Iterable[bytes], kill: Callable[[], None], timeout: float, secrets: Sequence[str], monitor: Monitor
+) -> tuple[str, bool]:
+    """The output, and whether time ran out. The command has ended by the time that this returns or raises."""
+    arrivals: queue.Queue[_Arrival] = queue.Queue(maxsize=16)
+    abandoned = threading.Event()
+    threading.Thread(target=_pump, args=(chunks, arrivals, abandoned), daemon=True).start()
+    transcript = Transcript(secrets, monitor)
+    try:
+        timed_out = not _drain(arrivals, transcript, timeout, monitor)
+        if timed_out:
+            kill()
+            if not _drain(arrivals, transcript, _SECONDS_TO_END, monitor):
+                raise SandboxFault("A command ran out of time and could not be stopped. Try again.")
+    except BaseException:
+        with suppress(SandboxFault):
+            kill()
+        raise
+    finally:
+        abandoned.set()
+    return transcript.finish(), timed_out
+
+
+def _drain(arrivals: queue.Queue[_Arrival], transcript: Transcript, seconds: float, monitor: Monitor) -> bool:
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        monitor.check()
+        try:
+            arrival = arrivals.get(timeout=_POLL_SECONDS)
+        except queue.Empty:
+            continue
+        if arrival is None:
+            return True
+        if isinstance(arrival, Exception):
+            raise SandboxFault(f"The sandbox broke off while a command ran ({arrival}). Try again.") from arrival
+        transcript.feed(arrival)
+    return False
+
+
+def _pump(chunks: Iterable[bytes], arrivals: queue.Queue[_Arrival], abandoned: threading.Event) -> None:
+    def deliver(arrival: _Arrival) -> None:
+        while not abandoned.is_set():
+            with suppress(queue.Full):
+                arrivals.put(arrival, timeout=_POLL_SECONDS)
+                return
+
+    try:
+        for chunk in chunks:
+            deliver(chunk)
+        deliver(None)
+    except Exception as error:
+        deliver(error)
