@@ -24,7 +24,7 @@ def downloaded(name: str, patterns: Sequence[str]) -> Path | None:
     return folder if all(any(folder.glob(pattern)) for pattern in patterns) else None
 
 
-def download(name: str, patterns: Sequence[str], monitor: Monitor = SILENT) -> Path:
+def download(name: str, patterns: Sequence[str], monitor: Monitor = SILENT, *, optional: Sequence[str] = ()) -> Path:
     """The folder that holds the model's files. Each of the glob `patterns` must match at least one."""
     if folder := downloaded(name, patterns):
         return folder
@@ -33,7 +33,7 @@ def download(name: str, patterns: Sequence[str], monitor: Monitor = SILENT) -> P
     import httpx2
 
     try:
-        _fetch(name, patterns, monitor)
+        _fetch(name, (*patterns, *optional), monitor)
     except (OSError, ValueError, httpx2.HTTPError) as error:
         cause = " ".join(str(error).split())[:300]
         raise ProviderFault(

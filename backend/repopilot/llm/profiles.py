@@ -35,6 +35,11 @@ class Profile(Frozen):
     """For a first try, and for a second one, which should not repeat it."""
 
     @property
+    def brief(self) -> bool:
+        """Whether to ask for single sentences and a single test."""
+        return self.edit_format == "function"
+
+    @property
     def issue_tokens(self) -> int:
         """An issue longer than this should be trimmed, visibly, before it is planned for."""
         return min(self.context_tokens // 4, self.evidence_tokens)

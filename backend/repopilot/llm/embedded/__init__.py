@@ -1,0 +1,1 @@
+"""A model that runs in this process, with no service and no key."""

@@ -1,0 +1,116 @@
+"""Asking a model about one issue, with one more chance after a reply that cannot be used."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, TypeVar
+
+from pydantic import JsonValue
+
+from repopilot.domain.errors import Refusal
+from repopilot.domain.evidence import ContextPack
+from repopilot.domain.monitor import Monitor
+from repopilot.llm.profiles import estimate_tokens
+from repopilot.llm.provider import Message, Provider, Purpose, Request
+from repopilot.repair.fences import fenced
+from repopilot.repair.grounding import label
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+T = TypeVar("T")
+
+_WAYS_FORWARD = {
+    "plan": "Revise with feedback, with the file to change (--file), with another model (--model), "
+    "or with your own diff (--patch).",
+    "patch": "Revise with feedback, another scope (--file), another model (--model) or your own diff (--patch).",
+    "reproduction": "Give your own with --test.",
+}
+_ANY_WAY_FORWARD = "Revise with feedback or another model (--model)."
+
+
+@dataclass(frozen=True)
+class Question:
+    purpose: Purpose
+    task: str
+    json_schema: dict[str, JsonValue] | None = None
+    stop: tuple[str, ...] = ()
+    max_tokens: int | None = None
+    """Less than the profile allows, where a longer reply could only be a model going round in circles."""
+    second_try: bool = False
+
+
+@dataclass(frozen=True)
+class Conversation:
+    """Every prompt opens with the same rules, issue and evidence, so a model's cache of them is reused."""
+
+    provider: Provider
+    issue: str
+    context: ContextPack
+    monitor: Monitor
+
+    def ask(self, question: Question, read: Callable[[str], T]) -> T:
+        """The reply as `read` makes it out. `read` raises a `Refusal` whose message the model is then shown."""
+        request = self._request(question)
+        for last_chance in (False, True):
+            reply = self.provider.complete(request, self.monitor)
+            try:
+                if reply.cut_off:
+                    raise Refusal(f"The reply was cut off after {reply.output_tokens} tokens. It must be shorter.")
+                return read(reply.text)
+            except Refusal as refusal:
+                problem = str(refusal)
+            if not last_chance:
+                self.monitor.step(f"Asking again for the {question.purpose}")
+                request = self._again(request, "" if reply.cut_off else reply.text, problem)
+        raise Refusal(
+            f"The model's {question.purpose} was refused twice. {' '.join(problem.split())} "
+            + _WAYS_FORWARD.get(question.purpose, _ANY_WAY_FORWARD)
+        )
+
+    def _request(self, question: Question) -> Request:
+        profile = self.provider.profile
+        case = render("case", issue=self.issue.strip(), evidence=self.context.evidence)
+        return Request(
+            purpose=question.purpose,
+            messages=(
+                Message(role="system", content=render("system")),
+                Message(role="user", content=f"{case}\n\n{question.task}"),
+            ),
+            json_schema=question.json_schema,
+            max_tokens=min(question.max_tokens or profile.reply_tokens, profile.reply_tokens),
+            temperature=self._temperature(question.second_try),
+            stop=question.stop,
+        )
+
+    def _again(self, request: Request, refused: str, problem: str) -> Request:
+        correction = render("again", problem=problem)
+        system, asked = request.messages
+        room = self.provider.profile.context_tokens - request.estimated_tokens - request.max_tokens
+        if refused.strip() and estimate_tokens(refused + correction) < room:
+            turns = (asked, Message(role="assistant", content=refused), Message(role="user", content=correction))
+            return request.replace(messages=(system, *turns), temperature=self._temperature(True))
+        asked = asked.replace(content=f"{asked.content}\n\n{correction}")
+        return request.replace(messages=(system, asked), temperature=self._temperature(True))
+
+    def _temperature(self, second_try: bool) -> float | None:
+        temperatures = self.provider.profile.temperatures
+        return temperatures[second_try] if temperatures else None
+
+
+def render(template: str, **values: object) -> str:
+    return _templates().get_template(f"{template}.jinja").render(values).strip()
+
+
+@cache
+def _templates() -> "Environment":
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    templates = Environment(
+        loader=PackageLoader("repopilot.repair", "prompts"),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"fenced": fenced, "label": label}
+    return templates

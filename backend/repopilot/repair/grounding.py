@@ -1,0 +1,71 @@
+"""Turning what a model says that it relied on into exact quotations of what it was shown."""
+
+import re
+from collections.abc import Sequence
+
+from repopilot.domain.errors import Refusal
+from repopilot.domain.evidence import Citation, ContextPack, Evidence
+from repopilot.source.text import split_lines
+
+_EVIDENCE_ID = re.compile(r"\bE\d+\b")
+
+
+def label(evidence: Evidence) -> str:
+    """The name comes first: a model that is held to a list of these then chooses by name, not by number."""
+    return f"{evidence.chunk.symbol or evidence.chunk.path} ({evidence.id})"
+
+
+def require_evidence(context: ContextPack) -> None:
+    if not context.evidence:
+        raise Refusal(
+            "Nothing in the repository matches the issue, so there is no code to cite. "
+            "Revise with feedback that names a function, or with the file to change (--file)."
+        )
+
+
+def find_evidence(context: ContextPack, name: str) -> Evidence:
+    """By its label or its bare id."""
+    named = _EVIDENCE_ID.findall(name)[-1:]
+    for evidence in context.evidence:
+        if [evidence.id] == named:
+            return evidence
+    shown = ", ".join(evidence.id for evidence in context.evidence)
+    raise Refusal(f"It cites {name[:80]!r}, which is not among the evidence shown ({shown}).")
+
+
+def cite(context: ContextPack, names: Sequence[str], quotes: Sequence[str] = ()) -> tuple[Citation, ...]:
+    """Citations in the order named: the quoted lines of each piece of evidence, or else the whole of it."""
+    cited = list(dict.fromkeys(find_evidence(context, name) for name in names))
+    if not cited:
+        raise Refusal("It cites no evidence.")
+    spans: dict[str, list[range]] = {}
+    for quote in filter(str.strip, quotes):
+        for evidence in cited:
+            if span := _locate(quote, evidence.chunk.text):
+                spans.setdefault(evidence.id, []).append(span)
+                break
+        else:
+            raise Refusal(f"It quotes {quote[:120]!r}, which is not in the evidence that it cites.")
+    return tuple(
+        _citation(evidence, span)
+        for evidence in cited
+        for span in dict.fromkeys(spans.get(evidence.id) or [range(len(split_lines(evidence.chunk.text)))])
+    )
+
+
+def _locate(quote: str, text: str) -> range | None:
+    """The lines of `text`, counted from 0, that hold the quote, however it is spaced."""
+    if not (found := re.search(r"\s+".join(map(re.escape, quote.split())), text)):
+        return None
+    return range(text.count("\n", 0, found.start()), text.count("\n", 0, found.end()) + 1)
+
+
+def _citation(evidence: Evidence, span: range) -> Citation:
+    chunk = evidence.chunk
+    return Citation(
+        evidence_id=evidence.id,
+        path=chunk.path,
+        start_line=chunk.start_line + span.start,
+        end_line=chunk.start_line + span.stop - 1,
+        quote="".join(split_lines(chunk.text)[span.start : span.stop]),
+    )

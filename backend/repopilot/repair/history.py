@@ -1,0 +1,47 @@
+"""What a model is told of earlier work: the last diff, how it failed, and the reviewer's feedback."""
+
+from dataclasses import dataclass
+
+from repopilot.domain.report import TestReport
+from repopilot.llm.profiles import Profile
+from repopilot.repair.conversation import render
+
+_TESTS_SHOWN = 3
+_CHARACTERS_PER_TOKEN = 3
+
+
+@dataclass(frozen=True)
+class Revision:
+    feedback: str = ""
+    diff: str = ""
+    report: TestReport | None = None
+
+    def told(self, profile: Profile) -> str:
+        failure = describe_failure(self.diff, self.report, profile) if self.diff else ""
+        return render("revision", failure=failure, feedback=self.feedback.strip())
+
+
+def describe_failure(diff: str, report: TestReport | None, profile: Profile) -> str:
+    """Within the room that `Profile.evidence_budget` leaves for it."""
+    share = profile.reply_tokens * _CHARACTERS_PER_TOKEN // 2
+    return render("failure", diff=_abridged(diff, share), failures=_failures(report, share) if report else "")
+
+
+def _failures(report: TestReport, characters: int) -> str:
+    tests = list(dict.fromkeys((*report.target_failing, *report.broken)))
+    shown = tests[:_TESTS_SHOWN]
+    parts = [report.summary]
+    for test in shown:
+        parts.append(f"{test} {report.causes.get(test, 'fails')}:")
+        parts.append(_abridged(report.failure_of(test), characters // len(shown)))
+    if len(tests) > len(shown):
+        parts.append(f"[and {len(tests) - len(shown)} more tests]")
+    return "\n".join(part.strip("\n") for part in parts if part)
+
+
+def _abridged(text: str, characters: int) -> str:
+    """Most is kept of the end, where a traceback has its assertion."""
+    if len(text) <= characters:
+        return text
+    head = characters // 3
+    return f"{text[:head]}\n[{len(text) - characters:,} characters left out]\n{text[head - characters :]}"
