@@ -1,0 +1,80 @@
+"""`repopilot index` and `repopilot search`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from repopilot.cli.invocation import EnvFile, Json, RepositoryPath, invocation
+
+if TYPE_CHECKING:
+    from repopilot.retrieval.repositories import IndexReport
+    from repopilot.retrieval.results import SearchResult
+
+Depth = Annotated[int, typer.Option("--k", min=1, max=200, help="How many files and symbols to rank.")]
+Mode = Annotated[
+    Literal["lexical", "dense", "hybrid"], typer.Option("--mode", help="Search by words, by meaning, or by both.")
+]
+
+
+def index(
+    path: RepositoryPath,
+    embed_all: Annotated[bool, typer.Option("--embed-all", help="Also embed every chunk. Resumes if stopped.")] = False,
+    as_json: Json = False,
+    env_file: EnvFile = None,
+) -> None:
+    """Index a repository, and print the id that MCP clients and evaluations use."""
+    from repopilot.retrieval.repositories import index_folder
+
+    with invocation(as_json, env_file) as call:
+        report = index_folder(call.store, call.source.load(path), path, embed_all=embed_all, monitor=call.monitor)
+        call.emit(report, *_index_lines(report))
+
+
+def search(
+    path: RepositoryPath,
+    query: Annotated[str | None, typer.Argument(metavar="QUERY", help="An issue's text, or a few words.")] = None,
+    issue_file: Annotated[
+        Path | None, typer.Option("--issue-file", help="Read the query from here, or - for stdin.")
+    ] = None,
+    k: Depth = 5,
+    mode: Mode = "hybrid",
+    as_json: Json = False,
+    env_file: EnvFile = None,
+) -> None:
+    """Rank the files and functions that an issue is most likely about."""
+    from repopilot.domain.errors import InputError
+    from repopilot.retrieval.repositories import search_folder
+    from repopilot.source.user_files import read_user_text
+
+    with invocation(as_json, env_file) as call:
+        if (query is None) == (issue_file is None):
+            raise InputError("Give either a QUERY or --issue-file, as in `repopilot search . 'divide by zero'`.")
+        text = read_user_text(issue_file, "the issue") if issue_file else query or ""
+        found = search_folder(call.store, call.source.load(path), path, text, k=k, mode=mode, monitor=call.monitor)
+        if found.degraded:
+            call.monitor.notice(found.degraded)
+        call.emit(found, *_search_lines(found))
+
+
+def _index_lines(report: "IndexReport") -> Iterator[str]:
+    yield f"Indexed {report.files:,} files as {report.chunks:,} chunks{', all embedded' * report.embedded}."
+    examples = {skipped.reason: skipped.path for skipped in reversed(report.skipped)}
+    for reason, count in Counter(skipped.reason for skipped in report.skipped).most_common():
+        others = f" and {count - 1:,} more (--json lists them)" if count > 1 else ""
+        yield f"Skipped {examples[reason]}{others}: {reason}"
+    yield f"Repository id: {report.id}"
+
+
+def _search_lines(found: "SearchResult") -> Iterator[str]:
+    if not found.results:
+        yield "Nothing in the repository matches. Try other words, or a name from the code."
+        return
+    yield "Files"
+    yield from (f"{rank:3}. {path}" for rank, path in enumerate(found.files, 1))
+    yield "\nCode"
+    for rank, hit in enumerate(found.results, 1):
+        yield f"{rank:3}. {hit.path}:{hit.start_line}-{hit.end_line}  {hit.symbol}".rstrip()
+        yield f"     {hit.score:.0%}: {', '.join(hit.reasons)}"

@@ -1,0 +1,41 @@
+"""Which embedder the settings mean, and opening it."""
+
+from typing import Literal
+
+from repopilot.domain.frozen import Frozen
+from repopilot.llm.embedders.embedder import Embedder
+from repopilot.llm.embedders.ollama import OllamaEmbedder
+from repopilot.llm.ollama import OllamaServer, ollama_url
+from repopilot.settings import Settings
+
+OLLAMA_MODEL = "embeddinggemma:300m"
+ONNX_MODEL = "Xenova/all-MiniLM-L6-v2"
+
+
+class EmbedderChoice(Frozen):
+    name: Literal["ollama", "onnx", "none"]
+    model: str | None = None
+
+
+def choose_embedder(settings: Settings) -> EmbedderChoice:
+    """`auto` is the model in a running Ollama that has it, and otherwise the in-process one."""
+    named = settings.embed_model
+    if settings.embedder == "none":
+        return EmbedderChoice(name="none")
+    if settings.embedder == "ollama":
+        return EmbedderChoice(name="ollama", model=named or OLLAMA_MODEL)
+    if settings.embedder == "auto":
+        for model in OllamaServer(ollama_url(settings)).models() or ():
+            if model.name in (named, f"{named}:latest") if named else model.name.startswith("embeddinggemma:"):
+                return EmbedderChoice(name="ollama", model=model.name)
+    return EmbedderChoice(name="onnx", model=named or ONNX_MODEL)
+
+
+def open_embedder(choice: EmbedderChoice, settings: Settings) -> Embedder | None:
+    if choice.name == "none" or choice.model is None:
+        return None
+    if choice.name == "ollama":
+        return OllamaEmbedder(ollama_url(settings), choice.model)
+    from repopilot.llm.embedders.onnx import OnnxEmbedder
+
+    return OnnxEmbedder(choice.model)

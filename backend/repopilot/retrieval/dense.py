@@ -1,0 +1,105 @@
+"""Search by meaning: which texts are embedded for a query, and their order by closeness to it."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from repopilot.domain.frozen import digest_of, sha256
+from repopilot.domain.monitor import Monitor
+from repopilot.llm.embedders.embedder import Document, Embedder
+from repopilot.retrieval.corpus import Corpus
+from repopilot.retrieval.issue import Issue
+from repopilot.retrieval.ranking import Ranking
+from repopilot.retrieval.selection import Role
+from repopilot.retrieval.vectors import VectorStore
+from repopilot.store.home import Store
+
+MAX_CHUNKS_EMBEDDED_UNASKED = 500
+CANDIDATE_CHUNKS = 40
+CANDIDATE_FILES = 10
+
+_MOST_NEAREST = 100
+_STEP = 16
+_SAVED_TOGETHER = 512
+_ASIDE_DISTANCE = 0.15
+"""Added for tests and documentation, which restate an issue more closely than the code at fault does."""
+
+
+class DenseSearch:
+    def __init__(self, store: Store, corpus: Corpus, embedder: Embedder, monitor: Monitor) -> None:
+        self._corpus, self._embedder, self._monitor = corpus, embedder, monitor
+        self._vectors = VectorStore(store, embedder.name)
+
+    @property
+    def shortfall(self) -> str | None:
+        """Set when only part of the snapshot is searched."""
+        if len(self._corpus) <= MAX_CHUNKS_EMBEDDED_UNASKED or self._vectors.is_complete(self._content):
+            return None
+        return (
+            f"Only the best lexical candidates were compared by meaning, since this snapshot has {len(self._corpus):,} "
+            f"chunks (over {MAX_CHUNKS_EMBEDDED_UNASKED}). `repopilot index --embed-all` embeds them all."
+        )
+
+    def embed_all(self) -> None:
+        """Resumes where it was stopped, since vectors are saved as they are made."""
+        self._embed(self._everything)
+        self._vectors.mark_complete(self._content)
+
+    def nearest(self, issue: Issue, lexical: Ranking) -> list[int]:
+        """Rows, the closest first. Vectors that earlier queries left behind play no part."""
+        keys = self._embed(self._candidates(lexical) if self.shortfall else self._everything)
+        if not keys:
+            return []
+        self._embedder.load(self._monitor)
+        query = self._embedder.embed_query(f"{issue.prose}\n{issue.code}\n{issue.trace}".strip())
+        distances = self._vectors.distances(query, list(keys))
+        closest: dict[int, float] = {}
+        for key, distance in distances.items():
+            for row in keys[key]:
+                aside = self._corpus.roles[self._corpus.file_of[row]] != Role.SOURCE
+                closest[row] = min(closest.get(row, 9), round(distance, 5) + _ASIDE_DISTANCE * aside)
+        return sorted(closest, key=lambda row: (closest[row], row))[:_MOST_NEAREST]
+
+    @cached_property
+    def _everything(self) -> list[tuple[int, Document]]:
+        return self._chunks(range(len(self._corpus)))
+
+    @cached_property
+    def _content(self) -> str:
+        return digest_of([(path, self._corpus.tree.files[path].sha256) for path in self._corpus.paths])
+
+    def _chunks(self, rows: Iterable[int]) -> list[tuple[int, Document]]:
+        chunks = ((row, self._corpus.chunk(row)) for row in rows)
+        return [(row, Document(f"{chunk.path} {chunk.symbol}".strip(), chunk.text)) for row, chunk in chunks]
+
+    def _candidates(self, lexical: Ranking) -> list[tuple[int, Document]]:
+        """The best chunks, and the outlines of the best files, each of which stands for its file's best chunk."""
+        corpus, rows = self._corpus, lexical.chunks.items
+        candidates = self._chunks(sorted(rows[:CANDIDATE_CHUNKS].tolist()))
+        for file in lexical.files.items[:CANDIDATE_FILES].tolist():
+            if names := [name for name, same in corpus.definitions(file).items() if same[0].kind != "variable"]:
+                outline = " ".join(dict.fromkeys(name.rpartition(".")[2] for name in names))
+                candidates.append((int(rows[corpus.file_of[rows] == file][0]), Document(corpus.paths[file], outline)))
+        return candidates
+
+    def _embed(self, candidates: list[tuple[int, Document]]) -> dict[str, list[int]]:
+        """Makes sure that each has a vector, and returns the rows for each vector's key."""
+        rows: dict[str, list[int]] = {}
+        documents = {}
+        for row, document in candidates:
+            key = sha256("\n".join(document).encode())[:32]
+            rows.setdefault(key, []).append(row)
+            documents[key] = document
+        if missing := self._vectors.missing(list(rows)):
+            self._embedder.load(self._monitor)
+            self._monitor.step(f"Embedding {len(missing):,} chunks with {self._embedder.name}")
+        for start in range(0, len(missing), _SAVED_TOGETHER):
+            batch, vectors = missing[start : start + _SAVED_TOGETHER], []
+            try:
+                for at in range(0, len(batch), _STEP):
+                    self._monitor.check()
+                    vectors.extend(self._embedder.embed_documents([documents[key] for key in batch[at : at + _STEP]]))
+                    self._monitor.advance(start + len(vectors), len(missing))
+            finally:
+                if vectors:
+                    self._vectors.add(batch[: len(vectors)], vectors)
+        return rows

@@ -1,0 +1,128 @@
+"""Choosing the whole chunks that a model is shown, under a hard budget."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import zip_longest
+
+import numpy as np
+
+from repopilot.domain.errors import RepoPilotError
+from repopilot.domain.evidence import Chunk, ContextPack, Evidence, SearchMode
+from repopilot.llm.profiles import estimate_tokens
+from repopilot.retrieval.expansion import neighbours
+from repopilot.retrieval.index import Index, Ranked
+from repopilot.retrieval.ranking import Ranking
+
+_HEADING_TOKENS = 12
+_CANDIDATES = 120
+_EXPANDED = 2
+_THRIFT = 0.7
+"""At 0 chunks are taken by their share of suspicion, and at 1 by their share for each token."""
+_EXPANSION_SHARE = 0.15
+_NEGLIGIBLE = 0.001
+"""Of the best chunk's share. Less than this is not worth a model's time, even if there is room."""
+
+
+def evidence_tokens(chunk: Chunk) -> int:
+    """Its text, and the heading that a prompt puts above it."""
+    return estimate_tokens(chunk.path + chunk.symbol + chunk.text) + _HEADING_TOKENS
+
+
+def pack_context(
+    index: Index,
+    query: str,
+    *,
+    budget_tokens: int,
+    scope: Sequence[str] = (),
+    feedback: str = "",
+    mode: SearchMode = "hybrid",
+) -> ContextPack:
+    """What the reviewer named comes first, then the likeliest places of the fault, then the code around them."""
+    ranked = index.rank(index.clues(f"{query}\n\n{feedback}"), mode)
+    return pack_ranked(index, ranked, budget_tokens, scope, feedback)
+
+
+def pack_ranked(
+    index: Index, ranked: Ranked, budget_tokens: int, scope: Sequence[str] = (), feedback: str = ""
+) -> ContextPack:
+    ranking, pack = ranked.ranking, _Pack(index, ranked.ranking, budget_tokens)
+    pins = list(_pins(index, scope, feedback))
+    # Pins take turns, so that a long file cannot crowd out the next one.
+    turns = list(zip_longest(*([(row, reason) for row in pack.best_first(rows)] for rows, reason in pins)))
+    for row, reason in filter(None, turns[0] if turns else ()):
+        pack.add(row, budget_tokens, reason)
+    for path in scope:
+        pack.add_unindexed(path)
+    for row, reason in (pin for turn in turns[1:] for pin in turn if pin):
+        pack.add(row, round(budget_tokens * 0.7), reason)
+    suspects = _by_worth(index, ranking)
+    for row in suspects[:1]:
+        pack.add(row, budget_tokens)
+    for row in suspects:
+        pack.add(row, round(budget_tokens * (1 - _EXPANSION_SHARE)))
+    for row, reason in neighbours(index.corpus, index.graph, ranking, list(pack.rows)[:_EXPANDED]):
+        pack.add(row, budget_tokens, reason)
+    for row in suspects:
+        pack.add(row, budget_tokens)
+    return ContextPack(
+        evidence=tuple(pack.evidence), budget_tokens=budget_tokens, mode=ranked.mode, degraded=ranked.degraded
+    )
+
+
+class _Pack:
+    def __init__(self, index: Index, ranking: Ranking, budget: int) -> None:
+        self._index, self._ranking, self._budget = index, ranking, budget
+        self._shares = np.zeros(len(index.corpus))
+        self._shares[ranking.chunks.items] = ranking.chunks.shares
+        self._used = 0
+        self.rows: dict[int, None] = {}
+        self.evidence: list[Evidence] = []
+
+    def best_first(self, rows: Sequence[int]) -> list[int]:
+        return sorted(rows, key=lambda row: -self._shares[row])
+
+    def add(self, row: int, ceiling: int, reason: str | None = None) -> None:
+        """Unless it is there already, or would take the pack past `ceiling` tokens."""
+        corpus = self._index.corpus
+        if row in self.rows or self._used + corpus.characters[row] // 3 > ceiling:
+            return
+        if self._admit(corpus.chunk(row), ceiling, (reason,) if reason else self._ranking.reasons(row)):
+            self.rows[row] = None
+
+    def add_unindexed(self, path: str) -> None:
+        """A file in scope may be new, empty or a secret, and then there is nothing to show."""
+        if path not in self._index.corpus.file_at:
+            with suppress(RepoPilotError):
+                if (opening := self._index.read(path, 1, 40)).text.strip():
+                    self._admit(opening, self._budget, ("in the scope",))
+
+    def _admit(self, chunk: Chunk, ceiling: int, reasons: tuple[str, ...]) -> bool:
+        tokens = evidence_tokens(chunk)
+        if self._used + tokens > ceiling:
+            return False
+        self._used += tokens
+        self.evidence.append(Evidence(id=f"E{len(self.evidence) + 1}", chunk=chunk, reasons=reasons, tokens=tokens))
+        return True
+
+
+def _pins(index: Index, scope: Sequence[str], feedback: str) -> Iterator[tuple[Sequence[int], str]]:
+    corpus = index.corpus
+    if feedback.strip():
+        clues = index.clues(feedback)
+        owners = {symbol.parent for symbol in clues.named}
+        for symbol in sorted(clues.named, key=lambda symbol: -clues.named[symbol]):
+            if symbol.name and symbol not in owners:
+                yield index.graph.rows(symbol), "named in the feedback"
+        for file in (file for path in clues.issue.paths for file in clues.files_at(path)[:3]):
+            yield corpus.rows(file), "its file is named in the feedback"
+    for path in scope:
+        if path in corpus.file_at:
+            yield corpus.rows(corpus.file_at[path]), "in the scope"
+
+
+def _by_worth(index: Index, ranking: Ranking) -> list[int]:
+    """The best chunk, and then the others by what they are likely to give for their length."""
+    rows, shares = ranking.chunks.items[:_CANDIDATES], ranking.chunks.shares[:_CANDIDATES]
+    worth = shares / (index.corpus.characters[rows] + 100) ** _THRIFT
+    worth[:1] = np.inf
+    return [int(rows[at]) for at in np.argsort(-worth, kind="stable") if shares[at] >= shares[0] * _NEGLIGIBLE]

@@ -1,0 +1,92 @@
+"""From signals to one order of chunks and one of files, and the fusion of those with a dense order."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from repopilot.retrieval.clues import Clues
+from repopilot.retrieval.corpus import Corpus, Integers, Scores
+from repopilot.retrieval.signals import SIGNALS, Signal
+
+FUSION_OFFSET = 10
+DENSE_WEIGHT = 0.2
+_NOTABLE = 0.4
+
+
+@dataclass(frozen=True)
+class Order:
+    """Chunks or files, best first, each with its share of the suspicion."""
+
+    items: Integers
+    shares: Scores
+
+    @classmethod
+    def of(cls, shares: Scores) -> "Order":
+        items = np.flatnonzero(shares > 0)
+        items = items[np.argsort(-shares[items], kind="stable")]
+        return cls(items, shares[items])
+
+    def fused(self, other: Integers, size: int) -> "Order":
+        """Reciprocal rank fusion. Shares stay with their ranks, so that they keep their scale."""
+        votes = np.zeros(size)
+        votes[self.items] = 1 / (FUSION_OFFSET + 1 + np.arange(len(self.items)))
+        votes[other] += DENSE_WEIGHT / (FUSION_OFFSET + 1 + np.arange(len(other)))
+        fused = Order.of(votes)
+        if not len(self.items):
+            return Order(fused.items, fused.shares / fused.shares.sum())
+        return Order(fused.items, np.pad(self.shares, (0, len(fused.items) - len(self.items)), "edge"))
+
+
+@dataclass(frozen=True)
+class Ranking:
+    chunks: Order
+    files: Order
+    evidence: Mapping[str, Scores] = field(default_factory=dict)
+    """Each reason that can be given, with its strength for every chunk."""
+
+    def reasons(self, row: int) -> tuple[str, ...]:
+        given = tuple(reason for reason, strengths in self.evidence.items() if strengths[row] >= _NOTABLE)
+        return given or ("a weak match",)
+
+    def distinct(self, corpus: Corpus) -> Iterator[tuple[int, float]]:
+        """Rows and shares in order, leaving out the lesser pieces of a symbol that was split."""
+        seen = set()
+        for row, share in zip(self.chunks.items, self.chunks.shares, strict=True):
+            symbol = (corpus.path(row), corpus.span(row).symbol or row)
+            if symbol not in seen:
+                seen.add(symbol)
+                yield int(row), float(share)
+
+
+def measure(clues: Clues) -> dict[Signal, Scores]:
+    return {signal: signal.measure(clues) for signal in SIGNALS}
+
+
+def rank_lexically(corpus: Corpus, measured: Mapping[Signal, Scores]) -> Ranking:
+    """A softmax over weighted signals. A file's share is that of its chunks together."""
+    total, matched = np.zeros(len(corpus)), np.zeros(len(corpus), bool)
+    for signal, strengths in measured.items():
+        total += signal.weight * strengths
+        if signal.reason:
+            matched |= strengths > 0
+    shares = np.exp(total - total.max(initial=0)) * matched
+    shares /= shares.sum() or 1
+    evidence = {signal.reason: strengths for signal, strengths in measured.items() if signal.reason}
+    return Ranking(Order.of(shares), Order.of(np.bincount(corpus.file_of, shares)), evidence)
+
+
+def with_dense(corpus: Corpus, lexical: Ranking, nearest: Sequence[int]) -> Ranking:
+    """`nearest` are rows by their closeness in meaning. With an empty lexical ranking, they alone decide."""
+    rows = np.array(nearest, np.int64)
+    files = np.array(list(dict.fromkeys(corpus.file_of[rows].tolist())), np.int64)
+    closeness = np.zeros(len(corpus))
+    closeness[rows] = FUSION_OFFSET / (FUSION_OFFSET + np.arange(len(rows)))
+    return Ranking(
+        lexical.chunks.fused(rows, len(corpus)),
+        lexical.files.fused(files, len(corpus.paths)),
+        {**lexical.evidence, "close in meaning": closeness},
+    )
+
+
+NOTHING = Ranking(Order.of(np.zeros(0)), Order.of(np.zeros(0)))
