@@ -1,7 +1,9 @@
 """Indexing and searching a folder or a registered repository, as every interface does it."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 from repopilot.domain.errors import NotFound
@@ -10,12 +12,15 @@ from repopilot.domain.frozen import Frozen
 from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.domain.snapshot import Snapshot
 from repopilot.llm.embedders.choice import choose_embedder, open_embedder
+from repopilot.llm.embedders.embedder import Embedder
 from repopilot.retrieval.index import DEFAULT_DEPTH, Index, open_index
 from repopilot.retrieval.results import SearchResult
 from repopilot.settings import Settings
 from repopilot.source.snapshots import project_root, require_python, take_snapshot
 from repopilot.source.tree import Tree
 from repopilot.store.home import Store
+
+_KEPT_OPEN = 3
 
 
 class SkippedFile(Frozen):
@@ -91,3 +96,26 @@ def open_for(store: Store, settings: Settings, tree: Tree, mode: SearchMode, mon
     embedder = None if mode == "lexical" else open_embedder(choose_embedder(settings), settings)
     with open_index(store, tree, embedder, monitor) as index:
         yield index
+
+
+class OpenIndexes:
+    """For a server: keeps the indexes of the last few repositories in memory, and notices when one is re-indexed."""
+
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store, self._settings = store, settings
+        self._lock = threading.Lock()
+        self._open: dict[str | None, Index] = {}
+
+    def get(self, repository_id: str) -> Index:
+        snapshot = self._store.repositories.get(repository_id).snapshot
+        with self._lock:
+            index = self._open.pop(snapshot, None)
+            if index is None:
+                index = Index(self._store, indexed_tree(self._store, repository_id), self._embedder, SILENT)
+            # One that drops out is not closed, since another thread may still be using it.
+            self._open = dict([*self._open.items(), (snapshot, index)][-_KEPT_OPEN:])
+            return index
+
+    @cached_property
+    def _embedder(self) -> Embedder | None:
+        return open_embedder(choose_embedder(self._settings), self._settings)

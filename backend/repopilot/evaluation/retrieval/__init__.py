@@ -1,0 +1,1 @@
+"""How well retrieval finds the code that real fixes changed."""
