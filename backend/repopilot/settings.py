@@ -112,11 +112,11 @@ class SettingsSource:
     def __init__(self, env_file: Path | None = None, **flags: object) -> None:
         self._flags = _given(flags)
         self._variables = _read_variables(env_file)
-        home = _validate(_pick({**self._variables, **self._flags}, "home")).home
-        self._config_file = home / "config.toml"
+        home = validate(_pick({**self._variables, **self._flags}, "home")).home
+        self.config_file = home / "config.toml"
 
     def load(self, repository: Path | None = None, **flags: object) -> Settings:
-        config = read_config(self._config_file)
+        config = read_config(self.config_file)
         providers, repositories = config.pop("providers", {}), config.pop("repositories", {})
         for path, section in repositories.items():
             if repository and Path(path).expanduser().resolve() == repository.resolve():
@@ -127,7 +127,7 @@ class SettingsSource:
         if provider != "auto" and flags.get("provider", provider) != provider:
             configured = {key: value for key, value in configured.items() if key not in PROVIDER_SETTINGS}
         section = providers.get(flags.get("provider", provider), {})
-        return _validate(section | configured | flags | {"home": self._config_file.parent})
+        return validate(section | configured | flags | {"home": self.config_file.parent})
 
 
 def read_config(file: Path) -> dict[str, Any]:
@@ -149,7 +149,7 @@ def _read_variables(env_file: Path | None) -> dict[str, Any]:
         ) from error
 
 
-def _validate(values: dict[str, Any]) -> Settings:
+def validate(values: dict[str, Any]) -> Settings:
     try:
         return Settings(**values)
     except ValidationError as error:

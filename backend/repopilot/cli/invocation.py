@@ -2,11 +2,11 @@
 
 import json
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
 
 import typer
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from pydantic import BaseModel
     from rich.console import RenderableType
 
-    from repopilot.settings import Settings
+    from repopilot.settings import Settings, SettingsSource
     from repopilot.store.home import Store
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document; progress goes to stderr.")]
@@ -33,12 +33,20 @@ _INTERRUPTED = 130
 class Invocation:
     def __init__(self, as_json: bool, env_file: Path | None, flags: dict[str, object]) -> None:
         from repopilot.cli.terminal import TerminalMonitor
-        from repopilot.settings import SettingsSource
 
         self.as_json = as_json
-        self.interactive = not as_json and sys.stdin.isatty() and sys.stdout.isatty()
+        self.prints_to_terminal = sys.stdout.isatty()
+        self.interactive = not as_json and sys.stdin.isatty() and self.prints_to_terminal
         self.monitor = TerminalMonitor()
-        self.source = SettingsSource(env_file, **flags)
+        self.subject: Callable[[], BaseModel] | None = None
+        """What the command is about, which --json prints even when the command fails."""
+        self._env_file, self._flags = env_file, flags
+
+    @cached_property
+    def source(self) -> "SettingsSource":
+        from repopilot.settings import SettingsSource
+
+        return SettingsSource(self._env_file, **self._flags)
 
     @cached_property
     def settings(self) -> "Settings":
@@ -73,30 +81,31 @@ class Invocation:
         self.monitor.clear()
         return self.interactive and typer.confirm(question, default=default)
 
+    def fail(self, message: str, exit_code: int = 1) -> NoReturn:
+        from repopilot.cli.terminal import plain
+
+        self.monitor.clear()
+        document: dict[str, object] = {}
+        with suppress(RepoPilotError, OSError):
+            document = self.subject().model_dump(mode="json") if self.subject and self.as_json else {}
+        self.emit(document | {"error": message})
+        typer.echo(f"Error: {plain(message)}", err=True)
+        raise typer.Exit(exit_code)
+
 
 @contextmanager
 def invocation(as_json: bool, env_file: Path | None, **flags: object) -> Iterator[Invocation]:
     """Wraps a command's body. `flags` are settings given on the command line; None means not given."""
+    call = Invocation(as_json, env_file, flags)
     try:
-        call = Invocation(as_json, env_file, flags)
-        try:
-            yield call
-        finally:
-            call.monitor.clear()
+        yield call
     except RepoPilotError as error:
-        _fail(str(error), error.exit_code, as_json, getattr(error, "document", {}))
+        call.fail(str(error), error.exit_code)
     except BrokenPipeError:
         raise
     except OSError as error:
-        _fail(f"{error}. Check that the path is writable and the disk has room, then try again.", 1, as_json, {})
-    except KeyboardInterrupt:
-        _fail("Interrupted. Every finished step was kept.", _INTERRUPTED, as_json, {})
-
-
-def _fail(message: str, exit_code: int, as_json: bool, document: dict[str, object]) -> None:
-    from repopilot.cli.terminal import plain
-
-    if as_json:
-        typer.echo(json.dumps(document | {"error": message}, indent=2))
-    typer.echo(f"Error: {plain(message)}", err=True)
-    raise typer.Exit(exit_code)
+        call.fail(f"{error}. Check that the path is writable and the disk has room, then try again.")
+    except (KeyboardInterrupt, typer.Abort):
+        call.fail("Interrupted. Every finished step was kept.", _INTERRUPTED)
+    finally:
+        call.monitor.clear()

@@ -17,6 +17,7 @@ from repopilot.domain.snapshot import Snapshot
 
 Status = Literal["running", "waiting", "paused", "failed", "approved", "rejected", "cancelled"]
 Stage = Literal["snapshot", "retrieve", "plan", "plan_gate", "patch", "test", "critic", "patch_gate", "export"]
+PauseCause = Literal["request", "held_diff", "pasted_diff", "fault"]
 Gate = Literal["plan", "patch"]
 TraceKind = Literal["run", "snapshot", "retrieval", "lookup", "model", "plan", "approval", "patch", "test", "critic"]
 

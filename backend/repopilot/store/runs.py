@@ -10,7 +10,7 @@ from repopilot.domain.errors import InputError, NotFound
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.plan import Author
 from repopilot.domain.report import Verdict
-from repopilot.domain.run import Approval, Progress, Stage, Status
+from repopilot.domain.run import Approval, PauseCause, Progress, Stage, Status
 from repopilot.store.database import Database, now
 from repopilot.store.tables import approvals, attempts, repositories, runs, steps
 
@@ -27,6 +27,7 @@ class RunRow(Frozen):
     status: Status
     stage: Stage
     reason: str | None
+    paused_for: PauseCause | None
     progress: Progress | None
     stop_request: StopRequest | None
     verdict: Verdict | None
@@ -160,5 +161,5 @@ def _row(connection: Connection, run_id: str) -> RunRow:
 
 def _update(connection: Connection, run_id: str, **changes: object) -> None:
     if "status" in changes:
-        changes = {"reason": None, "progress": None} | changes
+        changes = {"reason": None, "paused_for": None, "progress": None} | changes
     connection.execute(update(runs).filter_by(id=run_id).values(changes | {"updated_at": now()}))

@@ -23,6 +23,7 @@ runs = Table(
     Column("status", String, nullable=False),
     Column("stage", String, nullable=False),
     Column("reason", String),
+    Column("paused_for", String),
     Column("progress", JSON),
     Column("stop_request", String),
     Column("verdict", String),

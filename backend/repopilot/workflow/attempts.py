@@ -12,15 +12,12 @@ from repopilot.repair.patcher import FailedAttempt, write_patch
 from repopilot.store.runs import AttemptRow
 from repopilot.testing.judge import judge
 from repopilot.testing.targets import try_reproduction
+from repopilot.workflow.endings import Pause
 from repopilot.workflow.record import Record
 from repopilot.workflow.scope import contents_of, model_policy, patch_for_plan
 from repopilot.workflow.work import Work, stopwatch
 
 Next = Literal["accept", "retry", "reviewer"]
-
-
-class Pause(Exception):
-    """The run needs the reviewer before it can go on. Its message says why."""
 
 
 def write(work: Work) -> None:
@@ -35,12 +32,15 @@ def write(work: Work) -> None:
         elif brief.uses_model:
             add_attempt(record, _ask_patcher(work), "model")
         else:
-            raise Pause(f"No model is in use. Give your diff with `repopilot revise {record.id} --patch FILE`.")
+            raise Pause(
+                "pasted_diff", f"No model is in use. Give your diff with `repopilot revise {record.id} --patch FILE`."
+            )
     if record.tried[-1].held:
         local = record.environment.sandbox == "local"
         raise Pause(
+            "held_diff",
             f"The diff is written and held untested{', since the local sandbox isolates nothing' if local else ''}. "
-            f"Read it, then test it with `repopilot resume {record.id}`."
+            f"Read it, then test it with `repopilot resume {record.id}`.",
         )
 
 
@@ -87,7 +87,7 @@ def hand_back(work: Work) -> None:
     report = record.attempt(record.tried[-1]).report
     assert report
     if report.verdict == "inconclusive":
-        raise Pause(f"{report.summary} No attempt was spent: mend that, then `repopilot resume {record.id}`.")
+        raise Pause("fault", f"{report.summary} No attempt was spent: mend that, then `repopilot resume {record.id}`.")
     ways = (
         "--no-test, or --test FILE with a better one" if report.doubt_reproduction else "--feedback, --edit or --patch"
     )

@@ -6,9 +6,10 @@ from pydantic import JsonValue
 
 from repopilot.domain.environment import EnvironmentDescription
 from repopilot.domain.frozen import Frozen
-from repopilot.domain.model import EmbedderChoice, ModelChoice
+from repopilot.domain.model import ModelChoice
 from repopilot.domain.patch import Patch
 from repopilot.domain.plan import Author, Checks, Plan
+from repopilot.llm.embedders.choice import EmbedderChoice
 
 KEPT_SETTINGS = {
     "max_patch_bytes",

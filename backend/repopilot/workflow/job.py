@@ -1,16 +1,16 @@
-"""Driving a run while holding its lock, and recording where the drive ended."""
+"""Driving a run while holding its lock."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from filelock import FileLock
 
-from repopilot.domain.errors import Fault, RepoPilotError, Stopped
+from repopilot.domain.errors import RepoPilotError
 from repopilot.domain.monitor import SILENT, Monitor
-from repopilot.domain.run import Status
 from repopilot.llm.provider import Provider
 from repopilot.settings import Settings
 from repopilot.store.home import Store
+from repopilot.workflow.endings import Ending, Pause, ending_of, settle
 from repopilot.workflow.record import Record
 from repopilot.workflow.views import RunView, run_view
 from repopilot.workflow.watch import Watch
@@ -29,15 +29,13 @@ class Job:
         """Work until a gate, a pause, a failure or the end. Call it once, from any thread."""
         try:
             record = Record(self._store, self.run_id)
-            status, reason = self._drive(record, monitor)
-            _settle(record, status, reason)
+            settle(record, self._drive(record, monitor))
             return run_view(record, is_driven=False)
         finally:
             self._lock.release()
 
-    def _drive(self, record: Record, monitor: Monitor) -> tuple[Status, str | None]:
+    def _drive(self, record: Record, monitor: Monitor) -> Ending:
         # The graph brings LangGraph and every step with it, which reading a run has no need of.
-        from repopilot.workflow.attempts import Pause
         from repopilot.workflow.graph import advance
         from repopilot.workflow.replay import Replaying
         from repopilot.workflow.work import Work
@@ -46,32 +44,8 @@ class Job:
         try:
             settings, provider = self._equip(record)
             advance(Work(record, settings, Replaying(provider, record, watch), watch))
-        except Stopped:
-            return "paused", paused_on_request(record.id)
-        except Pause as pause:
-            return "paused", str(pause)
-        except (Fault, OSError) as fault:
-            return "paused", f"{str(fault).rstrip('.')}. Then go on with `repopilot resume {record.id}`."
-        except RepoPilotError as refusal:
-            return "failed", str(refusal)
+        except (Pause, RepoPilotError, OSError) as error:
+            return ending_of(error, record.id)
         finally:
             watch.end()
-        return "waiting", None
-
-
-def paused_on_request(run_id: str) -> str:
-    return f"Paused on request. Go on with `repopilot resume {run_id}`."
-
-
-def _settle(record: Record, status: Status, reason: str | None) -> None:
-    record.reload()
-    if record.approval("patch"):
-        record.runs.update(record.id, status="approved", stage="export", stop_request=None)
-    elif record.run.stop_request == "cancelled":
-        record.runs.update(record.id, status="cancelled", stop_request=None)
-        record.trace.add("run", "Cancelled")
-    else:
-        record.runs.update(record.id, status=status, reason=reason, stop_request=None)
-        if reason:
-            record.trace.add("run", reason, status=status)
-    record.reload()
+        return Ending("waiting")

@@ -17,7 +17,7 @@ from repopilot.store.blobs import Value
 from repopilot.store.home import Store
 from repopilot.store.runs import BRIEF, ApprovalRow, AttemptRow, Runs
 from repopilot.store.trace import Trace
-from repopilot.workflow.brief import Brief
+from repopilot.workflow.brief import Brief, GivenPatch
 
 QUERY, CONTEXT, PROPOSAL, NOTICES = "query", "context", "proposal", "notices"
 
@@ -94,6 +94,12 @@ class Record:
             report=blobs.load(TestReport, row.report) if row.report else None,
             critique=blobs.load(Critique, row.critique) if row.critique else None,
         )
+
+    @property
+    def latest_patch(self) -> GivenPatch | None:
+        if not self.tried:
+            return self.brief.given
+        return GivenPatch(patch=self.store.blobs.load(Patch, self.tried[-1].patch), author=self.tried[-1].author)
 
     def diff(self, patch: Patch) -> bytes:
         return self.store.blobs.get(patch.diff_sha256)

@@ -28,6 +28,11 @@ class Replaying:
         step = f"reply/{len(self.record.tried)}/{request.digest}"
         if stored := self.record.made(step, Reply):
             return stored
+        if self.choice.hosted:
+            self.watch.notice(
+                f"Sending the issue and parts of your code off this machine, to {self.choice.model} "
+                f"({self.choice.provider}), for the {request.purpose}."
+            )
         reply = self.watch.wait_for(lambda: self.provider.complete(request, monitor))
         self.record.finish({step: reply})
         self.record.trace.add(

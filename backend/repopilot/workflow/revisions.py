@@ -9,7 +9,7 @@ from repopilot.llm.embedders.choice import choose_embedder
 from repopilot.repair.pasted import read_diff
 from repopilot.source.tree import Tree
 from repopilot.workflow.attempts import add_attempt
-from repopilot.workflow.brief import UNSTEERED, Brief, CarriedPlan, GivenPatch, Notices
+from repopilot.workflow.brief import UNSTEERED, Brief, CarriedPlan, Notices
 from repopilot.workflow.briefing import Briefing
 from repopilot.workflow.issues import typed_text
 from repopilot.workflow.record import NOTICES, Record
@@ -47,12 +47,6 @@ def revise(record: Record, briefing: Briefing, model: ModelChoice, feedback: str
     revision = record.run.revision + 1
     record.runs.begin_revision(record.id, revision, record.store.blobs.save(brief))
     record.trace.add("run", f"Revision {revision}" + (f": {feedback}" if feedback else ""), revision=revision)
-
-
-def latest_patch(record: Record) -> GivenPatch | None:
-    if not record.tried:
-        return record.brief.given
-    return GivenPatch(patch=record.attempt(record.tried[-1]).patch, author=record.tried[-1].author)
 
 
 def _test_in_scope(record: Record, briefing: Briefing, contents: Contents) -> None:
@@ -96,7 +90,7 @@ def _carried_over(record: Record, briefing: Briefing, brief: Brief, tree: Tree) 
             notices=(*notices.items, *_outdated_evidence(record, tree)),
         )
         brief = _keeping_reproduction(record, brief).replace(carried=carried)
-    if (latest := latest_patch(record)) is None:
+    if (latest := record.latest_patch) is None:
         return brief
     contents = _rebased(record, latest.patch, tree)
     contents.pop((kept_at(record.proposal.plan) if record.is_planned else record.brief.keep_test) or "", None)

@@ -12,7 +12,7 @@ from repopilot.domain.frozen import Frozen
 from repopilot.domain.model import ModelChoice
 from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.domain.run import Status, TraceEvent
-from repopilot.llm.choice import choose_model, open_provider
+from repopilot.llm.choice import open_provider
 from repopilot.llm.provider import Provider
 from repopilot.settings import Settings, SettingsSource
 from repopilot.source.snapshots import project_root
@@ -21,8 +21,10 @@ from repopilot.store.runs import RunRow, Runs, StopRequest
 from repopilot.store.trace import Trace
 from repopilot.workflow import approvals
 from repopilot.workflow.brief import UNSTEERED, Steering
+from repopilot.workflow.endings import Ending, on_request, settle
+from repopilot.workflow.health import resolve_model
 from repopilot.workflow.issues import title_of, typed_text
-from repopilot.workflow.job import Job, paused_on_request
+from repopilot.workflow.job import Job
 from repopilot.workflow.record import Record, lock_name
 from repopilot.workflow.views import Action, RunPage, RunSummary, RunView, run_summary, run_view
 
@@ -110,9 +112,7 @@ class Service:
     def reject(self, run: str, reason: str = "") -> RunView:
         run_id = self._runs.resolve(run)
         with self.store.locks.hold(lock_name(run_id), wait_seconds=_HANDOVER_SECONDS, busy=_busy(run_id)):
-            record, reason = self._allowing("reject", run_id), typed_text(reason)
-            self._runs.update(run_id, status="rejected", reason=reason or None)
-            record.trace.add("run", f"Rejected: {reason}" if reason else "Rejected")
+            settle(self._allowing("reject", run_id), Ending("rejected", typed_text(reason) or None))
         return self.view(run_id)
 
     def export(self, run: str, out: Path | None = None) -> Export:
@@ -161,10 +161,8 @@ class Service:
         return Record(self.store, self._runs.resolve(run))
 
     def _resolve(self, root: Path, flags: dict[str, str]) -> tuple[Settings, ModelChoice]:
-        settings = self.source.load(root, **flags)
-        if self._provider:
-            return settings, self._provider.choice
-        return settings, choose_model(settings)
+        model = self._provider.choice if self._provider else resolve_model(self.source, root, flags)
+        return self.source.load(root, **flags), model
 
     def _equip(self, record: Record) -> tuple[Settings, Provider]:
         brief = record.brief
@@ -196,15 +194,15 @@ class Service:
         return record
 
     def _stop(self, run_id: str, request: StopRequest, wait_seconds: float) -> RunView:
+        """A process that is driving the run sees the request and stops; with none, the run is stopped here."""
         self._runs.update(run_id, stop_request=request)
         with suppress(Timeout), self.store.locks.lock(lock_name(run_id)).acquire(timeout=wait_seconds):
             self._runs.update(run_id, stop_request=None)
-            if self._runs.row(run_id).status != request:
-                reason = paused_on_request(run_id) if request == "paused" else None
-                if self._runs.row(run_id).status != "running":
-                    self._allowing("pause" if request == "paused" else "cancel", run_id)
-                self._runs.update(run_id, status=request, reason=reason)
-                Trace(self.store.database, run_id).add("run", reason or "Cancelled", status=request)
+            record = Record(self.store, run_id)
+            if record.run.status not in (request, "running"):
+                self._allowing("pause" if request == "paused" else "cancel", run_id)
+            if record.run.status != request:
+                settle(record, on_request(run_id) if request == "paused" else Ending("cancelled"))
         return self.view(run_id)
 
     def _summary(self, row: RunRow) -> RunSummary:

@@ -10,7 +10,7 @@ from repopilot.domain.model import ModelChoice
 from repopilot.domain.patch import Patch
 from repopilot.domain.plan import Author, Critique, Plan
 from repopilot.domain.report import TestReport, Verdict
-from repopilot.domain.run import Gate, Progress, Stage, Status
+from repopilot.domain.run import Gate, PauseCause, Progress, Stage, Status
 from repopilot.store.runs import ApprovalRow, AttemptRow, RunRow
 from repopilot.workflow.brief import SnapshotSummary
 from repopilot.workflow.record import Record
@@ -38,6 +38,7 @@ class RunSummary(Frozen):
     stage: Stage
     reason: str | None
     """Why it is paused, failed or rejected, and what to do next."""
+    paused_for: PauseCause | None
     interrupted: bool
     """Paused because the process that drove it has gone."""
     stopping: bool

@@ -28,7 +28,7 @@ def upgrade() -> None:
         Column("id", String, primary_key=True),
         Column("repository_id", String, ForeignKey("repositories.id"), nullable=False),
         *_texts("title", "status", "stage", "updated_at"),
-        *_texts("reason", "stop_request", "verdict", nullable=True),
+        *_texts("reason", "paused_for", "stop_request", "verdict", nullable=True),
         Column("progress", JSON),
         Column("revision", Integer, nullable=False),
         Column("created_at", String, nullable=False, index=True),

@@ -1,0 +1,16 @@
+"""`repopilot doctor`: what a repair would use here, and how to get better."""
+
+from repopilot.cli.invocation import EnvFile, Json, invocation
+
+
+def doctor(as_json: Json = False, env_file: EnvFile = None) -> None:
+    """Say which model, embedder and sandbox a repair would use."""
+    from repopilot.workflow.health import check_health
+
+    with invocation(as_json, env_file) as call:
+        health = check_health(call.source)
+        lines = []
+        for check in health.checks:
+            lines.append(f"{'ok     ' if check.ok else 'PROBLEM'} {check.name:<9}{check.using}")
+            lines += [f"{'':17}{check.advice}"] if check.advice else []
+        call.emit(health, *lines, f"{'':8}{'data':<9}{call.settings.home}")

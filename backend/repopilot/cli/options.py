@@ -1,0 +1,35 @@
+"""The arguments and flags that the commands on runs share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+Run = Annotated[str, Argument(metavar="RUN", help="A run's id, a prefix of it, or `last`.")]
+
+Files = Annotated[
+    list[str] | None, Option("--file", metavar="REL", help="A file that the patch may touch. Repeat it for more.")
+]
+PatchFile = Annotated[Path | None, Option("--patch", metavar="FILE", help="Your own diff; no model is called.")]
+ProviderFlag = Annotated[
+    Literal["auto", "ollama", "gemini", "openai", "embedded", "none"] | None,
+    Option("--provider", help="Who runs the model."),
+]
+Model = Annotated[str | None, Option("--model", metavar="NAME", help="The provider's model.")]
+TestFile = Annotated[Path | None, Option("--test", metavar="FILE", help="Your own reproduction, as a pytest file.")]
+NoTest = Annotated[bool, Option("--no-test", help="Judge the patch with no reproduction or other target.")]
+KeepTest = Annotated[
+    str | None, Option("--keep-test", metavar="REL", help="Add the reproduction to the diff, at this path.")
+]
+Failing = Annotated[
+    list[str] | None, Option("--failing", metavar="TEST", help="An existing test that must turn green.")
+]
+ExpectChange = Annotated[
+    list[str] | None, Option("--expect-change", metavar="TEST", help="A test whose outcome is meant to change.")
+]
+Only = Annotated[list[str] | None, Option("--only", metavar="SELECTOR", help="Run only this part of the suite.")]
+TestBudget = Annotated[
+    float | None, Option("--test-budget", metavar="SECONDS", help="Choose the tests that fit in this time.")
+]
+EnvironmentId = Annotated[str | None, Option("--env", metavar="ID", help="Test in this environment.")]
+Image = Annotated[str | None, Option("--image", metavar="NAME", help="Test in your own Docker image.")]

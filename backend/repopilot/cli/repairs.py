@@ -1,0 +1,125 @@
+"""The commands that set a run going: fix, approve, revise and resume."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Context, Option
+
+from repopilot.cli import options
+from repopilot.cli.invocation import EnvFile, Json, RepositoryPath, SandboxFlag, invocation
+from repopilot.domain.errors import InputError
+from repopilot.source.user_files import read_user_bytes, read_user_text
+
+if TYPE_CHECKING:
+    from repopilot.workflow.brief import Steering
+
+
+def fix(
+    context: Context,
+    path: RepositoryPath,
+    issue: Annotated[str | None, Option(metavar="TEXT_OR_URL", help="The issue, or its address on GitHub.")] = None,
+    issue_file: Annotated[Path | None, Option(metavar="FILE", help="Read the issue from here; - is stdin.")] = None,
+    ref: Annotated[str | None, Option(help="Repair this commit and not the working tree.")] = None,
+    files: options.Files = None,
+    patch: options.PatchFile = None,
+    provider: options.ProviderFlag = None,
+    model: options.Model = None,
+    test: options.TestFile = None,
+    no_test: options.NoTest = False,
+    keep_test: options.KeepTest = None,
+    failing: options.Failing = None,
+    expect_change: options.ExpectChange = None,
+    only: options.Only = None,
+    test_budget: options.TestBudget = None,
+    environment: options.EnvironmentId = None,
+    image: options.Image = None,
+    sandbox: SandboxFlag = None,
+    as_json: Json = False,
+    env_file: EnvFile = None,
+) -> None:
+    """Start a repair from an issue or a failing test."""
+    from repopilot.cli.choices import start_with_offers
+    from repopilot.cli.review import Review
+
+    with invocation(as_json, env_file) as call:
+        if issue is not None and issue_file:
+            raise InputError("--issue and --issue-file each give the issue. Use one of them.")
+        source = Path("-") if issue == "-" else issue_file
+        text = read_user_text(source, "the issue") if source else issue or ""
+        review = Review(call)
+        review.follow(start_with_offers(call, review.service, path, text, _steering(context.params), ref))
+
+
+def approve(
+    run: options.Run,
+    seen: Annotated[str, Option("--hash", metavar="HASH", help="The hash that was shown with the plan or patch.")],
+    by: Annotated[str | None, Option(metavar="NAME", help="Who approves. Your user name by default.")] = None,
+    automatic: Annotated[bool, Option("--automatic", help="Record that no person reviewed it.")] = False,
+    hold: Annotated[bool, Option("--hold", help="Pause once the diff is written, before it is tested.")] = False,
+    as_json: Json = False,
+    env_file: EnvFile = None,
+) -> None:
+    """Approve the plan or the tested patch that a run waits with."""
+    from repopilot.cli.review import Review
+
+    with invocation(as_json, env_file) as call:
+        review = Review(call, run)
+        review.follow(review.service.approve(run, seen, by=by, automatic=automatic, hold=hold))
+
+
+def revise(
+    context: Context,
+    run: options.Run,
+    feedback: Annotated[str, Option(metavar="TEXT", help="Tell the model what to do differently.")] = "",
+    edit: Annotated[bool, Option("--edit", help="Open the patched files in $EDITOR and test the result.")] = False,
+    refresh: Annotated[bool, Option("--refresh", help="Carry the plan and diff to a new snapshot.")] = False,
+    files: options.Files = None,
+    patch: options.PatchFile = None,
+    provider: options.ProviderFlag = None,
+    model: options.Model = None,
+    test: options.TestFile = None,
+    no_test: options.NoTest = False,
+    keep_test: options.KeepTest = None,
+    failing: options.Failing = None,
+    expect_change: options.ExpectChange = None,
+    only: options.Only = None,
+    test_budget: options.TestBudget = None,
+    environment: options.EnvironmentId = None,
+    image: options.Image = None,
+    sandbox: SandboxFlag = None,
+    as_json: Json = False,
+    env_file: EnvFile = None,
+) -> None:
+    """Change a run's plan, scope, tests or diff."""
+    from repopilot.cli.editing import edited_diff
+    from repopilot.cli.review import Review
+
+    with invocation(as_json, env_file) as call:
+        review, steering = Review(call, run), _steering(context.params)
+        if edit and patch:
+            raise InputError("--edit and --patch each give a diff. Use one of them.")
+        if edit:
+            steering = replace(steering, patch=edited_diff(review.service.record(run), steering.files))
+        review.follow(review.service.revise(run, steering, feedback=feedback, refresh=refresh, monitor=call.monitor))
+
+
+def resume(run: options.Run, as_json: Json = False, env_file: EnvFile = None) -> None:
+    """Go on with a paused run, from its last finished step."""
+    from repopilot.cli.review import Review
+
+    with invocation(as_json, env_file) as call:
+        review = Review(call, run)
+        review.follow(review.service.resume(run))
+
+
+def _steering(given: dict[str, Any]) -> "Steering":
+    """The steering flags are named as the fields of Steering are."""
+    from repopilot.workflow.brief import UNSTEERED
+
+    flags = {name: given[name] for name in vars(UNSTEERED) if given[name] is not None}
+    if "patch" in flags:
+        flags["patch"] = read_user_bytes(Path(flags["patch"]), "the diff")
+    if "test" in flags:
+        flags["test"] = read_user_text(Path(flags["test"]), "the reproduction")
+    return replace(UNSTEERED, **flags)

@@ -1,0 +1,213 @@
+"""A run as a reviewer reads it in a terminal. Text from an issue, a repository or a model is never markup."""
+
+import shlex
+from collections.abc import Iterable, Iterator
+
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.rule import Rule
+from rich.syntax import Syntax
+from rich.table import Table
+from rich.text import Text
+
+from repopilot.cli.terminal import plain
+from repopilot.domain.plan import Checks, Plan
+from repopilot.domain.report import TestReport
+from repopilot.domain.run import TraceEvent
+from repopilot.workflow.service import Export
+from repopilot.workflow.views import AttemptView, DiffView, RunPage, RunView
+
+Shown = Iterator[RenderableType]
+
+_MAX_TESTS_LISTED = 15
+_MAX_FAILURE_LINES = 20
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
+_COLOURS = {
+    **dict.fromkeys(("fixed", "approved"), "green"),
+    **dict.fromkeys(("no_regressions", "inconclusive", "waiting", "paused"), "yellow"),
+    "failed": "red",
+}
+
+
+def at_this_stop(view: RunView) -> Shown:
+    """What is new to the reviewer where a drive has ended."""
+    if view.pending and view.pending.gate == "plan":
+        yield from _plan(view)
+    elif view.latest and "revise" in view.actions:
+        yield from _attempts(view)
+    else:
+        return
+    yield from _conditions(view)
+
+
+def whole_run(view: RunView) -> Shown:
+    yield _text(view.title, "bold")
+    yield _text(f"Run {view.id}, revision {view.revision}, on {view.repository_path}", "dim")
+    yield from _plan(view)
+    yield from _attempts(view)
+    yield from _conditions(view)
+    for approval in view.approvals:
+        how = " automatically" if approval.automatic else ""
+        yield f"{approval.by} approved the {approval.gate} of revision {approval.revision}{how}."
+
+
+def next_steps(view: RunView) -> Shown:
+    yield ""
+    if view.pending:
+        yield _text(f"Run {view.id} waits for you to approve its {view.pending.gate}:", "bold")
+        yield f"  repopilot approve {view.id} --hash {view.pending.hash}"
+        yield f"  repopilot revise {view.id} --feedback '...'"
+    else:
+        doing = "It will stop shortly." if view.stopping else view.progress and f"{view.progress.doing}."
+        yield f"Run {view.id} is {view.status}. {view.reason or doing or ''}".strip()
+
+
+def export_summary(view: RunView, export: Export) -> Shown:
+    yield _text(f"\nExported to {export.directory}", "bold green")
+    yield "Apply the patch, and check its proof:"
+    yield "  " + shlex.join(["cd", view.repository_path])
+    yield "  " + shlex.join(["git", "apply", str(export.directory / "fix.patch")])
+    yield "  " + shlex.join(["repopilot", "verify", str(export.directory), "--repo", "."])
+
+
+def diff_block(diff: DiffView) -> Text:
+    lines = plain(diff.text).removesuffix("\n").split("\n")
+    return Text("\n").join(Text(line, style=_DIFF_STYLES.get(line[:1], "")) for line in lines)
+
+
+def run_table(page: RunPage) -> Shown:
+    if not page.items:
+        yield "No runs yet. Try `repopilot demo`, or `repopilot fix PATH --issue TEXT`."
+        return
+    table = _table("Run", "Status", "Verdict", "Repository", "Issue")
+    for run in page.items:
+        status = f"waiting: {run.stage.removesuffix('_gate')}" if run.status == "waiting" else run.status
+        cells = (_text(status, _COLOURS.get(run.status, "")), _text(run.verdict or ""))
+        table.add_row(run.id, *cells, _text(run.repository_name), _text(run.title))
+    yield table
+    if page.next_offset:
+        yield f"{page.total - page.next_offset} more; raise --limit to list them."
+
+
+def trace_table(events: Iterable[TraceEvent]) -> Table:
+    table = _table("Time", "Kind", "What", "Cost")
+    for event in events:
+        units = {"input_tokens": "in", "output_tokens": "out", "seconds": "s"}
+        cost = ", ".join(f"{event.details[name]} {unit}" for name, unit in units.items() if name in event.details)
+        table.add_row(f"{event.at.astimezone():%m-%d %H:%M:%S}", event.kind, _text(event.summary), cost)
+    return table
+
+
+def _plan(view: RunView) -> Shown:
+    if view.plan is None:
+        return
+    yield Rule("Plan", align="left")
+    yield _indented(_text(view.plan.diagnosis), 0)
+    yield from _listing("Steps", view.plan.steps)
+    yield from _listing("May change", view.plan.files)
+    yield from _listing("Assumes", view.plan.assumptions)
+    yield from _listing("Suggested tests", view.plan.suggested_tests)
+    yield from _citations(view.plan)
+    if reproduction := view.plan.checks.reproduction:
+        kept = f", kept as {reproduction.keep_at}" if reproduction.keep_at else ""
+        yield _text(f"\nReproduction, by the {reproduction.author}{kept}", "bold")
+        yield _code(reproduction.source, "test.py", 1)
+    if view.proposed_diff and not view.latest:
+        yield _text("\nThe diff that will be tested", "bold")
+        yield diff_block(view.proposed_diff)
+
+
+def _citations(plan: Plan) -> Shown:
+    for cited in plan.citations:
+        yield _text(f"\nCites {cited.path}:{cited.start_line}-{cited.end_line}", "bold")
+        yield _code(cited.quote, cited.path, cited.start_line)
+
+
+def _attempts(view: RunView) -> Shown:
+    for attempt in (attempt for attempt in view.attempts if attempt.revision == view.revision):
+        yield Rule(f"Attempt {attempt.number}, by the {attempt.author}", align="left")
+        if attempt is view.latest:
+            yield from _attempt(attempt)
+        else:
+            yield attempt.report.summary if attempt.report else "Replaced before it was tested."
+        if attempt.critique:
+            yield f"Critic: {attempt.critique.finding}"
+
+
+def _attempt(attempt: AttemptView) -> Shown:
+    yield diff_block(attempt.diff)
+    if report := attempt.report:
+        yield ""
+        yield _text(f"{report.verdict}: {report.summary}", f"bold {_COLOURS[report.verdict]}")
+        yield from _test_changes(report)
+
+
+def _test_changes(report: TestReport) -> Shown:
+    before, after = report.before.counts, report.after.counts
+    yield f"Ran {report.extent}: {before.passed} → {after.passed} passing, {before.failed} → {after.failed} failing."
+    wrong = [*report.broken, *report.target_failing]
+    yield from _listing("Fixed", report.fixed, _MAX_TESTS_LISTED)
+    for title, tests in (("Broken", report.broken), ("Still failing", report.target_failing)):
+        yield from _listing(title, [f"{test} {report.causes.get(test, '')}" for test in tests], _MAX_TESTS_LISTED)
+    yield from _listing("Changed, as expected", report.expected_changes, _MAX_TESTS_LISTED)
+    yield from _listing("Flaky", report.flaky, _MAX_TESTS_LISTED)
+    yield from _listing("Already failing", report.already_failing, 3)
+    unrun = [f"{file.path}: {', '.join(map(str, file.not_executed))}" for file in report.lines if file.not_executed]
+    yield from _listing("Changed lines that the fixed tests did not run", unrun)
+    if wrong and (failure := report.failure_of(wrong[0])):
+        yield _text(f"\n{wrong[0]}", "bold")
+        yield _indented(_text("\n".join(failure.splitlines()[-_MAX_FAILURE_LINES:]), "dim"))
+
+
+def _conditions(view: RunView) -> Shown:
+    """Stated at both gates: how the patch is judged, where, and every fallback."""
+    if view.plan is None:
+        return
+    yield from _checks(view.plan.checks)
+    model = f"Model {view.model.model} ({view.model.provider}). " if view.plan.author == "model" else ""
+    environment = view.environment
+    yield _text(f"\n{model}Python {environment.python} in {environment.sandbox}, environment {environment.id}.", "dim")
+    for notice in (*(view.latest.report.notices if view.latest and view.latest.report else ()), *view.fallbacks):
+        yield _indented(_text(f"Note: {notice}", "yellow"), 0)
+
+
+def _checks(checks: Checks) -> Shown:
+    yield from _listing("Must turn green", checks.failing)
+    yield from _listing("Meant to change", checks.expect_change)
+    yield from _listing("Only these tests run", checks.only)
+    if checks.budget_seconds:
+        yield f"\nTests are chosen to fit in {checks.budget_seconds:g} s."
+
+
+def _listing(title: str, items: Iterable[str], limit: int | None = None) -> Shown:
+    listed = list(items)
+    if listed:
+        yield _text(f"\n{title}", "bold")
+        yield from (f"  - {item}" for item in listed[:limit])
+        if limit and len(listed) > limit:
+            yield f"  and {len(listed) - limit} more"
+
+
+def _code(source: str, path: str, first_line: int) -> Syntax:
+    return Syntax(
+        plain(source).rstrip("\n"),
+        "python" if path.endswith((".py", ".pyi")) else "text",
+        theme="ansi_dark",
+        line_numbers=True,
+        start_line=first_line,
+        word_wrap=True,
+    )
+
+
+def _table(*headers: str) -> Table:
+    table = Table(*headers, box=None, pad_edge=False)
+    table.columns[0].no_wrap = table.columns[1].no_wrap = True
+    return table
+
+
+def _indented(text: Text, by: int = 2) -> Padding:
+    return Padding(text, (0, 0, 0, by), expand=False)
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(plain(text), style=style)
