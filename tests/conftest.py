@@ -1,20 +1,28 @@
 import os
+import shutil
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import settings as hypothesis_settings
 
+from repopilot.sandbox.bubblewrap import bubblewrap_problem
 from repopilot.settings import SettingsSource
 from repopilot.source.snapshots import take_snapshot
 from repopilot.store.home import Store
-from tests.projects import write_files
+from tests.projects import EXAMPLE, committed_project, write_files
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis_settings.load_profile("seeded")
 
 _SERVICE_VARIABLES = ("DOCKER_HOST", "OLLAMA_HOST", "REPOPILOT_BUILD_NETWORK")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("bubblewrap") and not os.environ.get("CI") and (problem := bubblewrap_problem()):
+        pytest.skip(problem)
 
 
 @pytest.fixture(autouse=True)
@@ -67,3 +75,16 @@ def cli():
         return subprocess.run(command, capture_output=True, text=True, **({"input": ""} | options))
 
     return run
+
+
+@pytest.fixture
+def calculator(tmp_path, store, monkeypatch):
+    """The example as a git repository whose tests run in this interpreter."""
+    from repopilot.environments.adoption import adopt_virtualenv
+
+    monkeypatch.setenv("REPOPILOT_SANDBOX", "local")
+    # Loading the plugins of our own development takes longer than the example's tests.
+    monkeypatch.setenv("REPOPILOT_TEST_ENV", '{"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}')
+    root = committed_project(shutil.copytree(EXAMPLE, tmp_path / "calculator"), {".gitignore": "__pycache__/\n"})
+    adopt_virtualenv(root, Path(sys.executable), take_snapshot(store, root), SettingsSource().load(), store)
+    return root

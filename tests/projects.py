@@ -1,6 +1,9 @@
 """Small projects on disk for tests to work on."""
 
 import subprocess
+from pathlib import Path
+
+EXAMPLE = Path(__file__).parents[1] / "examples/buggy_calculator"
 
 
 def write_files(root, files):

@@ -117,7 +117,7 @@ class SettingsSource:
 
     def load(self, repository: Path | None = None, **flags: object) -> Settings:
         config = read_config(self.config_file)
-        providers, repositories = config.pop("providers", {}), config.pop("repositories", {})
+        providers, repositories = _sections(config, "providers"), _sections(config, "repositories")
         for path, section in repositories.items():
             if repository and Path(path).expanduser().resolve() == repository.resolve():
                 config |= section
@@ -135,6 +135,13 @@ def read_config(file: Path) -> dict[str, Any]:
         return tomllib.loads(file.read_text("utf-8-sig")) if file.exists() else {}
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {file}: {error}. Save it as TOML in UTF-8, or remove it.") from error
+
+
+def _sections(config: dict[str, Any], name: str) -> dict[str, dict[str, Any]]:
+    sections = config.pop(name, {})
+    if not isinstance(sections, dict) or not all(isinstance(section, dict) for section in sections.values()):
+        raise InputError(f'In config.toml, `{name}` holds sections. Begin each with a line like [{name}."NAME"].')
+    return sections
 
 
 def _read_variables(env_file: Path | None) -> dict[str, Any]:

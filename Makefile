@@ -1,0 +1,52 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+NODE_MODULES := frontend/node_modules/.package-lock.json
+
+# Tests that start a server or a command find this checkout's own.
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: install demo run test lint test-python test-page test-services lock
+
+install: $(INSTALLED)
+
+demo: $(INSTALLED)
+	$(BIN)/repopilot demo
+
+run: $(INSTALLED) $(NODE_MODULES)
+	npm --prefix frontend run build
+	$(BIN)/repopilot serve
+
+test: lint test-python test-page
+
+lint: $(INSTALLED)
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-python: $(INSTALLED)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal --cov --cov-report term:skip-covered
+
+test-page: $(INSTALLED) $(NODE_MODULES)
+	npm --prefix frontend run check
+	npm --prefix frontend run build
+	@if [ -n "$$CI" ] || command -v "$${CHROMIUM:-chromium}" >/dev/null; then npm --prefix frontend run e2e; \
+	else echo "The browser tests were skipped: install Chromium, or set CHROMIUM to its path."; fi
+
+# Needs Docker at DOCKER_HOST and Ollama at OLLAMA_HOST; see docs/architecture.md.
+test-services: $(INSTALLED)
+	$(BIN)/pytest -m services
+
+lock: $(INSTALLED)
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-annotate \
+		--custom-compile-command "make lock" --output-file requirements.lock pyproject.toml
+
+$(INSTALLED): pyproject.toml requirements.lock
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint requirements.lock uv
+	$(BIN)/uv pip install --python .venv --compile-bytecode --constraint requirements.lock --editable '.[dev]'
+	touch $@
+
+$(NODE_MODULES): frontend/package-lock.json
+	npm --prefix frontend ci

@@ -1,0 +1,34 @@
+"""Short ways to take a run through its gates."""
+
+from repopilot.settings import SettingsSource
+from repopilot.workflow.brief import Steering
+from repopilot.workflow.service import Service
+from tests.scripted import CALCULATOR_ISSUE, patch_reply
+
+GUARD = '    if right == 0:\n        raise ValueError("zero")\n'
+BREAKING = patch_reply(("calculator.py", "    return left / right\n", GUARD + "    return left * right\n"))
+
+
+def own_diff(last_line="    return left / right\n"):
+    added = "".join(f"+{line}\n" for line in (GUARD + last_line).splitlines())
+    return f"--- a/calculator.py\n+++ b/calculator.py\n@@ -2 +2,3 @@\n-    return left / right\n{added}".encode()
+
+
+def service_with(provider=None):
+    return Service(SettingsSource(), provider)
+
+
+def start(service, root, issue=CALCULATOR_ISSUE, **steering):
+    return service.start(root, issue, Steering(**steering)).run()
+
+
+def approve(service, view, **options):
+    return service.approve(view.id, view.pending.hash, **{"automatic": True} | options).run()
+
+
+def revise(service, view, feedback="", refresh=False, **steering):
+    return service.revise(view.id, Steering(**steering), feedback=feedback, refresh=refresh).run()
+
+
+def verdicts(view):
+    return [attempt.verdict for attempt in view.attempts]

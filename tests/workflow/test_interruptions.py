@@ -1,0 +1,111 @@
+import multiprocessing
+import os
+import shutil
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+
+import pytest
+
+from repopilot.store.database import Database
+from tests.scripted import CALCULATOR_FIX, CALCULATOR_ISSUE, calculator_script, patch_reply
+from tests.workflow.steps import BREAKING, approve, service_with, start, verdicts
+
+
+def retrying_script():
+    """Answers by the prompt and not by turn, since each process has its own script."""
+
+    def patch(request):
+        is_retry = any("left * right" in message.content for message in request.messages)
+        return patch_reply(CALCULATOR_FIX) if is_retry else BREAKING
+
+    return calculator_script(patch=patch)
+
+
+def go_on_until_killed(root, progress):
+    """Takes the run further, and dies right after the first write that changes anything beyond `progress`."""
+    service, write = service_with(retrying_script()), Database.write
+
+    class DyingWrite:
+        def __init__(self, database):
+            self.inner = write(database)
+
+        def __enter__(self):
+            return self.inner.__enter__()
+
+        def __exit__(self, *error):
+            self.inner.__exit__(*error)
+            if progress_of(service) not in progress:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    Database.write = lambda database: DyingWrite(database)
+    view = service.view("last") if service.runs().total else start(service, root)
+    while view.status != "approved":
+        view = approve(service, view) if view.pending else service.resume(view.id).run()
+
+
+def progress_of(service):
+    if not service.runs().total:
+        return None
+    ledger = service.record("last").ledger
+    return (ledger.run.stage, ledger.run.status, len(ledger.steps), ledger.attempts, ledger.approvals)
+
+
+def test_a_process_killed_after_every_step_loses_and_repeats_nothing(calculator):
+    processes = multiprocessing.get_context("forkserver")
+    processes.set_forkserver_preload([__name__, "repopilot.workflow.graph", "repopilot.workflow.briefing"])
+    service, seen, stages = service_with(), [None], set()
+    for kills in count():
+        process = processes.Process(target=go_on_until_killed, args=(calculator, seen))
+        process.start()
+        process.join()
+        if process.exitcode == 0:
+            break
+        assert process.exitcode == -signal.SIGKILL and kills < 80
+        view = service.view("last")
+        assert view.status in ("paused", "waiting", "approved")
+        seen.append(progress_of(service))
+        stages.add(view.stage)
+
+    view = service.view("last")
+    assert stages >= {"snapshot", "retrieve", "plan", "plan_gate", "patch", "test", "critic", "patch_gate"}
+    assert (view.status, verdicts(view)) == ("approved", ["failed", "fixed"])
+    assert [approval.gate for approval in view.approvals] == ["plan", "patch"]
+    replies = [step for step in service.record("last").ledger.steps if step.startswith("reply/")]
+    assert len(replies) == len(["lookup", "plan", "reproduction", "patch", "critique", "patch"])
+    assert set(service.export_files("last")) == {"fix.patch", "receipt.json", "report.md"}
+
+
+def test_lost_checkpoints_cost_nothing(calculator):
+    service = service_with(script := calculator_script())
+    view = start(service, calculator)
+    shutil.rmtree(service.store.home / "checkpoints")
+    assert verdicts(approve(service, view)) == ["fixed"]
+    assert len(script.asked("plan")) == 1
+
+
+@pytest.mark.parametrize(("stop", "status"), [("pause", "paused"), ("cancel", "cancelled")])
+def test_another_service_stops_a_run_that_is_blocked_in_the_model(calculator, stop, status):
+    called, release = threading.Event(), threading.Event()
+    script = calculator_script()
+    script.replies["plan"].insert(0, lambda _: called.set() or (release.wait(60) and ""))
+    job = service_with(script).start(calculator, CALCULATOR_ISSUE)
+    with ThreadPoolExecutor(1) as pool:
+        driven = pool.submit(job.run)
+        assert called.wait(60)
+        other = service_with(script)
+        assert other.view(job.run_id).status == "running"
+        assert getattr(other, stop)(job.run_id).status == driven.result().status == status
+        release.set()
+    if stop == "pause":
+        assert other.resume(job.run_id).run().pending.gate == "plan"
+        assert sum(event.kind == "retrieval" for event in other.trace(job.run_id)) == 1
+
+
+def test_a_run_paused_at_a_gate_comes_back_with_the_same_hash(calculator):
+    service = service_with(calculator_script())
+    view = start(service, calculator)
+    assert service.pause(view.id).pending is None
+    assert [run.id for run in service.runs(statuses=["paused"]).items] == [view.id]
+    assert service.resume(view.id[:4]).run().pending == view.pending
