@@ -23,12 +23,6 @@ class ModelChoice(Frozen):
     """Fallbacks to state at both gates, such as a demo-grade model."""
 
 
-class EmbedderChoice(Frozen):
-    embedder: Literal["ollama", "onnx", "none"]
-    model: str = ""
-    base_url: str | None = None
-
-
 class Reply(Frozen):
     text: str
     input_tokens: int

@@ -65,7 +65,7 @@ def look_up(conversation: Conversation, index: "Index", history: str, on_lookup:
 def _answer(index: "Index", lookup: _Lookup) -> list[Chunk]:
     argument = lookup.argument[:_LONGEST_ARGUMENT]
     if lookup.tool == "search":
-        return [hit.chunk for hit in index.search(argument, k=_CHUNKS_PER_LOOKUP).results]
+        return [hit.chunk for hit in index.search(argument, k=_CHUNKS_PER_LOOKUP, mode="lexical").results]
     if lookup.tool == "references":
         uses = [use for use in index.references(argument).items if use.kind != "import"]
         return [index.chunk_at(use.path, use.line) for use in uses]

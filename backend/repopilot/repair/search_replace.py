@@ -31,6 +31,9 @@ def read_blocks(reply: str, tree: Tree, scope: Sequence[str]) -> list[Replacemen
     for block in blocks:
         if not (path := _path_above(before, tree, scope) or path):
             raise Refusal("An edit names no file. Put its path on the line above <<<<<<< SEARCH.")
+        if path not in scope:
+            # Before the file is read, so that no refusal can tell the model what a secrets file holds.
+            raise Refusal(f"It edits {path}, outside the approved scope ({', '.join(scope)}). Keep to those files.")
         body, *after = _REPLACE.split(block, maxsplit=1)
         dividers = list(_DIVIDER.finditer(body))
         if not after or not dividers:

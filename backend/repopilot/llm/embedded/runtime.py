@@ -94,10 +94,15 @@ class EmbeddedModel:
 
 
 def _load(file: Path, window: int) -> _Loaded:
+    # Threads that spin while they wait make each token several times slower as soon as another program wants a core.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     try:
         import xllamacpp
     except ImportError as error:
-        raise ProviderFault(_NO_RUNTIME) from error
+        raise ProviderFault(
+            f"The embedded provider's runtime cannot be loaded ({error}). On Linux it needs OpenMP "
+            "(the package libgomp1 or libgomp). Install that, or choose another provider (--provider)."
+        ) from error
 
     options = xllamacpp.CommonParams()
     options.model.path = str(file)

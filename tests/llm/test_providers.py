@@ -1,0 +1,208 @@
+"""How each remote provider meets what a server may do. test_real_models.py holds the checks on real ones."""
+
+import threading
+from contextlib import ExitStack
+
+import pytest
+
+from repopilot.domain.errors import ProviderFault, Stopped
+from repopilot.domain.model import Reply
+from repopilot.domain.monitor import SILENT, Monitor
+from repopilot.llm import streaming
+from repopilot.llm.choice import choose_model, open_provider
+from repopilot.llm.profiles import PromptTooLong
+from repopilot.llm.provider import Message, Request
+from repopilot.settings import Settings
+from tests.llm.stand_ins import GeminiHandler, OllamaHandler
+from tests.scripted import HttpError, OpenAIHandler, ScriptedProvider, serve
+
+HANDLERS = {"ollama": OllamaHandler, "openai": OpenAIHandler, "gemini": GeminiHandler}
+KEY = "key-0123456789"
+REQUEST = Request(
+    purpose="plan",
+    messages=(
+        Message(role="system", content="Be brief."),
+        Message(role="user", content="Name a colour."),
+        Message(role="assistant", content="Seven."),
+        Message(role="user", content="No, a colour: é"),
+    ),
+    max_tokens=50,
+    json_schema={"type": "object", "properties": {"colour": {"type": "string", "enum": ["red"]}}},
+    temperature=0,
+)
+
+every_provider = pytest.mark.parametrize("name", HANDLERS)
+
+
+def provider_at(name, url, **settings):
+    url += "/v1" if name == "openai" else ""
+    settings = Settings(provider=name, llm_base_url=url, llm_model="m", llm_api_key=KEY, **settings)
+    return open_provider(choose_model(settings), settings)
+
+
+@pytest.fixture
+def connect(monkeypatch):
+    monkeypatch.setattr(streaming, "BACK_OFF_SECONDS", (0, 0, 0))
+    with ExitStack() as stack:
+
+        def connect(name, *replies, handler=None, **settings):
+            server = stack.enter_context(serve(ScriptedProvider(plan=list(replies)), handler or HANDLERS[name]))
+            return provider_at(name, server.url, **settings), server
+
+        yield connect
+
+
+@pytest.fixture
+def silence():
+    """A reply that does not come until the test is over."""
+    over = threading.Event()
+
+    def reply(_):
+        reply.asked = True
+        over.wait()
+        return ""
+
+    reply.asked = False
+    yield reply
+    over.set()
+
+
+@every_provider
+def test_the_whole_request_arrives_and_the_reply_comes_back_with_its_cost(connect, name):
+    provider, server = connect(name, Reply(text="rouge\u2028é", input_tokens=31, output_tokens=7, seconds=0))
+    reply = provider.complete(REQUEST, SILENT)
+    assert (reply.text, reply.input_tokens, reply.output_tokens, reply.cut_off) == ("rouge\u2028é", 31, 7, False)
+    assert reply.seconds > 0
+    assert server.script.requests == [REQUEST.replace(temperature=None)]
+    assert KEY in str(server.received[0][0])
+
+
+@every_provider
+def test_a_reply_that_reaches_its_limit_is_marked(connect, name):
+    provider, _ = connect(name, Reply(text="re", input_tokens=31, output_tokens=50, seconds=0, cut_off=True))
+    assert provider.complete(REQUEST, SILENT).cut_off
+
+
+@every_provider
+def test_a_busy_server_is_tried_again(connect, name):
+    provider, _ = connect(name, HttpError(429), HttpError(503), "red")
+    assert provider.complete(REQUEST, SILENT).text == "red"
+
+
+@every_provider
+def test_back_off_is_bounded(connect, name):
+    provider, server = connect(name, HttpError(500, "out of memory"))
+    with pytest.raises(ProviderFault, match="500: out of memory"):
+        provider.complete(REQUEST, SILENT)
+    assert len(server.received) == 4
+
+
+@every_provider
+def test_a_refused_key_is_not_tried_again_or_repeated(connect, name):
+    provider, server = connect(name, HttpError(401, f"{KEY} is wrong"))
+    with pytest.raises(ProviderFault, match="API_KEY") as fault:
+        provider.complete(REQUEST, SILENT)
+    assert KEY not in str(fault.value)
+    assert len(server.received) == 1
+
+
+@every_provider
+def test_a_prompt_that_cannot_fit_is_not_sent(connect, name):
+    provider, server = connect(name, "red", llm_context_tokens=60)
+    with pytest.raises(PromptTooLong):
+        provider.complete(REQUEST, SILENT)
+    assert not server.received
+
+
+@every_provider
+def test_a_prompt_that_the_server_finds_too_long_is_reported_as_such(connect, name):
+    provider, _ = connect(name, HttpError(400, "the input length exceeds the context length"))
+    with pytest.raises(PromptTooLong):
+        provider.complete(REQUEST, SILENT)
+
+
+@every_provider
+def test_a_stopped_server_is_named_in_one_paragraph(name, closed_address):
+    with pytest.raises(ProviderFault, match="did not answer") as fault:
+        provider_at(name, closed_address).complete(REQUEST, SILENT)
+    assert closed_address in str(fault.value) and "--provider" in str(fault.value) and "\n" not in str(fault.value)
+
+
+@every_provider
+def test_a_reply_that_breaks_off_is_a_fault(connect, name):
+    class BreaksOff(HANDLERS[name]):
+        def events(self, reply):
+            yield next(super().events(reply))
+
+    with pytest.raises(ProviderFault, match="broke off"):
+        connect(name, "red", handler=BreaksOff)[0].complete(REQUEST, SILENT)
+
+
+@every_provider
+def test_a_web_page_in_place_of_a_reply_is_a_fault(connect, name):
+    class Page(HANDLERS[name]):
+        def events(self, reply):
+            yield "<html>Sign in</html>\n"
+
+    with pytest.raises(ProviderFault, match="Check the address"):
+        connect(name, "red", handler=Page)[0].complete(REQUEST, SILENT)
+
+
+@every_provider
+def test_a_silent_server_times_out(connect, name, silence):
+    with pytest.raises(ProviderFault, match="REPOPILOT_LLM_TIMEOUT"):
+        connect(name, silence, llm_timeout=0.3)[0].complete(REQUEST, SILENT)
+
+
+@every_provider
+def test_a_call_can_be_stopped_before_its_first_token(connect, name, silence):
+    class Impatient(Monitor):
+        def check(self):
+            if silence.asked:
+                raise Stopped("paused")
+
+    with pytest.raises(Stopped):
+        connect(name, silence)[0].complete(REQUEST, Impatient())
+
+
+@every_provider
+def test_a_local_server_is_not_reached_through_a_proxy(connect, name, monkeypatch, closed_address):
+    for variable in ("HTTP_PROXY", "http_proxy", "ALL_PROXY"):
+        monkeypatch.setenv(variable, closed_address)
+    monkeypatch.delenv("NO_PROXY", raising=False)
+    monkeypatch.delenv("no_proxy", raising=False)
+    assert connect(name, "red")[0].complete(REQUEST, SILENT).text == "red"
+
+
+def test_ollama_is_told_the_window_and_not_to_cut_the_prompt(connect):
+    provider, server = connect("ollama", "red", llm_context_tokens=6000)
+    provider.complete(REQUEST, SILENT)
+    body = server.received[0][1]
+    assert (body["options"]["num_ctx"], body["truncate"], body["shift"]) == (6000, False, False)
+
+
+def test_a_server_that_cuts_the_prompt_silently_is_found_out(connect):
+    provider, _ = connect("openai", Reply(text="red", input_tokens=4, output_tokens=1, seconds=0))
+    with pytest.raises(PromptTooLong, match="read 4 tokens"):
+        provider.complete(REQUEST, SILENT)
+
+
+def test_fields_that_a_server_refuses_are_respelt_or_left_out_from_then_on(connect):
+    provider, server = connect(
+        "openai",
+        HttpError(400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."),
+        HttpError(400, "This response_format type is unavailable now"),
+        "red",
+    )
+    assert [provider.complete(REQUEST, SILENT).text for _ in range(2)] == ["red", "red"]
+    assert len(server.received) == 4
+    last = server.received[-1][1]
+    assert last["max_completion_tokens"] == 50 and not {"max_tokens", "response_format"} & set(last)
+
+
+def test_a_reply_that_gemini_blocks_is_a_fault(connect):
+    class Blocks(GeminiHandler):
+        ending = "SAFETY"
+
+    with pytest.raises(ProviderFault, match=r"withheld its reply \(SAFETY\)"):
+        connect("gemini", "", handler=Blocks)[0].complete(REQUEST, SILENT)
