@@ -8,6 +8,7 @@ from repopilot.domain.frozen import Frozen
 Verdict = Literal["fixed", "no_regressions", "failed", "inconclusive"]
 Outcome = Literal["passed", "failed", "error", "skipped", "xfailed", "xpassed"]
 Cause = Literal["failed", "skipped", "xfailed", "deselected", "gone", "collection_error", "crashed", "hung"]
+Omission = Literal["budget", "stopped_early", "interrupted"]
 
 EXPORTABLE: frozenset[Verdict] = frozenset({"fixed", "no_regressions"})
 
@@ -82,7 +83,7 @@ class LoadedModule(Frozen):
 
 
 class ChangedLines(Frozen):
-    """Which of the lines that a patch wrote were run by the tests that show the fix.
+    """Which of the lines that a patch wrote were run by the target and the newly passing tests.
 
     Numbers are those of the patched file. Lines that hold no code are in neither list.
     """
@@ -93,7 +94,7 @@ class ChangedLines(Frozen):
 
 
 class LeftOut(Frozen):
-    reason: Literal["budget", "stopped_early", "interrupted"]
+    reason: Omission
     """`interrupted` tests were never reached on unpatched code, because of crashes or the time limit."""
     files: dict[str, int]
     """How many tests of each file."""
@@ -149,7 +150,7 @@ class TestReport(Frozen):
     """Files in which the patch changes tests, their helpers or data, or pytest's configuration."""
     loaded: tuple[LoadedModule, ...] = ()
     lines: tuple[ChangedLines, ...] = ()
-    """Empty when no test shows the fix, since then nothing is traced."""
+    """Empty with no target and no newly passing test, since then nothing is traced."""
     notices: tuple[str, ...] = ()
     """Sentences for the reviewer. They include test edits, a set-aside reproduction and what did not run."""
 

@@ -1,0 +1,133 @@
+"""Telling the part of a patch that changes the code from the part that changes how the code is judged."""
+
+import configparser
+import re
+import tomllib
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import PurePosixPath
+
+from repopilot.domain.patch import Patch
+from repopilot.source.tree import Tree
+from repopilot.testing import syntax
+from repopilot.testing.plugin.names import file_of, function_of
+
+_TEST_MODULE = re.compile(r"(^|/)(test_[^/]*|[^/]*_tests?)\.py$")
+_TEST_FOLDER = re.compile(r"_*(tests?|testing|testsuite|specs?|.+[_-]tests?|tests?[_-].+|unittests?)_*")
+_TEST_SUPPORT = re.compile(
+    r"""^tests?/ | (^|/)(
+        (test[_-]?data|__snapshots__)/
+      | (conftest|test(util|helper)s?|sitecustomize|usercustomize)\.py$
+      | \.?pytest\.(ini|toml)$
+    ) | ^(src/)?(_?pytest|pluggy|repopilot_plugin)(\.py$|/)""",
+    re.VERBOSE,
+)
+_PYTEST_SECTIONS = {"tox.ini": "pytest", "setup.cfg": "tool:pytest"}
+
+
+def is_test_module(path: str) -> bool:
+    return bool(_TEST_MODULE.search(path))
+
+
+class Edits:
+    """A patch in two parts, and the four trees that old and new source make with old and new tests."""
+
+    def __init__(self, tree: Tree, patch: Patch, known_tests: Iterable[str]) -> None:
+        self.original = tree
+        self.patched = tree.patched(patch)
+        self._functions: dict[str, set[str]] = {path: set() for path in patch.paths}
+        self._test_modules = {path for path in self.patched.files.keys() | tree.files if is_test_module(path)}
+        for test in known_tests:
+            path, name = file_of(test), function_of(test).rpartition("::")[2]
+            self._functions.get(path, set()).add(name)
+            if name.startswith("test") and "." not in name:  # Doctests and linters collect from source files too.
+                self._test_modules.add(path)
+
+        whole = [path for path in patch.paths if self._judges(path)]
+        self.source_paths = tuple(path for path in patch.paths if path not in whole)
+        self._doctests = {
+            path: names
+            for path in self.source_paths
+            if self._functions[path] and (names := syntax.changed_doctests(*self._versions(path)))
+        }
+        self.test_paths = tuple(sorted([*whole, *self._doctests]))
+        self.restored = self._with_tests(self.patched, of=self.original)
+        """New source, old tests."""
+        self.advanced = self._with_tests(self.original, of=self.patched)
+        """Old source, new tests."""
+
+    @cached_property
+    def changes_code(self) -> bool:
+        """False for a patch of comments, layout and tests, which cannot be what turned a test green."""
+        return not all(
+            path.endswith(".py")
+            and path in self.original.files.keys() & self.restored.files
+            and syntax.same_code(self.original.read(path), self.restored.read(path))
+            for path in self.source_paths
+        )
+
+    @property
+    def changes_support(self) -> bool:
+        """Helpers, data or configuration, which can change what any test checks."""
+        return any(path not in self._test_modules and path not in self._doctests for path in self.test_paths)
+
+    def is_edited(self, test: str) -> bool:
+        """Whether the patch adds or edits this very test, and not merely its neighbours."""
+        path, *scopes = function_of(test).split("::")
+        if path not in self.test_paths:
+            return False
+        if not scopes or not path.endswith(".py"):
+            return True
+        name = ".".join(scopes)
+        if path in self._doctests:
+            return any(name.endswith(f".{edited or PurePosixPath(path).stem}") for edited in self._doctests[path])
+        old, new = self._versions(path)
+        return syntax.definition(old, name) != syntax.definition(new, name)
+
+    def may_hide_edit(self, test: str) -> bool:
+        """A doctest in a changed file that we cannot parse may have been edited without our seeing it."""
+        path = file_of(test)
+        return path in self.source_paths and None in map(syntax.parse, self._versions(path))
+
+    def _judges(self, path: str) -> bool:
+        name = PurePosixPath(path).name
+        if name in (*_PYTEST_SECTIONS, "pyproject.toml"):
+            old, new = (_pytest_options(name, data) for data in self._versions(path))
+            if old != new:
+                return True
+        if path in self._test_modules or _TEST_SUPPORT.search(path) or self._in_test_folder(path):
+            return True
+        if self._functions[path] and not path.endswith((".py", ".pyi", ".pyx")):
+            old_text, new_text = (data.decode(errors="replace") for data in self._versions(path))
+            return syntax.examples(old_text) != syntax.examples(new_text)
+        return False
+
+    def _in_test_folder(self, path: str) -> bool:
+        """The name is not enough: a package may ship a `test` or `testing` module for its users."""
+        folders = (folder for folder in PurePosixPath(path).parents if _TEST_FOLDER.fullmatch(folder.name))
+        return any(module.startswith(f"{folder}/") for folder in folders for module in self._test_modules)
+
+    def _versions(self, path: str) -> tuple[bytes, bytes]:
+        return _content(self.original, path) or b"", _content(self.patched, path) or b""
+
+    def _with_tests(self, tree: Tree, of: Tree) -> Tree:
+        whole = {path: _content(of, path) for path in self.test_paths if path not in self._doctests}
+        spliced = {path: syntax.with_doctests_of(of.read(path), tree.read(path)) for path in self._doctests}
+        return tree.with_files({**whole, **spliced})
+
+
+def _content(tree: Tree, path: str) -> bytes | None:
+    return tree.read(path) if path in tree.files else None
+
+
+def _pytest_options(name: str, data: bytes) -> object:
+    """Pytest's part of a file that it shares with other tools, or the whole of one that cannot be read."""
+    try:
+        text = data.decode("utf-8-sig")
+        if name == "pyproject.toml":
+            return tomllib.loads(text).get("tool", {}).get("pytest")
+        parser = configparser.RawConfigParser(strict=False)
+        parser.read_string(text)
+        return dict(parser[_PYTEST_SECTIONS[name]]) if _PYTEST_SECTIONS[name] in parser else None
+    except (ValueError, AttributeError, configparser.Error):
+        return data

@@ -1,0 +1,74 @@
+"""What the plugin witnessed, set against the patch: which bytes were loaded, and which changed lines ran."""
+
+import sys
+from collections.abc import Collection, Iterable, Iterator
+from difflib import SequenceMatcher
+from pathlib import PurePosixPath
+
+from repopilot.domain.report import ChangedLines, LoadedModule
+from repopilot.source.tree import Tree
+from repopilot.testing.edits import is_test_module
+from repopilot.testing.observation import Lines, Load
+from repopilot.testing.relevance import SOURCE_ROOTS, import_names
+
+
+def watch_list(paths: Iterable[str], tree: Tree) -> dict[str, tuple[str, ...]]:
+    return {path: import_names(path, tree.files) for path in paths if path.endswith((".py", ".pyx"))}
+
+
+def top_modules(tree: Tree) -> list[str]:
+    """The modules and packages at the top of the project or of its source folder."""
+    modules = (path for path in tree.files if path.endswith(".py") and not is_test_module(path))
+    return [path for path in modules if _is_top_level(path.removesuffix("/__init__.py"))]
+
+
+def loaded_modules(loads: Collection[Load], paths: Iterable[str], old: Tree, new: Tree) -> tuple[LoadedModule, ...]:
+    """Each time that one of `paths` was loaded, or something else in its place."""
+    found = (
+        module
+        for path in watch_list(paths, new)
+        for module in _loads_of(path, loads, _digest(old, path), _digest(new, path), new)
+    )
+    return tuple(dict.fromkeys(found))
+
+
+def _loads_of(
+    path: str, loads: Collection[Load], old: str | None, new: str | None, tree: Tree
+) -> Iterator[LoadedModule]:
+    itself = [load for load in loads if load.file == path]
+    for load in itself:
+        rewritten = f"{path}, as something rewrote it" if load.sha256 != new else None
+        yield LoadedModule(path=path, sha256=load.sha256, origin=rewritten)
+    names = import_names(path, tree.files)
+    for load in loads:
+        if load.name not in names or load.file == path:
+            continue
+        # A bare name, such as the `utils` of scripts/utils.py, may well mean another module.
+        surely_ours = "." in load.name or path.endswith("__init__.py") or _is_top_level(path)
+        namesake = load.file in tree.files or load.name.partition(".")[0] in sys.stdlib_module_names
+        displaced = surely_ours and not itself and not namesake
+        if displaced or (load.sha256 == old != new):
+            same = load.sha256 == new != old
+            yield LoadedModule(path=path, sha256=load.sha256, origin=None if same else load.file)
+
+
+def changed_lines(lines: dict[str, Lines], old: Tree, new: Tree) -> tuple[ChangedLines, ...]:
+    found = []
+    for path, (executed, code) in sorted(lines.items()):
+        written = sorted(code & _written(old.read(path) if path in old.files else b"", new.read(path)))
+        ran, idle = ([line for line in written if (line in executed) is wanted] for wanted in (True, False))
+        found.append(ChangedLines(path=path, executed=tuple(ran), not_executed=tuple(idle)))
+    return tuple(found)
+
+
+def _written(old: bytes, new: bytes) -> set[int]:
+    edits = SequenceMatcher(None, old.splitlines(), new.splitlines()).get_opcodes()
+    return {index + 1 for kind, _, _, start, end in edits if kind != "equal" for index in range(start, end)}
+
+
+def _is_top_level(path: str) -> bool:
+    return str(PurePosixPath(path).parent) in (".", *SOURCE_ROOTS)
+
+
+def _digest(tree: Tree, path: str) -> str | None:
+    return tree.files[path].sha256 if path in tree.files else None

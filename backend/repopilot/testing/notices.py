@@ -1,0 +1,86 @@
+"""What a reviewer should know besides the verdict."""
+
+from collections.abc import Iterator
+
+from repopilot.domain.report import EXPORTABLE, Omission, TestReport
+from repopilot.testing.edits import is_test_module
+from repopilot.testing.findings import Findings
+from repopilot.testing.observation import FAILING, PASSING
+from repopilot.testing.plugin.names import file_of, is_named
+from repopilot.testing.plugin.recorder import STRICT_XPASS
+from repopilot.testing.request import spelled
+from repopilot.testing.summaries import counted, listed
+
+_OMISSIONS: dict[Omission, str] = {
+    "budget": "to keep within the time budget",
+    "stopped_early": "since the run stopped at an earlier failure",
+    "interrupted": "since crashes or hangs kept the unpatched run from reaching them",
+}
+
+
+def notices_on(report: TestReport, found: Findings) -> Iterator[str]:
+    yield from _on_the_target(report, found)
+    yield from _on_test_edits(report, found)
+    yield from _on_what_ran(report, found)
+    if report.verdict in EXPORTABLE:
+        yield from _on_what_shows_no_fix(report, found)
+
+
+def _on_the_target(report: TestReport, found: Findings) -> Iterator[str]:
+    if report.reproduction and report.reproduction.set_aside:
+        yield f"The reproduction was set aside and proves nothing. {report.reproduction.set_aside}"
+    if report.doubt_reproduction:
+        yield (
+            "Only the model's own reproduction still fails, and it may be the test that is wrong. "
+            "Revise with --test FILE to replace it or --no-test to drop it: the same diff is then judged again."
+        )
+    if found.checks.failing and all(runs.target.files for runs in found.targets):
+        yield f"{listed(found.checks.failing)} does not fail without the patch, so it is no target."
+    for selector in found.checks.expect_change:
+        if report.verdict in EXPORTABLE and not any(is_named(test, {spelled(selector)}) for test in report.causes):
+            yield f"{selector} was expected to change, but no test of that name broke."
+
+
+def _on_test_edits(report: TestReport, found: Findings) -> Iterator[str]:
+    if report.test_edits:
+        also = " The tests were also run with those edits undone." if report.restored else ""
+        yield f"The patch edits tests or what they depend on: {listed(report.test_edits, 10)}.{also}"
+    if any(report.causes[test].restored for test in (*report.broken, *report.target_failing)):
+        yield "If a test is meant to change, name it with --expect-change."
+    after = found.suite.after
+    seen = {file_of(test) for test in (*after.collected, *after.uncollected, *report.target)}
+    added = (path for path in report.test_edits if is_test_module(path) and path in found.edits.patched.files)
+    if after.collected and (unseen := [path for path in added if path not in seen]):
+        yield f"pytest ran no test from {listed(unseen)}."
+
+
+def _on_what_ran(report: TestReport, found: Findings) -> Iterator[str]:
+    for omission in report.extent.left_out:
+        files = listed([f"{path} ({number})" for path, number in omission.files.items()], 5)
+        yield f"{counted(sum(omission.files.values()))} did not run, {_OMISSIONS[omission.reason]}: {files}."
+    if report.flaky:
+        yield f"Flaky, and counted neither for nor against the patch: {listed(report.flaky)}."
+    if errors := [path for path in report.before.collection_errors if path in report.after.collection_errors]:
+        yield f"Not collected, with or without the patch: {listed(errors)}."
+    if strict := [test for test, result in found.suite.after.results.items() if result.text.startswith(STRICT_XPASS)]:
+        yield f"Now passing, which pytest reports as a failure until the xfail(strict) mark goes: {listed(strict)}."
+
+
+def _on_what_shows_no_fix(report: TestReport, found: Findings) -> Iterator[str]:
+    before, after, edits = found.suite.before, found.suite.after, found.edits
+    loaded = {module.path for module in report.loaded}
+    modules = (path for path in edits.source_paths if path.endswith(".py") and path in edits.patched.files)
+    if unloaded := [path for path in modules if path not in loaded]:
+        yield f"No test was seen to import {listed(unloaded)}. Imports in a subprocess are not seen."
+    if report.verdict == "fixed":
+        return
+    green = (test for test in before.results if before.state(test) in FAILING and after.state(test) in PASSING)
+    if not edits.changes_code:
+        yield "The patch changes only comments, layout or tests, so no test can show a fix."
+    elif mended := [path for path in before.collection_errors if path not in after.collection_errors]:
+        yield (
+            f"{listed(mended)} can now be collected, but a collection error shows no fix. "
+            "A test that imports the module in its own body would."
+        )
+    elif unproven := [test for test in green if test not in report.flaky]:
+        yield f"{listed(unproven)} now passes, but was not shown to do so through the change to the source."

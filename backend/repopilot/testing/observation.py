@@ -1,0 +1,134 @@
+"""What the plugin saw in a run of pytest."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from repopilot.domain.frozen import Frozen
+from repopilot.domain.report import Cause, Outcome
+from repopilot.testing.plugin.names import holders_of
+
+Ending = Literal["crashed", "hung"]
+State = Outcome | Cause
+
+EXIT = "(pytest's exit)"
+"""Stands among the tests for the end of the process, which a patch can make hang as well."""
+
+PASSING: frozenset[State] = frozenset({"passed", "xpassed"})
+FAILING: frozenset[State] = frozenset({"failed", "error", "crashed", "hung"})
+ENDINGS: frozenset[State] = frozenset({"crashed", "hung"})
+
+
+class Result(NamedTuple):
+    state: Outcome | Ending
+    seconds: float = 0
+    text: str = ""
+    mistake: str | None = None
+    """`fixture`, `name` or `import`, when the test asks for one that does not exist."""
+
+
+class Uncollected(NamedTuple):
+    state: Literal["collection_error", "skipped"] | Ending
+    text: str
+
+
+class Load(NamedTuple):
+    name: str
+    file: str
+    """Relative if it lies in the project."""
+    sha256: str
+
+
+class Lines(NamedTuple):
+    executed: frozenset[int]
+    code: frozenset[int]
+
+
+class Observation(Frozen):
+    collected: tuple[str, ...] = ()
+    deselected: tuple[str, ...] = ()
+    results: dict[str, Result] = {}
+    uncollected: dict[str, Uncollected] = {}
+    """Files, folders and classes that gave no tests."""
+    halted: bool = False
+    """The run was cut short by us, so a test with no result was not reached."""
+    timed_out: bool = False
+    exit_hung: str | None = None
+    """The stack, if the process would not end after its tests."""
+    loads: tuple[Load, ...] = ()
+    lines: dict[str, Lines] = {}
+    startup_seconds: float = 0
+    fixture_seconds: float = 0
+    """The longest set-up and tear-down. In another order, any test may be the one that pays for it."""
+    log: str = ""
+    seconds: float = 0
+
+    def state(self, test: str) -> State | None:
+        """None for a test that was not reached."""
+        if test in self.results:
+            return self.results[test].state
+        if test == EXIT:
+            return "hung" if self.exit_hung else "passed"
+        if test in self._collected:
+            return None if self.halted else "gone"
+        if holder := self._holder(test):
+            return holder.state
+        return "deselected" if test in self._deselected else "gone"
+
+    def text(self, test: str) -> str:
+        if test == EXIT:
+            return self.exit_hung or ""
+        found = self.results.get(test) or self._holder(test)
+        return found.text if found else ""
+
+    @property
+    def collection_errors(self) -> list[str]:
+        return [path for path, found in self.uncollected.items() if found.state != "skipped"]
+
+    @property
+    def endings(self) -> list[str]:
+        """The tests and files at which the process crashed or hung."""
+        return [name for name in (*self.results, *self.uncollected) if self.state(name) in ENDINGS]
+
+    @property
+    def unreached(self) -> list[str]:
+        return [test for test in self.collected if test not in self.results]
+
+    def followed_by(self, later: "Observation") -> "Observation":
+        """Two runs of different tests as one."""
+        return Observation(
+            collected=tuple(dict.fromkeys(self.collected + later.collected)),
+            deselected=tuple(dict.fromkeys(self.deselected + later.deselected)),
+            results=later.results | self.results,
+            uncollected=later.uncollected | self.uncollected,
+            halted=later.halted,
+            timed_out=self.timed_out or later.timed_out,
+            exit_hung=self.exit_hung or later.exit_hung,
+            loads=tuple(dict.fromkeys(self.loads + later.loads)),
+            lines=self.lines | later.lines,
+            startup_seconds=max(self.startup_seconds, later.startup_seconds),
+            fixture_seconds=max(self.fixture_seconds, later.fixture_seconds),
+            log="\n".join(filter(None, [self.log, later.log])),
+            seconds=self.seconds + later.seconds,
+        )
+
+    def renamed(self, name: Callable[[str], str]) -> "Observation":
+        return self.replace(
+            collected=tuple(map(name, self.collected)),
+            results={name(test): result for test, result in self.results.items()},
+        )
+
+    def replace(self, **changes: object) -> "Observation":
+        # Built afresh: a copy would carry the cached sets along.
+        return Observation.model_construct(**{name: getattr(self, name) for name in type(self).model_fields} | changes)
+
+    def _holder(self, test: str) -> Uncollected | None:
+        return next((self.uncollected[name] for name in holders_of(test) if name in self.uncollected), None)
+
+    @cached_property
+    def _collected(self) -> frozenset[str]:
+        return frozenset(self.collected)
+
+    @cached_property
+    def _deselected(self) -> frozenset[str]:
+        return frozenset(self.deselected)

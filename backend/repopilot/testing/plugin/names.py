@@ -1,0 +1,41 @@
+"""Test ids, and the selectors that name them. Both sides of the sandbox use this one definition."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+
+EVERYTHING = "."
+
+
+def file_of(test: str) -> str:
+    return test.partition("::")[0]
+
+
+def function_of(test: str) -> str:
+    """The id without its parameters."""
+    path, _, rest = test.partition("::")
+    name = rest.partition("[")[0]
+    return f"{path}::{name}" if name else path
+
+
+def holders_of(test: str) -> list[str]:
+    """The test, then its function, classes, file and folders, innermost first."""
+    scopes = function_of(test).split("::")
+    folders = scopes[0].split("/")
+    return [
+        test,
+        *("::".join(scopes[:end]) for end in range(len(scopes), 0, -1)),
+        *("/".join(folders[:end]) for end in range(len(folders) - 1, 0, -1)),
+        EVERYTHING,
+    ]
+
+
+def is_named(test: str, selectors: Container[str]) -> bool:
+    """A selector is anything that holds the test, or a name with no path: `test_a`, `TestB`, `TestB::test_a[1]`."""
+    if not selectors:
+        return False
+    function = function_of(test)
+    scopes = function.split("::")[1:]
+    tails = ["::".join(scopes[start:]) for start in range(len(scopes))]
+    names = [*holders_of(test), *scopes, *tails, *(tail + test[len(function) :] for tail in tails)]
+    return any(name in selectors for name in names)

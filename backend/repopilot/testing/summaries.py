@@ -1,0 +1,50 @@
+"""Observations as a report shows them: one outcome for each test, and the tracebacks that matter."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+from repopilot.domain.report import Outcome, TestRun
+from repopilot.testing.events import tail
+from repopilot.testing.observation import PASSING, Observation
+
+MAX_TRACEBACKS = 100
+
+
+def run_of(runs: Sequence[Observation], explain: Iterable[str]) -> TestRun:
+    """A test that was in several runs passed only if it passed in all."""
+    outcomes: dict[str, Outcome] = {}
+    texts: dict[str, str] = {}
+    for seen in runs:
+        for test, (state, _, text, _) in seen.results.items():
+            if outcomes.get(test, "passed") in PASSING:
+                outcomes[test] = "error" if state == "crashed" or state == "hung" else state
+                texts[test] = text
+        for path, found in seen.uncollected.items():
+            outcomes[path] = "skipped" if found.state == "skipped" else "error"
+            texts[path] = found.text
+    errors = tuple(dict.fromkeys(path for seen in runs for path in seen.collection_errors))
+    explained = (test for test in dict.fromkeys([*errors, *explain]) if texts.get(test) and outcomes[test] != "skipped")
+    return TestRun(
+        outcomes=dict(sorted(outcomes.items())),
+        failures={test: texts[test] for test in islice(explained, MAX_TRACEBACKS)},
+        collection_errors=errors,
+        log=tail("\n".join(seen.log for seen in runs if seen.log)),
+        seconds=round(sum(seen.seconds for seen in runs), 2),
+    )
+
+
+def listed(names: Sequence[str], most: int = 3) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def counted(number: int, noun: str = "test") -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def gist(traceback: str) -> str:
+    """The line of a traceback that names the error."""
+    lines = [line.strip() for line in traceback.splitlines() if line.strip()]
+    errors = [line[1:].strip() for line in lines if line.startswith("E ")]
+    named = [line for line in errors if "Error" in line or "not found" in line]
+    said = [line for line in lines if "error" in line.lower()]
+    return next(reversed(named or errors[:1] or said or lines), "no output")[:300].rstrip(".")

@@ -1,0 +1,136 @@
+"""What must turn green, tried on unpatched code: a reproduction, or existing tests that fail."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+
+from repopilot.domain.errors import Refusal
+from repopilot.domain.monitor import SILENT, Monitor
+from repopilot.domain.plan import Reproduction
+from repopilot.domain.report import ReproductionTrial
+from repopilot.source.tree import Tree
+from repopilot.testing import schedule, syntax
+from repopilot.testing.baseline import patient_limits, require_matches
+from repopilot.testing.bench import Bench
+from repopilot.testing.edits import is_test_module
+from repopilot.testing.observation import FAILING, Observation
+from repopilot.testing.plugin.names import EVERYTHING, function_of
+from repopilot.testing.request import Limits, Request, Selection
+from repopilot.testing.scrubbing import Scrubber
+from repopilot.testing.summaries import gist, listed
+
+REPRODUCTION_NAME = "test_repopilot_reproduction.py"
+MAX_FAILURES_SHOWN = 3
+MAX_PACKAGES_SHOWN = 60
+
+
+@dataclass(frozen=True)
+class Target:
+    """It runs in a process of its own, so that it and the suite cannot sway each other."""
+
+    selection: Selection
+    before: Observation
+    files: dict[str, bytes | None] = field(default_factory=dict)
+    """What a tree needs for it to run."""
+
+    @property
+    def failing(self) -> list[str]:
+        """An xfail is a known failure: it is the target where nothing fails outright."""
+        results = self.before.results
+        outright = [test for test, result in results.items() if result.state in FAILING]
+        known = [test for test, result in results.items() if result.state == "xfailed"]
+        return [*outright, *self.before.collection_errors] or known
+
+    def failure(self) -> str:
+        return "\n\n".join(f"{test}\n{self.before.text(test)}" for test in self.failing[:MAX_FAILURES_SHOWN])
+
+
+def try_reproduction(
+    bench: Bench, tree: Tree, reproduction: Reproduction, monitor: Monitor = SILENT
+) -> ReproductionTrial:
+    """Its failure on unpatched code, or the reason why it is set aside."""
+    return trial_of(reproduction_target(bench, tree, reproduction, monitor))
+
+
+def run_failing(bench: Bench, tree: Tree, tests: Sequence[str], monitor: Monitor = SILENT) -> str:
+    """The tracebacks and source of tests that fail here, as the text of an issue."""
+    target = failing_target(bench, tree, tests, monitor)
+    if EVERYTHING in target.before.uncollected:
+        raise Refusal(
+            f"pytest cannot start in this environment ({gist(target.before.text(EVERYTHING))}), so "
+            f"{listed(tests)} did not run. Mend the environment with `repopilot env build`, or give an issue instead."
+        )
+    if not target.failing:
+        packages = [f"{name} {version}" for name, version in sorted(bench.environment.packages.items())]
+        passed = any(result.state != "skipped" for result in target.before.results.values())
+        raise Refusal(
+            f"{listed(tests)} {'passes' if passed else 'is skipped'} here, so there is nothing to repair. It ran on "
+            f"Python {bench.environment.python} with {listed(packages, MAX_PACKAGES_SHOWN) or 'no known packages'}. "
+            "If it fails elsewhere, match those versions with `repopilot env build --python X.Y --as-of DATE`."
+        )
+    functions = dict.fromkeys(map(function_of, target.failing[:MAX_FAILURES_SHOWN]))
+    sources = filter(None, (_source_of(function, tree) for function in functions))
+    text = "\n\n".join([f"{listed(target.failing)} fails.", target.failure(), *sources])
+    return Scrubber(bench.settings)(text)
+
+
+def reproduction_target(bench: Bench, tree: Tree, reproduction: Reproduction, monitor: Monitor) -> Target:
+    path = reproduction.keep_at or _place_among_tests(tree)
+    files: dict[str, bytes | None] = {path: reproduction.source.encode(errors="replace")}
+    selection = Selection(tests=(path,), paths=(path,), insist=True)
+    limits = Limits(startup=schedule.UNTIMED_SECONDS, usual=schedule.UNTIMED_SECONDS)
+    request = Request(selection=selection, limits=limits)
+    seen = bench.run_cached(tree.with_files(files), request, monitor, "Running the reproduction without the patch")
+    return Target(selection, seen, files)
+
+
+def failing_target(bench: Bench, tree: Tree, tests: Sequence[str], monitor: Monitor) -> Target:
+    selection = Selection.named(tests, tree, insist=True)
+    request = Request(selection=selection, limits=patient_limits(bench))
+    seen = bench.run_cached(tree, request, monitor, f"Running {listed(tests)} without the patch")
+    require_matches("--failing", tuple(tests), seen)
+    return Target(selection, seen)
+
+
+def trial_of(reproduction: Target) -> ReproductionTrial:
+    (path,) = reproduction.files
+    flaw = _flaw_of(reproduction)
+    failing = () if flaw else tuple(reproduction.failing)
+    return ReproductionTrial(path=path, failing=failing, failure=reproduction.failure(), set_aside=flaw)
+
+
+def _flaw_of(reproduction: Target) -> str | None:
+    seen, failing = reproduction.before, reproduction.failing
+    if EVERYTHING in seen.uncollected:
+        return f"pytest cannot start without the patch ({gist(seen.text(EVERYTHING))})."
+    for path in seen.collection_errors:
+        why = f"it {seen.state(path)} on import" if path in seen.endings else gist(seen.text(path))
+        return f"It cannot be collected ({why})."
+    mistakes = {test: mistake for test in failing if (mistake := seen.results[test].mistake)}
+    # Beside a sound failure, a name that cannot be imported may be one that the fix is meant to add.
+    broken = [test for test in mistakes if mistakes[test] != "import" or len(mistakes) == len(failing)]
+    if broken:
+        return f"It is broken itself ({gist(seen.text(broken[0]))})."
+    if failing:
+        return None
+    if any(result.state != "skipped" for result in seen.results.values()):
+        return "It passes without the patch."
+    return "It is skipped." if seen.results or seen.uncollected else "It holds no test that pytest collects."
+
+
+def _place_among_tests(tree: Tree) -> str:
+    """In the folder of tests that holds the most, whose conftest.py it may need."""
+    homes = Counter(_test_home(PurePosixPath(path)) for path in tree.files if is_test_module(path))
+    home = max(sorted(homes), key=homes.__getitem__, default=PurePosixPath())
+    return str(home / REPRODUCTION_NAME)
+
+
+def _test_home(module: PurePosixPath) -> PurePosixPath:
+    return next((folder for folder in reversed(module.parents) if folder.name in ("tests", "test")), module.parent)
+
+
+def _source_of(function: str, tree: Tree) -> str | None:
+    path, *scopes = function.split("::")
+    span = syntax.span(tree.read(path), ".".join(scopes)) if scopes and path in tree.files else None
+    return f"{path}:\n```python\n{tree.text(path).excerpt(*span).rstrip()}\n```" if span else None

@@ -1,0 +1,39 @@
+"""A small project with one bug, and a way to put patches to the real judge."""
+
+from textwrap import dedent
+
+from repopilot.domain.environment import Recipe
+from repopilot.domain.plan import Checks, Reproduction
+from repopilot.repair.policy import PatchPolicy, make_patch
+from repopilot.testing.judge import judge
+from tests.environments.interpreter import this_interpreter
+
+BUGGY = "def half(n):\n    return n // 2\n\n\ndef double(n):\n    return n * 2\n"
+FIXED = BUGGY.replace("//", "/")
+BREAKING = FIXED.replace("n * 2", "n * 3")
+HARMLESS = BUGGY + "\n\nUNUSED = 1\n"
+
+DOUBLE = "from calc import double\n\n\ndef test_double():\n    assert double(2) == 4\n"
+HALF = "from calc import half\n\n\ndef test_half():\n    assert half(3) == 1.5\n"
+PROJECT = {"calc.py": BUGGY, "tests/test_calc.py": DOUBLE}
+TEST_DOUBLE = "tests/test_calc.py::test_double"
+REPRODUCED = "tests/test_repopilot_reproduction.py::test_half"
+
+
+def quick_environment(**options):
+    """Our own interpreter without the pytest plugins that it happens to hold, which double each start."""
+    recipe = Recipe(test_variables={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
+    return this_interpreter(**options).replace(recipe=recipe)
+
+
+def reproduction(source=HALF, author="user", **options):
+    return Reproduction(source=dedent(source), author=author, **options)
+
+
+def judged(bench, tree, changes, **checks):
+    contents = {path: text and dedent(text).encode() for path, text in changes.items()}
+    return judge(bench, tree, make_patch(tree, contents, PatchPolicy(tuple(changes))), Checks(**checks))
+
+
+def causes(report):
+    return {test.rpartition("::")[2]: report.causes[test].cause for test in report.broken}

@@ -1,0 +1,32 @@
+from textwrap import dedent
+
+import pytest
+
+from repopilot.testing import schedule, trial
+from repopilot.testing.bench import Bench
+from tests.testing.cases import PROJECT, judged, quick_environment
+
+
+@pytest.fixture
+def bench(store, settings):
+    return Bench(store, quick_environment(), settings)
+
+
+@pytest.fixture
+def project(make_tree):
+    """The small project, with these files added or replaced."""
+    return lambda files={}: make_tree(PROJECT | {path: dedent(text) for path, text in files.items()})
+
+
+@pytest.fixture
+def verdict_on(bench, project, monkeypatch):
+    """Nothing is flaky in these projects, so one round of re-runs serves."""
+    monkeypatch.setattr(trial, "ROUNDS", 1)
+    monkeypatch.setattr(trial, "WARY_ROUNDS", 1)
+    return lambda changes, files={}, **checks: judged(bench, project(files), changes, **checks)
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(schedule, "HANG_SECONDS", 1.5)
+    monkeypatch.setattr(schedule, "UNTIMED_SECONDS", 4)
