@@ -77,7 +77,7 @@ def test_a_terminal_walks_through_both_gates_and_shows_text_as_text(calculator):
             os.close(theirs)
             os.write(ours, b"f\nmention the operand\n?\napprove\nt\na\nq\n")
             screen = b""
-            with open(ours, "rb", buffering=0) as terminal, pytest.raises(OSError):
+            with os.fdopen(ours, "rb", buffering=0) as terminal, pytest.raises(OSError):
                 while chunk := terminal.read(4096):
                     screen += chunk
     assert process.returncode == 0, screen.decode()

@@ -39,6 +39,10 @@ class Git:
         found = _ask(self.root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
         return found.decode().strip() if found else None
 
+    def nearest_tag(self, commit: str) -> str | None:
+        found = _ask(self.root, "describe", "--tags", "--abbrev=0", commit)
+        return found.decode(errors="replace").strip() if found else None
+
     def listed(self) -> list[str]:
         """Tracked paths, and untracked ones that are not ignored. A nested repository is one entry."""
         return self._records("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--deduplicate")

@@ -87,7 +87,7 @@ def hand_back(work: Work) -> None:
     report = record.attempt(record.tried[-1]).report
     assert report
     if report.verdict == "inconclusive":
-        raise Pause("fault", f"{report.summary} No attempt was spent: mend that, then `repopilot resume {record.id}`.")
+        raise Pause("fault", f"{report.summary} No attempt was spent. Go on with `repopilot resume {record.id}`.")
     ways = (
         "--no-test, or --test FILE with a better one" if report.doubt_reproduction else "--feedback, --edit or --patch"
     )
