@@ -5,6 +5,8 @@ NODE_MODULES := frontend/node_modules/.package-lock.json
 
 # Tests that start a server or a command find this checkout's own.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
+# The tests start hundreds of interpreters, each of which would otherwise compile every import again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo run test lint test-python test-page test-services lock
 
@@ -45,7 +47,7 @@ lock: $(INSTALLED)
 $(INSTALLED): pyproject.toml requirements.lock
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint requirements.lock uv
-	$(BIN)/uv pip install --python .venv --compile-bytecode --constraint requirements.lock --editable '.[dev]'
+	REPOPILOT_SKIP_PAGE=1 $(BIN)/uv pip install --python .venv --constraint requirements.lock --editable '.[dev]'
 	touch $@
 
 $(NODE_MODULES): frontend/package-lock.json
