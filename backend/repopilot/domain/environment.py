@@ -26,10 +26,14 @@ class Recipe(Frozen):
     locales: tuple[str, ...] = ()
     requirements: tuple[str, ...] = ()
     """What was asked for beside the project. `packages` has the versions that this led to."""
+    not_from_index: tuple[str, ...] = ()
+    """Packages that came from an address or a folder, and so cannot be had by their version."""
     project: str | None = None
-    """The folder installed in editable mode with its extras, as in `.[test]`."""
+    """The name under which the repository was installed, in editable mode. None if it is only on PYTHONPATH."""
     isolated_build: bool = True
     """False where the editable install needs its build tools again on import."""
+    build_tools_as_of: str | None = None
+    """The date as of which the project's build back end was taken."""
     build_variables: dict[str, str] = {}
     setup_commands: tuple[str, ...] = ()
     test_args: tuple[str, ...] = ()
@@ -76,10 +80,14 @@ class Runtime(Frozen):
     python: str = "python"
     """The interpreter's path inside the sandbox."""
     image_id: str | None = None
-    folder: str | None = None
-    """The name of a built environment's own folder in the data folder."""
+    name: str | None = None
+    """Of the image or folder that a build made, which goes when the environment is removed."""
     readable: tuple[str, ...] = ()
     """Folders of this machine that the interpreter needs."""
+    variables: dict[str, str] = {}
+    """Those that hold a path inside the sandbox."""
+    request: str = ""
+    """The hash of what the user asked for. Asking for the same again reuses the environment."""
     import_roots: tuple[str, ...] = ()
     """Folders of the project that go first on PYTHONPATH; none where an editable install finds the copy."""
     products: dict[str, FileEntry] = {}

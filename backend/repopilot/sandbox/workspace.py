@@ -32,6 +32,17 @@ def environment_folder(store: Store, name: str) -> Path:
     return store.folder("environments") / name
 
 
+def missing_part(environment: Environment, store: Store) -> Path | None:
+    """A folder of this machine that the environment needs and that has gone."""
+    needed = [_own_folder(environment, store), *map(Path, environment.runtime.readable)]
+    return next((place for place in needed if place and not place.exists()), None)
+
+
+def _own_folder(environment: Environment, store: Store) -> Path | None:
+    name = environment.runtime.name
+    return environment_folder(store, name) if name and environment.sandbox != "docker" else None
+
+
 def files_of(tree: Tree, products: Mapping[str, FileEntry] = {}) -> Iterator[File]:
     """The tree over the build's products. A product gives way where the tree has a file or a folder in its place."""
     folders = {str(folder) for path in tree.files for folder in PurePosixPath(path).parents} if products else set()
@@ -76,7 +87,8 @@ class Workspace:
     def _variables(self, extra: Mapping[str, str]) -> dict[str, str]:
         runtime = self._environment.runtime
         users = {name: value.get_secret_value() for name, value in self._settings.test_env.items()}
-        variables = {**self._box.variables, **self._environment.recipe.test_variables, **users, **extra}
+        chosen = self._environment.recipe.test_variables | runtime.variables
+        variables = {**self._box.variables, **chosen, **users, **extra}
         roots = [str(self._path(self.project, root)) for root in runtime.import_roots]
         scripts = self._path(runtime.python).parent
         searched = {
@@ -95,12 +107,12 @@ def open_workspace(
 ) -> Iterator[Workspace]:
     """`files` go in the workspace's `scratch`, outside the tree."""
     runtime = environment.runtime
-    folder = environment_folder(store, runtime.folder) if runtime.folder else None
-    if missing := next((place for place in [folder, *runtime.readable] if place and not Path(place).exists()), None):
+    if missing := missing_part(environment, store):
         raise SandboxFault(
             f"The environment {environment.id} needs {missing}, which has gone. "
             f"Make another with `{environment.build_command('PATH')}` or `repopilot env use`."
         )
+    folder = _own_folder(environment, store)
     spec = Spec(image=runtime.image_id, folder=folder, readable=runtime.readable, secrets=settings.secrets())
     with open_sandbox(environment.sandbox, settings, store).open(spec) as box:
         box.put(box.project, files_of(tree, runtime.products))

@@ -1,0 +1,63 @@
+"""Environments as the terminal shows them."""
+
+import shlex
+
+from rich.table import Table
+
+from repopilot.cli.invocation import Invocation
+from repopilot.cli.terminal import plain
+from repopilot.domain.environment import Environment
+from repopilot.sandbox.choice import fallback_notice
+from repopilot.store.environments import Listed
+
+
+def report_ready(call: Invocation, environment: Environment) -> None:
+    for notice in filter(None, [fallback_notice(environment.sandbox), *environment.notices]):
+        call.monitor.notice(notice)
+    call.emit(environment.description, f"The environment {environment.id} is ready: {_summary(environment)}.")
+
+
+def report_list(call: Invocation, listed: list[Listed]) -> None:
+    paths = {repository.id: repository.path for repository in call.store.repositories.all()}
+    table = Table("ID", "Repository", "Python", "Sandbox", "Origin", "Passing", "Used", box=None, pad_edge=False)
+    table.columns[0].no_wrap = True
+    documents = []
+    for environment, repository_id, created_at in listed:
+        path, tests = paths[repository_id], environment.tests
+        documents.append(dict(environment.description) | {"repository": path, "created_at": created_at})
+        passing = f"{tests.passed} of {tests.passed + tests.failed}" if tests else ""
+        cells = (environment.id, path, environment.python, environment.sandbox, environment.origin, passing)
+        table.add_row(*(plain(str(cell)) for cell in cells), created_at[:10])
+    call.emit({"environments": documents}, table if listed else "None yet. `repopilot env build PATH` makes one.")
+
+
+def details(environment: Environment) -> list[str]:
+    recipe = environment.recipe
+    facts = {
+        "Origin": environment.origin,
+        "Image": environment.image,
+        "Interpreter": environment.runtime.python if environment.origin == "virtualenv" else None,
+        "As of": environment.as_of,
+        "Project": recipe.project and f"{recipe.project}, in editable mode",
+        "On PYTHONPATH": " ".join(environment.runtime.import_roots),
+        "System packages": " ".join(recipe.system_packages),
+        "Locales": " ".join(recipe.locales),
+        "Asked for": ", ".join(recipe.requirements),
+        "Setup commands": "; ".join(recipe.setup_commands),
+        "Test arguments": shlex.join(recipe.test_args),
+        "Test variables": shlex.join(f"{name}={value}" for name, value in recipe.test_variables.items()),
+    }
+    return [
+        f"Environment {environment.id}: {_summary(environment)}",
+        *(f"{label}: {fact}" for label, fact in facts.items() if fact),
+        "Packages:",
+        *(f"  {name}=={version}" for name, version in environment.packages.items()),
+        *(f"Note: {notice}" for notice in environment.notices),
+    ]
+
+
+def _summary(environment: Environment) -> str:
+    place = f"Python {environment.python} in {environment.sandbox}"
+    if tests := environment.tests:
+        return f"{place}; {tests.passed} passed, {tests.failed} failed, {tests.skipped} skipped"
+    return place

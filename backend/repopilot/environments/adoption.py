@@ -1,0 +1,164 @@
+"""Environments that the user made: a virtualenv or an image, taken as it is and never changed."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+from packaging.version import Version
+
+from repopilot.domain.environment import Environment, Recipe, Runtime, SandboxName
+from repopilot.domain.errors import InputError, Refusal
+from repopilot.domain.monitor import SILENT, Monitor
+from repopilot.domain.snapshot import FileEntry
+from repopilot.environments.catalog import adopt, matching
+from repopilot.environments.failures import cause_in
+from repopilot.environments.interpreters import needs_of, real_interpreter
+from repopilot.environments.probe import ANSWER, Probe, probe_arguments
+from repopilot.environments.recipe import layout
+from repopilot.environments.recipe.automation import read_automation
+from repopilot.environments.recipe.documents import Documents
+from repopilot.environments.recipe.inputs import dependency_inputs
+from repopilot.environments.recipe.pytest_settings import read_pytest_settings
+from repopilot.environments.verification import verify
+from repopilot.sandbox.bubblewrap import bubblewrap_problem
+from repopilot.sandbox.choice import NoSandbox, require_sandbox
+from repopilot.sandbox.workspace import open_workspace
+from repopilot.settings import Settings
+from repopilot.source.tree import Tree
+from repopilot.store.home import Store
+
+_OLDEST_PYTEST = Version("4.6")
+_GENERATED = re.compile(r"_*(scm_)?version_*\.py|.+\.(so|pyd)")
+_PROBE_SECONDS = 120
+
+
+def adopt_virtualenv(
+    root: Path, python: Path, tree: Tree, settings: Settings, store: Store, *, monitor: Monitor = SILENT
+) -> Environment:
+    """`python` is an interpreter, the name of one on PATH, or a virtualenv's folder."""
+    interpreter = real_interpreter(_locate(python), root)
+    sandbox = _sandbox_for_virtualenv(settings)
+    products = _generated_files(root, tree)
+    runtime = Runtime(
+        python=str(interpreter),
+        readable=needs_of(interpreter),
+        products=products,
+        compiled_from=layout.compiled_from(tree, products),
+    )
+    draft = Environment(id="", sandbox=sandbox, origin="virtualenv", python="", packages={}, runtime=runtime)
+    return _take(draft, str(python), root, tree, settings, store, monitor)
+
+
+def environment_from_image(
+    root: Path, image: str, tree: Tree, settings: Settings, store: Store, *, monitor: Monitor = SILENT
+) -> Environment:
+    from repopilot.sandbox.engine import Engine
+
+    if settings.sandbox not in ("auto", "docker"):
+        raise InputError(f"An image runs only in Docker, not in {settings.sandbox}. Pass `--sandbox docker`.")
+    if not re.fullmatch(r"\w[\w.:/@-]*", image) or ".." in image:
+        raise InputError(f"{image!r} is not the name of an image. Give one that `docker images` lists.")
+    image_id = Engine(settings).image_id(image)
+    if image_id is None:
+        raise Refusal(f"Docker does not have the image {image}, and a repair never pulls. Run `docker pull {image}`.")
+    for known in matching(root, tree, dependency_inputs(tree), store):
+        if known.origin == "image" and (known.image, known.runtime.image_id) == (image, image_id):
+            return known
+    runtime = Runtime(python="python3", image_id=image_id)
+    draft = Environment(id="", sandbox="docker", origin="image", python="", packages={}, image=image, runtime=runtime)
+    return _take(draft, f"the image {image}", root, tree, settings, store, monitor)
+
+
+def _take(
+    draft: Environment, called: str, root: Path, tree: Tree, settings: Settings, store: Store, monitor: Monitor
+) -> Environment:
+    monitor.step(f"Looking at {called}")
+    probe = _probe(draft, called, tree, settings, store)
+    documents = Documents(tree)
+    roots = layout.import_roots(documents)
+    pytest = read_pytest_settings(documents, read_automation(documents, probe.markers["python_version"]), roots)
+    environment = draft.replace(
+        python=probe.python,
+        packages=probe.packages,
+        inputs=dependency_inputs(tree),
+        recipe=Recipe(test_args=tuple(pytest.arguments), test_variables=pytest.variables),
+        runtime=draft.runtime.replace(
+            import_roots=roots, readable=draft.runtime.readable + _linked_folders(draft, probe, root)
+        ),
+    )
+    environment = environment.replace(id=environment.digest[:12])
+    verification = verify(environment, tree, settings, store, monitor)
+    if problem := verification.problem:
+        raise Refusal(
+            f"The tests do not work with {called}: {problem}. "
+            "Install what is missing there, or run `repopilot env build`."
+        )
+    notices = (*pytest.notices, *verification.notices)
+    return adopt(root, environment.replace(tests=verification.run.counts, notices=notices), store)
+
+
+def _probe(draft: Environment, called: str, tree: Tree, settings: Settings, store: Store) -> Probe:
+    nothing = Tree(tree.snapshot.replace(files={}), tree.blobs)
+    with open_workspace(draft, nothing, settings.model_copy(update={"services_command": None}), store) as workspace:
+        done = workspace.python(probe_arguments(workspace.scratch, ["pytest"]), timeout=_PROBE_SECONDS)
+        answer = workspace.read(ANSWER)
+    if answer is None:
+        raise Refusal(
+            f"{called} does not give a working Python 3.8 or later in {draft.sandbox} ({cause_in(done.output)}). "
+            "Name one that an unprivileged user can run, or use `repopilot env build`."
+        )
+    probe = Probe.model_validate_json(answer)
+    if not probe.origins["pytest"] or Version(probe.packages.get("pytest", "999")) < _OLDEST_PYTEST:
+        raise Refusal(
+            f"{called} does not have pytest {_OLDEST_PYTEST} or later, and RepoPilot never changes it. "
+            "Install pytest there, or use `repopilot env build`."
+        )
+    return probe
+
+
+def _locate(python: Path) -> Path:
+    # Not resolved: a virtualenv's interpreter is a link, and is that virtualenv's only under the link's name.
+    place = Path(os.path.abspath(python.expanduser()))  # noqa: PTH100
+    candidates = [place, place / "bin/python", place / "Scripts/python.exe", Path(shutil.which(str(python)) or place)]
+    if found := next((each for each in candidates if each.is_file() and os.access(each, os.X_OK)), None):
+        return found.absolute()
+    raise InputError(f"{python} is not a Python interpreter. Give one such as .venv/bin/python.")
+
+
+def _sandbox_for_virtualenv(settings: Settings) -> SandboxName:
+    if settings.sandbox == "docker":
+        raise InputError(
+            "A virtualenv of this machine cannot run in Docker. "
+            "Pass `--sandbox bubblewrap` or `--sandbox local`, or use `repopilot env build`."
+        )
+    if settings.sandbox != "auto":
+        require_sandbox(settings.sandbox, settings)
+        return settings.sandbox
+    if problem := bubblewrap_problem():
+        raise NoSandbox(
+            f"A virtualenv cannot run in Docker, and bubblewrap cannot be used ({problem}). Use `repopilot env build`, "
+            "or pass `--sandbox local` to run the repository's code on this machine with no isolation."
+        )
+    return "bubblewrap"
+
+
+def _linked_folders(draft: Environment, probe: Probe, root: Path) -> tuple[str, ...]:
+    """Other checkouts that the virtualenv has in editable mode. Never the repository: tests get only its copy."""
+    places = [Path(place) for place in probe.search_path] if draft.origin == "virtualenv" else []
+    links = [file for place in places if place.name == "site-packages" for file in place.glob("*.pth")]
+    lines = [line.strip() for file in links for line in file.read_text(errors="replace").splitlines()]
+    folders = [Path(line).resolve() for line in lines if os.path.isabs(line) and os.path.isdir(line)]  # noqa: PTH112, PTH117
+    return tuple(str(each) for each in folders if not each.is_relative_to(root) and not root.is_relative_to(each))
+
+
+def _generated_files(root: Path, tree: Tree) -> dict[str, FileEntry]:
+    """What the user's own editable install left in the packages, and git ignores: versions and extensions."""
+    packages = {path.removesuffix("/__init__.py") for path in tree.files if path.endswith("/__init__.py")}
+    products = {}
+    for file in (file for package in sorted(packages) for file in (root / package).glob("*")):
+        path = file.relative_to(root).as_posix()
+        if _GENERATED.fullmatch(file.name) and path not in tree.files and file.is_file() and not file.is_symlink():
+            data = file.read_bytes()
+            products[path] = FileEntry(tree.blobs.put(data), len(data), "file")
+    return products

@@ -1,0 +1,278 @@
+"""One build in one site: the project, its dependencies, then whatever its tests turn out to lack."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from datetime import date
+
+from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
+from packaging.utils import canonicalize_name
+
+from repopilot.domain.environment import Environment, Recipe
+from repopilot.domain.frozen import digest_of
+from repopilot.domain.monitor import Monitor
+from repopilot.domain.snapshot import FileEntry
+from repopilot.environments.dependencies import Dependencies
+from repopilot.environments.failures import BuildFailed, cause_in
+from repopilot.environments.installer import EDITABLE_SINCE, Installer
+from repopilot.environments.probe import Probe
+from repopilot.environments.recipe import layout, requirements
+from repopilot.environments.recipe.automation import read_automation
+from repopilot.environments.recipe.documents import Documents
+from repopilot.environments.recipe.imports import read_imports
+from repopilot.environments.recipe.known import is_heavy, package_for
+from repopilot.environments.recipe.locks import locked_versions
+from repopilot.environments.recipe.project import Project, inner_projects
+from repopilot.environments.recipe.pytest_settings import read_pytest_settings
+from repopilot.environments.recipe.selection import select
+from repopilot.environments.remedies import find_remedies
+from repopilot.sandbox.output import blank
+from repopilot.sandbox.workspace import files_of
+from repopilot.settings import Settings
+
+_MOST_ROUNDS = 8
+_NO_PRODUCT = re.compile(
+    r"(^|/)(__pycache__|\.git|\.eggs)/|\.py[co]$|(^|/)(build/(lib|temp|bdist)[^/]*|target/(debug|release))/"
+)
+_COMPILERS = {r"\.(c|pyx)$": ("gcc", ["gcc", "libc6-dev"]), r"\.(cc|cpp|cxx)$": ("g++", ["g++"])}
+_REBUILDS_ON_IMPORT = "mesonpy"
+
+
+class Assembly:
+    def __init__(
+        self,
+        installer: Installer,
+        documents: Documents,
+        project: Project,
+        until: date | None,
+        build_variables: Mapping[str, str],
+        settings: Settings,
+        monitor: Monitor,
+    ) -> None:
+        self.notices: list[str] = []
+        self._installer, self._documents, self._project = installer, documents, project
+        self._build_variables, self._settings, self._monitor = dict(build_variables), settings, monitor
+        self._tree = documents.tree
+        self._dependencies = Dependencies(installer, until, locked_versions(documents), self.notices)
+        self._automation = read_automation(documents, installer.site.python)
+        self._selection = select(project, self._automation, inner_projects(documents))
+        self._roots = layout.import_roots(documents)
+        self._pytest = read_pytest_settings(documents, self._automation, self._roots)
+        self._isolated = project.build_backend != _REBUILDS_ON_IMPORT
+        self._build_tools_as_of: date | None = None
+        self._on_search_path = True
+        self._locales: dict[str, bool] = {}
+        self._products: dict[str, FileEntry] = {}
+        self.notices += self._pytest.notices
+
+    def install(self) -> None:
+        box, settings = self._installer.site.box, self._settings
+        box.put(box.project, files_of(self._tree))
+        self._install_system_packages()
+        self._installer.create_virtualenv()
+        if self._project.installable:
+            self._install_project()
+        self._monitor.step("Installing its dependencies and pytest")
+        plugins = [self._selection.named.get(plugin, plugin) for plugin in self._pytest.plugins]
+        self._dependencies.add(
+            [*self._selection.needed, *plugins, "pytest", *(["pip"] * bool(settings.setup_commands))]
+        )
+        for command in settings.setup_commands:
+            self._monitor.step("Running a setup command")
+            if not (done := self._installer.shell(command)).ok:
+                raise BuildFailed(f"The setup command `{command}` failed ({cause_in(done.output)}). Correct it.")
+        self._take_products()
+        self._install_imports()
+        self._monitor.step("Collecting the tests")
+        for _ in range(_MOST_ROUNDS):
+            if not self.mend(
+                self._installer.collect(self._pytest.arguments, self._pytest.variables, self._search_path)
+            ):
+                break
+
+    def mend(self, output: str) -> bool:
+        """Add what this output of pytest says is missing. Whether anything changed."""
+        remedies = find_remedies(output, self._tree, self._selection.named)
+        arguments = [each for each in remedies.test_args if each not in self._pytest.arguments]
+        changes = [
+            self._dependencies.add(remedies.requirements),
+            self._dependencies.add_system_packages(remedies.system_packages),
+            self._define_locales(remedies.locales),
+        ]
+        if not any(changes):
+            if remedies.unknown_options and "addopts=" not in self._pytest.arguments:
+                arguments += ["-o", "addopts="]
+            if arguments:
+                self._pytest.arguments += arguments
+                self.notices.append(f"pytest runs with {' '.join(arguments)}, for it fails without.")
+        return any(changes) or bool(arguments)
+
+    def put_on_search_path(self) -> bool:
+        """For an editable install that copied the code. Whether anything changed."""
+        changed, self._on_search_path = not self._on_search_path, True
+        return changed
+
+    def environment(self) -> Environment:
+        """As it now stands, ready to run tests."""
+        site, dependencies = self._installer.site, self._dependencies
+        probe = self._installer.probe()
+        locales = tuple(name for name, defined in self._locales.items() if defined)
+        recipe = Recipe(
+            system_packages=tuple(dependencies.system_packages),
+            locales=locales,
+            requirements=tuple(dependencies.accepted),
+            not_from_index=tuple(canonicalize_name(each.name) for each in probe.distributions if each.by_address),
+            project=dependencies.project,
+            isolated_build=self._isolated,
+            build_tools_as_of=self._build_tools_as_of.isoformat() if self._build_tools_as_of else None,
+            build_variables=self._build_variables,
+            setup_commands=tuple(self._without_secrets(command) for command in self._settings.setup_commands),
+            test_args=tuple(self._pytest.arguments),
+            test_variables=self._pytest.variables,
+        )
+        runtime = site.keep().replace(
+            variables={"LOCPATH": f"{self._installer.locale_folder}:/usr/lib/locale"} if locales else {},
+            import_roots=self._search_path,
+            products=self._products,
+            compiled_from=layout.compiled_from(self._tree, self._products),
+        )
+        return Environment(
+            id=digest_of([runtime.digest, recipe.digest, probe.packages])[:12],
+            sandbox=site.sandbox,
+            origin="built",
+            python=probe.python,
+            packages=probe.packages,
+            image=site.image,
+            recipe=recipe,
+            runtime=runtime,
+        )
+
+    @property
+    def _search_path(self) -> tuple[str, ...]:
+        if self._on_search_path or self._installer.site.sandbox == "local":
+            return (*layout.inner_roots(self._tree, self._dependencies.accepted), *self._roots)
+        return ()
+
+    def _install_system_packages(self) -> None:
+        if wanted := self._settings.system_packages:
+            self._monitor.step("Installing system packages")
+            if not self._dependencies.add_system_packages(wanted) and self._installer.site.sandbox == "docker":
+                raise BuildFailed(f"{self.notices[-1]} Give the names that Debian uses.")
+        sources = layout.native_sources(self._tree) if self._project.installable else []
+        for suffix, (compiler, packages) in _COMPILERS.items():
+            # Beforehand, because many projects carry on without their extensions when there is no compiler.
+            if any(re.search(suffix, path) for path in sources) and not self._installer.has_program(compiler):
+                self._monitor.step(f"Installing {compiler}")
+                self._dependencies.add_system_packages(packages)
+
+    def _install_project(self) -> None:
+        self._monitor.step("Installing the project")
+        output = self._build_in_isolation() if self._isolated else ""
+        if output is not None and (output := self._build_among_dependencies(output)) is not None:
+            self._isolated = True
+            self.notices.append(f"The project is on PYTHONPATH, as it could not be installed ({cause_in(output)}).")
+            return
+        probe = self._installer.probe(layout.top_modules(self._tree, self._roots))
+        self._project = _as_installed(self._project, probe)
+        self._dependencies.project = self._project.name
+        self._selection = select(self._project, self._automation, inner_projects(self._documents))
+        inside = self._installer.site.box.project
+        self._on_search_path = self._isolated and any(not str(at).startswith(inside) for at in probe.origins.values())
+
+    def _build_in_isolation(self) -> str | None:
+        """None on success, else the output of the last try."""
+        until = self._dependencies.until
+        output = ""
+        for day in dict.fromkeys([until, until and max(until, EDITABLE_SINCE), None]):
+            while not (done := self._installer.install_project(day, self._build_variables, isolated=True)).ok:
+                output += done.output
+                remedies = find_remedies(done.output, self._tree, self._selection.named)
+                if remedies.requirements:
+                    return output
+                if not self._dependencies.add_system_packages(remedies.system_packages):
+                    break
+            else:
+                self._build_tools_as_of = day
+                return None
+        return output
+
+    def _build_among_dependencies(self, output: str) -> str | None:
+        """For a setup.py that imports what it does not declare, and for installs that rebuild on import."""
+        project = self._project
+        if self._isolated and not _lacks_module(output):
+            return output
+        self._isolated = False
+        tools = ["ninja"] if project.build_backend == _REBUILDS_ON_IMPORT else ["setuptools>=64", "wheel"]
+        self._dependencies.add([*project.build_requires, *tools, *project.dependencies])
+        for _ in range(_MOST_ROUNDS):
+            self.mend(output)
+            done = self._installer.install_project(None, self._build_variables, isolated=False)
+            if done.ok:
+                return None
+            if cause_in(done.output) == cause_in(output):
+                break
+            output = done.output
+        return output
+
+    def _install_imports(self) -> None:
+        """What the code plainly imports, at one go: pytest would complain of one module at a time."""
+        imports = read_imports(self._tree, tests_only=self._dependencies.project is not None)
+        origins = self._installer.probe(
+            {name.partition(".")[0] for name in imports.required | imports.optional}
+        ).origins
+        named = self._selection.named
+
+        def packages(modules: set[str]) -> list[str]:
+            missing = sorted(module for module in modules if origins[module.partition(".")[0]] is None)
+            return [each for module in missing if (each := package_for(module, named)) and not is_heavy(each)]
+
+        optional = [each for each in packages(imports.optional) if each in named.values()]
+        self._dependencies.add(packages(imports.required) + optional)
+        if imports.load_tests:
+            self.notices.append(
+                f"pytest does not run tests that only `load_tests` adds, as in {imports.load_tests[0]}."
+            )
+
+    def _define_locales(self, names: list[str]) -> bool:
+        new = [name for name in names if name not in self._locales]
+        if new and self._installer.site.sandbox == "docker":
+            self._dependencies.add_system_packages(["locales"])
+        self._locales |= {name: self._installer.define_locale(name) for name in new}
+        return any(self._locales[name] for name in new)
+
+    def _take_products(self) -> None:
+        box = self._installer.site.box
+        self._products = {
+            file.path: FileEntry(self._tree.blobs.put(file.data), len(file.data), file.kind)
+            for file in box.files(box.project)
+            if file.path not in self._tree.files and not _NO_PRODUCT.search(file.path)
+        }
+
+    def _without_secrets(self, command: str) -> str:
+        return re.sub(r"://[^/\s]+@", "://[secret]@", blank(command, self._settings.secrets()))
+
+
+def _lacks_module(output: str) -> bool:
+    return "No module named" in output or "ImportError" in output
+
+
+def _as_installed(project: Project, probe: Probe) -> Project:
+    """With the dependencies and extras that the build itself reported, for the Python that it ran on."""
+    if probe.project is None:
+        return project
+    by_extra = defaultdict(list)
+    for requirement in filter(None, map(requirements.parse, probe.project.requires)):
+        marker, requirement.marker = requirement.marker, None
+        for extra in re.findall(r'extra == "([^"]+)"', str(marker)) or [""]:
+            with suppress(UndefinedComparison, UndefinedEnvironmentName):
+                if marker is None or marker.evaluate(probe.markers | {"extra": extra}):
+                    by_extra[str(canonicalize_name(extra))].append(_inside_or_as_is(str(requirement)))
+    name = canonicalize_name(probe.project.name)
+    return replace(project, name=name, dependencies=by_extra.pop("", []), extras=dict(by_extra))
+
+
+def _inside_or_as_is(requirement: str) -> str:
+    """A path dependency comes back as an address in the box. Installed from there, it would be a stale copy."""
+    return re.sub(r"^[^@]+@ file://\S*?/project/(\S+)$", r"-e ./\1", requirement)

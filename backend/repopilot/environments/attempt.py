@@ -1,0 +1,105 @@
+"""One try at an environment, for one Python and one date: assemble, verify, mend, and verify again."""
+
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+from repopilot.domain.environment import Environment, SandboxName
+from repopilot.domain.monitor import Monitor
+from repopilot.environments.access import Access, read_access
+from repopilot.environments.assembly import Assembly
+from repopilot.environments.failures import BuildFailed
+from repopilot.environments.installer import Installer
+from repopilot.environments.recipe.documents import Documents
+from repopilot.environments.recipe.history import today, version_variables
+from repopilot.environments.recipe.project import read_project
+from repopilot.environments.recipe.pythons import PythonChoice, choose_python, cut_off
+from repopilot.environments.remedies import find_remedies
+from repopilot.environments.sites import open_site
+from repopilot.environments.verification import Verification, verify
+from repopilot.settings import Settings
+from repopilot.source.tree import Tree
+from repopilot.store.home import Store
+from repopilot.testing.scrubbing import Scrubber
+
+_MOST_RUNS = 4
+_WHAT_TO_TRY = (
+    "Try --as-of DATE, --python X.Y, --setup COMMAND, --system-package NAME or --test-arg ARG, "
+    "or adopt a virtualenv that works with `repopilot env use`."
+)
+
+
+@dataclass(frozen=True)
+class Attempts:
+    root: Path
+    tree: Tree
+    sandbox: SandboxName
+    inputs: str
+    request: str
+    settings: Settings
+    store: Store
+    log: list[str]
+    monitor: Monitor
+
+    def build(self, name: str, python: PythonChoice | None, as_of: date | None) -> Environment:
+        """What it installs is kept under `name`."""
+        settings, monitor = self.settings, self.monitor
+        documents = Documents(self.tree)
+        project = read_project(documents)
+        choice = python or choose_python(documents, project, as_of or today())
+        access = read_access()
+        with open_site(self.sandbox, name, choice, access, settings, self.store, monitor) as site:
+            monitor.step(
+                f"Building with Python {site.python} in {self.sandbox}" + (f", as of {as_of}" if as_of else "")
+            )
+            installer = Installer(site, access, settings.build_timeout, self.log, monitor)
+            until = as_of and cut_off(as_of, site.python)
+            versions = version_variables(self.root, documents)
+            assembly = Assembly(installer, documents, project, until, versions, settings, monitor)
+            if site.python not in choice.good:
+                assembly.notices.append(f"Python {choice.good[0]} would suit better, but could not be had.")
+            assembly.install()
+            environment, verification = self._settle(assembly, as_of)
+            unreadable = documents.unreadable.items()
+            notices = [f"{path} was ignored: {why}. Save it as valid UTF-8 of its format." for path, why in unreadable]
+            notices += assembly.notices + self._unknown_modules(verification)
+            scrub = Scrubber(settings, site.box.project, self.root)
+            if problem := verification.problem:
+                self.log.append("\n".join(notices))
+                causes = " ".join([*notices[:3], *_left_out(access)])
+                raise BuildFailed(scrub(f"The environment is not ready: {problem}. {causes} {_WHAT_TO_TRY}"))
+        return environment.replace(
+            tests=verification.run.counts,
+            notices=tuple(dict.fromkeys(map(scrub, notices + verification.notices))),
+        )
+
+    def _settle(self, assembly: Assembly, as_of: date | None) -> tuple[Environment, Verification]:
+        runs = 0
+        while True:
+            built = assembly.environment()
+            environment = built.replace(
+                inputs=self.inputs,
+                as_of=as_of.isoformat() if as_of else None,
+                runtime=built.runtime.replace(request=self.request),
+            )
+            verification = verify(environment, self.tree, self.settings, self.store, self.monitor)
+            self.log.append(f"$ pytest, offline\n{verification.run.log}\n")
+            runs += 1
+            if runs == _MOST_RUNS:
+                return environment, verification
+            redirected = bool(verification.other_copies) and assembly.put_on_search_path()
+            if not (assembly.mend(verification.complaints) or redirected):
+                return environment, verification
+
+    def _unknown_modules(self, verification: Verification) -> list[str]:
+        failures = "\n".join(verification.run.failures.values())
+        modules = ", ".join(find_remedies(failures, self.tree, {}).unknown_modules[:5])
+        advice = "Declare the package, or add --setup 'pip install PACKAGE'."
+        return [f"Tests import {modules}, and a module's name is not a safe guess at its package. {advice}"] * bool(
+            modules
+        )
+
+
+def _left_out(access: Access) -> list[str]:
+    folders = ", ".join(dict.fromkeys(access.left_out))
+    return [f"The container was not given these folders of packages: {folders}."] if folders else []

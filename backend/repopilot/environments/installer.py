@@ -1,0 +1,145 @@
+"""The commands of a build: uv, apt and the user's own, each run in the site's box and kept in the log."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
+
+from repopilot.domain.monitor import Monitor
+from repopilot.environments.access import Access
+from repopilot.environments.failures import BuildFailed, cause_in
+from repopilot.environments.probe import ANSWER, Probe, probe_arguments
+from repopilot.environments.recipe.known import slow_to_compile
+from repopilot.environments.sites import Site, virtualenv_python
+from repopilot.sandbox.protocol import Completed, File
+from repopilot.sandbox.workspace import MAX_RESULT_BYTES
+
+EDITABLE_SINCE = date(2023, 6, 1)
+"""By then every common build back end could install in editable mode."""
+APT_INSTALL = 'apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"'
+
+_INDEX_UNREACHABLE = re.compile(r"Failed to fetch:? `?https?://\S+/`?\s")
+_COLLECTING_SECONDS = 180
+
+
+def cut_off_arguments(until: date) -> list[str]:
+    """setuptools and wheel have a date of their own, or the cut-off would age them past installing in editable mode."""
+    later = max(until, EDITABLE_SINCE)
+    spared = [f"--exclude-newer-package={name}={later}T23:59:59Z" for name in ("setuptools", "wheel")]
+    return [f"--exclude-newer={until}T23:59:59Z", *(spared if later > until else [])]
+
+
+def define_locale_command(name: str, folder: str) -> list[str]:
+    source, _, charset = name.partition(".")
+    script = 'mkdir -p "$1" && localedef -i "$2" -f "$3" "$1/$4"'
+    return ["sh", "-c", script, "sh", folder, source, charset or "UTF-8", name]
+
+
+class Installer:
+    def __init__(self, site: Site, access: Access, timeout: float, log: list[str], monitor: Monitor) -> None:
+        self.site = site
+        self._log = log
+        self._timeout = timeout
+        self._monitor = monitor
+        box = site.box
+        self._python = virtualenv_python(site)
+        self._separator = os.pathsep if site.sandbox == "local" else ":"
+        self._inside = {
+            "VIRTUAL_ENV": f"{box.installed}/venv",
+            "PATH": self._separator.join([self._python.rpartition("/")[0], box.variables.get("PATH", "")]),
+        }
+        self._access = access.grant(box, in_container=site.sandbox == "docker")
+        # A cache that builds shared would let one repository's setup.py plant code in another's environment.
+        self._tools = {"UV_CACHE_DIR": f"{box.scratch}/uv", "UV_LINK_MODE": "copy", "PIP_NO_CACHE_DIR": "1"}
+        self._tools |= {"UV_NO_CONFIG": "1", "UV_PYTHON_DOWNLOADS": "never", "UV_NO_WRAP": "1", "NO_COLOR": "1"}
+
+    def create_virtualenv(self) -> None:
+        command = [self.site.uv, "venv", "--no-project", "--python", self.site.interpreter, self._inside["VIRTUAL_ENV"]]
+        if not (done := self._run(command)).ok:
+            raise BuildFailed(
+                f"uv could not make a virtualenv with Python {self.site.python} ({cause_in(done.output)})."
+            )
+
+    def install_project(self, until: date | None, variables: Mapping[str, str], *, isolated: bool) -> Completed:
+        arguments = ["--no-deps", *([] if isolated else ["--no-build-isolation"]), "--editable=."]
+        return self._uv_install(arguments, until, variables)
+
+    def install(
+        self,
+        requirements: Sequence[str],
+        until: date | None,
+        *,
+        constraints: Sequence[str] = (),
+        project: str | None = None,
+        prefer_wheels: bool = True,
+    ) -> Completed:
+        """`project` is installed already, and a package that depends on it must not bring in another copy."""
+        box, arguments = self.site.box, []
+        for option, lines in {"constraints": constraints, "excludes": [project] if project else []}.items():
+            if lines:
+                box.put(box.scratch, [File(f"{option}.txt", "\n".join(lines).encode())])
+                arguments.append(f"--{option}={box.scratch}/{option}.txt")
+        if prefer_wheels:
+            arguments.append(f"--only-binary={','.join(slow_to_compile())}")
+        return self._uv_install([*arguments, *(re.sub(r"^-e ", "--editable=", each) for each in requirements)], until)
+
+    def install_system_packages(self, packages: Sequence[str]) -> Completed:
+        script = f"{APT_INSTALL} && rm -rf /var/lib/apt/lists/*"
+        # apt reads only the lower-case spelling of the proxy variables.
+        proxies = {name.lower(): value for name, value in self._access.items() if name.endswith("_PROXY")}
+        return self._run(["sh", "-c", script, "apt-get", *packages], proxies | self._access)
+
+    def define_locale(self, name: str) -> bool:
+        return self._run(define_locale_command(name, self.locale_folder)).ok
+
+    @property
+    def locale_folder(self) -> str:
+        return f"{self.site.box.installed}/locales"
+
+    def has_program(self, name: str) -> bool:
+        return self.site.box.run(["sh", "-c", 'command -v "$1"', "sh", name], timeout=self._timeout).ok
+
+    def shell(self, command: str) -> Completed:
+        return self._run(["sh", "-ec", command], self._access)
+
+    def collect(self, arguments: Sequence[str], variables: Mapping[str, str], roots: Iterable[str]) -> str:
+        """pytest's output. It also leaves the bytecode of what tests import, which a read-only run could not keep."""
+        search_path = self._separator.join(f"{self.site.box.project}/{root}" for root in roots)
+        command = [self._python, "-m", "pytest", "--collect-only", "-qq", "--maxfail=0", "--color=no", *arguments]
+        return self._run(command, {**variables, "PYTHONPATH": search_path}, _COLLECTING_SECONDS).output
+
+    def probe(self, modules: Iterable[str] = ()) -> Probe:
+        box = self.site.box
+        command = [self._python, *probe_arguments(box.scratch, modules)]
+        done = box.run(command, timeout=self._timeout, variables=self._inside)
+        answer = box.get(f"{box.scratch}/{ANSWER}", MAX_RESULT_BYTES) if done.ok else None
+        if answer is None:
+            self._log.append(done.output)
+            raise BuildFailed(f"Python no longer starts after the installation ({cause_in(done.output)}).")
+        return Probe.model_validate_json(answer)
+
+    def _uv_install(self, arguments: list[str], until: date | None, variables: Mapping[str, str] = {}) -> Completed:
+        command = [self.site.uv, "pip", "install", "--python", self._python, "--no-sources"]
+        if "UV_NO_INDEX" in self._access:
+            command.append("--no-index")
+        if until:
+            command += cut_off_arguments(until)
+        done = self._run([*command, *arguments], {**self._access, **variables})
+        if not done.ok and _INDEX_UNREACHABLE.search(done.output):
+            raise BuildFailed(
+                f"The package index cannot be reached from the sandbox ({cause_in(done.output)}). Check the network "
+                "and your index, proxy and certificate settings; in Docker, REPOPILOT_BUILD_NETWORK=host often helps."
+            )
+        return done
+
+    def _run(
+        self, command: Sequence[str], variables: Mapping[str, str] = {}, timeout: float | None = None
+    ) -> Completed:
+        """With a `timeout` of its own, running out of time is no failure of the build."""
+        variables = {**self._inside, **self._tools, **variables}
+        done = self.site.box.run(command, timeout=timeout or self._timeout, variables=variables, monitor=self._monitor)
+        self._log.append(f"$ {shlex.join(command)}\n{done.output}[exit {done.exit_code} after {done.seconds:.1f} s]\n")
+        if done.timed_out and timeout is None:
+            raise BuildFailed(f"A command ran for over {self._timeout:g} s. Raise the setting build_timeout.")
+        return done

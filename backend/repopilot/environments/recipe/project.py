@@ -1,0 +1,113 @@
+"""What the packaging files declare: pyproject.toml in all its dialects, setup.py, setup.cfg, Pipfile, requirements."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from packaging.utils import canonicalize_name
+
+from repopilot.environments.recipe import requirements
+from repopilot.environments.recipe.documents import Documents, Table, dig, items, strings, table
+from repopilot.environments.recipe.setup_script import setup_arguments
+
+_MAIN_FILE = re.compile(r"(?i)(requirements/)?(requirements?|base|common|main|default|runtime)\.(txt|in|pip)")
+
+
+@dataclass(frozen=True)
+class Project:
+    name: str | None
+    installable: bool
+    build_requires: list[str]
+    build_backend: str
+    requires_python: str
+    classifiers: list[str]
+    dependencies: list[str]
+    """An installed project's own metadata knows better, where setup.py computes these."""
+    extras: dict[str, list[str]]
+    groups: dict[str, list[str]]
+    """Every other list of requirements, under the name of its group or the path of its file."""
+    main_file: list[str]
+    """What requirements.txt holds: all that an application needs, or a library's pins."""
+
+
+def read_project(documents: Documents) -> Project:
+    pyproject, poetry = documents.pyproject, documents.tool("poetry")
+    setup, flit = read_setup(documents), documents.tool("flit", "metadata")
+    modern = table(pyproject, "project")
+
+    def lines(value: object, *keys: str) -> list[str]:
+        return requirements.read_lines(documents, strings(value, *keys))
+
+    names = strings(modern, "name") + strings(poetry, "name") + strings(setup, "name") + strings(flit, "module")
+    pythons = strings(modern, "requires-python") + strings(setup, "python_requires") + strings(flit, "requires-python")
+    poetry_python = requirements.poetry_versions(str(dig(poetry, "dependencies", "python") or ""))
+    extras = table(setup, "extras_require") | table(flit, "requires-extra") | table(modern, "optional-dependencies")
+    files = {path: requirements.read_file(documents, path) for path in requirements.requirement_files(documents)}
+    groups: dict[str, list[str]] = defaultdict(list, {"tests_require": lines(setup, "tests_require")})
+    for group, members in _groups(documents):
+        groups[group] += members
+    is_packaged = bool(modern or poetry or flit or "setup.py" in documents or (setup and "build-system" in pyproject))
+    opted_out = poetry.get("package-mode") is False or documents.tool("uv").get("package") is False
+    return Project(
+        name=canonicalize_name(names[0]) if names else None,
+        installable=is_packaged and not opted_out,
+        build_requires=lines(pyproject, "build-system", "requires") + lines(setup, "setup_requires"),
+        build_backend="".join(strings(pyproject, "build-system", "build-backend")),
+        requires_python=pythons[0] if pythons else poetry_python,
+        classifiers=[each for source in (modern, poetry, setup, flit) for each in strings(source, "classifiers")],
+        dependencies=lines(modern, "dependencies")
+        + lines(setup, "install_requires")
+        + lines(flit, "requires")
+        + requirements.from_table(documents, table(poetry, "dependencies")),
+        extras={canonicalize_name(extra): lines(extras, extra) for extra in extras},
+        groups=groups | {path: members for path, members in files.items() if not _MAIN_FILE.fullmatch(path)},
+        main_file=[each for path, members in files.items() if _MAIN_FILE.fullmatch(path) for each in members]
+        + requirements.from_table(documents, table(documents.toml("Pipfile"), "packages")),
+    )
+
+
+def read_setup(documents: Documents) -> Table:
+    """setup.cfg and setup.py as one table of `setup()` arguments."""
+    config = documents.ini("setup.cfg")
+    declared = table(config, "metadata") | table(config, "options")
+    if extras := table(config, "options.extras_require"):
+        declared["extras_require"] = extras
+    return declared | {key: value for key, value in setup_arguments(documents.text("setup.py")).items() if value}
+
+
+def inner_projects(documents: Documents) -> dict[str, str]:
+    """Requirements that uv takes from a folder of this repository and not from the index, by name."""
+    sources = {canonicalize_name(name): source for name, source in documents.tool("uv", "sources").items()}
+    found = {name: f"./{path}" for name, source in sources.items() if (path := dig(source, "path"))}
+    if members := {name for name, source in sources.items() if dig(source, "workspace")}:
+        for path in (path for path in documents.tree.files if path.endswith("/pyproject.toml")):
+            name = canonicalize_name(str(dig(documents.toml(path), "project", "name")))
+            if name in members:
+                found.setdefault(name, f"./{path.removesuffix('/pyproject.toml')}")
+    return {name: line for name, folder in found.items() for line in requirements.read_lines(documents, [folder])}
+
+
+def _groups(documents: Documents) -> Iterator[tuple[str, list[str]]]:
+    poetry = documents.tool("poetry")
+    yield "dev", requirements.from_table(documents, table(poetry, "dev-dependencies"))
+    yield "dev", requirements.from_table(documents, table(documents.toml("Pipfile"), "dev-packages"))
+    for name, group in table(poetry, "group").items():
+        yield name, requirements.from_table(documents, table(group, "dependencies"))
+    standard = table(documents.pyproject, "dependency-groups")
+    listed = [(name, _with_included(standard, name, set())) for name in standard]
+    listed += [(name, strings(members)) for name, members in documents.tool("pdm", "dev-dependencies").items()]
+    listed += [("dev", strings(documents.tool(tool), "dev-dependencies")) for tool in ("uv", "rye")]
+    for name, hatch in (documents.tool("hatch", "envs") | table(documents.toml("hatch.toml"), "envs")).items():
+        members = strings(hatch, "dependencies") + strings(hatch, "extra-dependencies")
+        members += [f".[{extra}]" for extra in strings(hatch, "features")]
+        listed.append(("dev" if name == "default" else name, members))
+    for name, members in listed:
+        yield name, requirements.read_lines(documents, members)
+
+
+def _with_included(groups: Table, name: str, seen: set[str]) -> list[str]:
+    seen.add(name)
+    included = [str(dig(member, "include-group")) for member in items(groups, name) if isinstance(member, dict)]
+    inherited = [each for other in included if other not in seen for each in _with_included(groups, other, seen)]
+    return strings(groups, name) + inherited

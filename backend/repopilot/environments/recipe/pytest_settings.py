@@ -1,0 +1,105 @@
+"""What pytest must be given, and told, in order to run a repository's tests."""
+
+import re
+import shlex
+from dataclasses import dataclass, field
+from fnmatch import fnmatch
+from pathlib import PurePosixPath
+
+from repopilot.environments.recipe.automation import Automation
+from repopilot.environments.recipe.documents import Documents, Table, strings, table
+from repopilot.environments.recipe.known import plugins_for
+
+_DEFAULT_FILES = ("test_*.py", "*_test.py")
+_OTHER_FILES = ("test*.py", "*_tests.py", "*Test.py", "*Tests.py", "*tests.py", "unittest_*.py")
+_DEFINES_TESTS = re.compile(r"^\s*(async )?def test", re.MULTILINE)
+_NOT_THE_SUITE = re.compile(r"(^|/)(docs?|examples?|bench\w*|scripts|tools|vendor|_vendor)/")
+_LINTING = re.compile(
+    r"--(black|flake8|flakes|isort|mypy.*|pep8|pep257|pycodestyle|(py)?docstyle|pylint.*|ruff.*|mccabe)"
+)
+_SETTINGS_VARIABLE = "DJANGO_SETTINGS_MODULE"
+_NAMES_SETTINGS = re.compile(_SETTINGS_VARIABLE + r"""["']\]?\s*[,=]\s*["']([\w.]+)["']""")
+
+
+@dataclass
+class PytestSettings:
+    plugins: list[str] = field(default_factory=list)
+    arguments: list[str] = field(default_factory=list)
+    variables: dict[str, str] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
+
+
+def read_pytest_settings(documents: Documents, automation: Automation, roots: tuple[str, ...]) -> PytestSettings:
+    config = _configuration(documents)
+    found = PytestSettings(variables=dict(automation.variables))
+    options = _words(config, "addopts")
+    kept = [option for option in options if not _LINTING.fullmatch(option)]
+    if kept != options:
+        found.arguments += ["-o", f"addopts={shlex.join(kept)}"]
+        found.notices.append(f"pytest runs without {' '.join(sorted({*options} - {*kept}))}: linters are not tests.")
+    found.plugins = plugins_for(options=kept, keys=config) + _words(config, "required_plugins")
+    if automation.test_paths and "testpaths" not in config:
+        found.arguments += ["-o", f"testpaths={shlex.join(automation.test_paths)}"]
+    if "python_files" not in config and (patterns := _other_test_files(documents)):
+        found.arguments += ["-o", f"python_files={' '.join([*_DEFAULT_FILES, *patterns])}"]
+    configured = any(key.upper() == _SETTINGS_VARIABLE for key in config) or any("--ds" in each for each in options)
+    if not configured and (module := found.variables.get(_SETTINGS_VARIABLE) or _django_settings(documents, roots)):
+        found.variables[_SETTINGS_VARIABLE] = module
+    if configured or _SETTINGS_VARIABLE in found.variables:
+        found.plugins.append("pytest-django")
+    return found
+
+
+def _configuration(documents: Documents) -> Table:
+    """The first that exists, in pytest's own order."""
+    native = {key: value for key, value in documents.tool("pytest").items() if key != "ini_options"}
+    candidates = (
+        *(table(documents.toml(name), "pytest") for name in ("pytest.toml", ".pytest.toml")),
+        *(table(documents.ini(name), "pytest") for name in ("pytest.ini", ".pytest.ini")),
+        native or documents.tool("pytest", "ini_options"),
+        table(documents.ini("tox.ini"), "pytest"),
+        table(documents.ini("setup.cfg"), "tool:pytest"),
+    )
+    return next(filter(None, candidates), {})
+
+
+def _words(config: Table, key: str) -> list[str]:
+    if not isinstance(config.get(key), str):
+        return strings(config, key)
+    try:
+        return shlex.split(config[key], comments=True)
+    except ValueError:
+        return []
+
+
+def _other_test_files(documents: Documents) -> list[str]:
+    """Patterns for the files that unittest, nose or Django would run, and pytest would pass over."""
+    modules = [path for path in documents.tree.files if path.endswith(".py") and not _NOT_THE_SUITE.search(path)]
+    usual = {path for path in modules if any(fnmatch(PurePosixPath(path).name, each) for each in _DEFAULT_FILES)}
+    patterns = []
+    for path in map(PurePosixPath, sorted(set(modules) - usual)):
+        pattern = next((each for each in _OTHER_FILES if fnmatch(path.name, each)), None)
+        if usual and path.name != "tests.py":
+            continue  # Where the usual names are in use, the others are most likely helpers.
+        if pattern is None and {"test", "tests"} & {*path.parts[:-1]} and path.name != "conftest.py":
+            pattern = f"{path.parent.name}/*.py"
+        if pattern and _DEFINES_TESTS.search(documents.text(str(path))):
+            patterns.append(path.name if path.name in ("test.py", "tests.py") else pattern)
+    return list(dict.fromkeys(patterns))
+
+
+def _django_settings(documents: Documents, roots: tuple[str, ...]) -> str | None:
+    """Settings made for the tests if there are any, else those that manage.py or a test runner names."""
+    paths = sorted((path for path in documents.tree.files if path.endswith(".py")), key=lambda path: path.count("/"))
+    paths = [path for path in paths if not _NOT_THE_SUITE.search(path)]
+    if any("settings.configure(" in documents.text(path) for path in paths if path.endswith("conftest.py")):
+        return None
+    for path in paths:
+        if "settings" in path and re.search(r"(^|[/_])test(s|ing|app|project)?[/_.]", path):
+            text = documents.text(path)
+            is_settings = re.search(r"^(INSTALLED_APPS|DATABASES|SECRET_KEY)\b|^from \S+ import \*", text, re.MULTILINE)
+            if is_settings and not _DEFINES_TESTS.search(text):
+                root = next((f"{root}/" for root in roots if path.startswith(f"{root}/")), "")
+                return path.removeprefix(root).removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+    runners = [path for path in paths if re.fullmatch(r"([^/]+/)?(manage|run_?tests)\.py", path)]
+    return next((named[1] for path in runners if (named := _NAMES_SETTINGS.search(documents.text(path)))), None)

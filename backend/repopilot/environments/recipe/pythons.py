@@ -1,0 +1,72 @@
+"""Which Python suits a repository, and how new its packages may be."""
+
+import re
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from repopilot.domain.errors import InputError
+from repopilot.environments.recipe.automation import tested_pythons
+from repopilot.environments.recipe.documents import Documents
+from repopilot.environments.recipe.project import Project
+
+_RELEASED = {
+    8: date(2019, 10, 14),
+    9: date(2020, 10, 5),
+    10: date(2021, 10, 4),
+    11: date(2022, 10, 24),
+    12: date(2023, 10, 2),
+    13: date(2024, 10, 7),
+    14: date(2025, 10, 7),
+}
+_OLDEST = min(_RELEASED)
+"""Our pytest plugin runs on nothing older."""
+_CATCHING_UP = timedelta(days=90)
+"""How long packages take to support a new Python."""
+_NEARLY_AS_GOOD = 2
+
+
+@dataclass(frozen=True)
+class PythonChoice:
+    good: tuple[str, ...]
+    """Best first. Any of these that is at hand saves a download."""
+    tolerable: tuple[str, ...] = ()
+    """For when none of those can be had."""
+
+
+def asked_python(version: str) -> PythonChoice:
+    match = re.fullmatch(r"3\.(\d{1,2})(\.\d+)?", version.strip())
+    if match is None or int(match[1]) < _OLDEST:
+        raise InputError(f"--python {version} is not a version that can be used. Give one from 3.{_OLDEST} on, as X.Y.")
+    return PythonChoice((f"3.{int(match[1])}",))
+
+
+def choose_python(documents: Documents, project: Project, day: date) -> PythonChoice:
+    allowed = [minor for minor in _RELEASED if _admits(project.requires_python, minor)] or list(_RELEASED)
+    pinned = re.search(r"\b3\.(\d+)", documents.text(".python-version") or documents.text("runtime.txt"))
+    classified = {int(minor) for minor in re.findall(r"Python :: 3\.(\d+)", "\n".join(project.classifiers))}
+    supported = classified | (tested_pythons(documents) & {*range(_OLDEST), *_RELEASED})
+    if pinned and int(pinned[1]) in allowed:
+        good = [int(pinned[1])]
+    else:
+        settled = [minor for minor in allowed if _RELEASED[minor] + _CATCHING_UP <= day]
+        best = max((minor for minor in settled if minor <= max(supported, default=minor)), default=allowed[0])
+        good = [minor for minor in reversed(allowed) if best - _NEARLY_AS_GOOD <= minor <= best]
+    others = sorted(set(allowed) - set(good), key=lambda minor: (abs(minor - good[0]), minor))
+    return PythonChoice(tuple(f"3.{minor}" for minor in good), tuple(f"3.{minor}" for minor in others))
+
+
+def cut_off(as_of: date, python: str) -> date:
+    """Packages older than the interpreter seldom install on it."""
+    minor = int(python.split(".")[1])
+    released = _RELEASED.get(minor) or date(2011 + minor, 10, 7)
+    return max(as_of, released + _CATCHING_UP)
+
+
+def _admits(requires_python: str, minor: int) -> bool:
+    try:
+        versions = SpecifierSet(re.sub(r"(>=?[\d.\s]+)\.\*", r"\1", requires_python))
+    except InvalidSpecifier:
+        return True
+    return f"3.{minor}.0" in versions or f"3.{minor}.99" in versions

@@ -1,0 +1,121 @@
+"""Requirements in the spellings of pip and Poetry, brought to one form.
+
+That form is PEP 508, an address, `-e ./folder` for a project inside the repository, or `.[extra]` for its own extras.
+"""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
+
+from repopilot.environments.recipe.documents import Documents, Table, strings
+
+_FILE = re.compile(
+    r"(?i)(?:[^/]+/){0,2}(?:[^/]*\b_?req(?:uire(?:ment)?)?s[^/]*|[^/]*_requirements|requirements/[^/]+)\.(?:txt|in|pip)"
+)
+_NOT_OURS = re.compile(r"(?i)(^|/)(docs?|examples?|samples?|bench\w*|vendor|fixtures|data|\w+\.egg-info)/")
+_INCLUDE = re.compile(r"(?:-r|--requirement)[=\s]*(\S+)")
+_FOLDER = re.compile(r"(?:file:)?(\.[^\[\s]*|[\w-]+/[^\[\s]*)(\[[^\]]*\])?")
+_ADDRESS = re.compile(r"(git\+|hg\+)?(https?|ssh)://\S+")
+_OPERATOR = re.compile(r"(\^|~=|~|===?|!=|<=?|>=?|=)?\s*(\d[\w.*+!-]*)")
+
+
+def parse(requirement: str) -> Requirement | None:
+    try:
+        return Requirement(requirement)
+    except InvalidRequirement:
+        return None
+
+
+def name_of(requirement: str) -> str:
+    """The canonical name, or the whole of a requirement that has none."""
+    return canonicalize_name(parsed.name) if (parsed := parse(requirement)) else requirement
+
+
+def unpinned(requirement: str) -> str:
+    if (parsed := parse(requirement)) is None:
+        return requirement
+    parsed.specifier = SpecifierSet()
+    return str(parsed)
+
+
+def requirement_files(documents: Documents) -> list[str]:
+    """Where a compiled file lies beside its source, the compiled one: it has the versions."""
+    found = [path for path in documents.tree.files if _FILE.fullmatch(path) and not _NOT_OURS.search(path)]
+    return sorted(path for path in found if not (path.endswith(".in") and f"{path[:-3]}.txt" in documents))
+
+
+def read_file(documents: Documents, path: str, seen: set[str] | None = None) -> list[str]:
+    """`seen` gathers the path and those that it includes."""
+    seen = set() if seen is None else seen
+    if path in seen:
+        return []
+    seen.add(path)
+    lines = documents.text(path).replace("\\\n", " ").splitlines()
+    return read_lines(documents, lines, posixpath.dirname(path), seen)
+
+
+def read_lines(documents: Documents, lines: Iterable[str], folder: str = "", seen: set[str] | None = None) -> list[str]:
+    """Options such as `--index-url` are dropped: which index to trust is the user's choice."""
+    found = []
+    for raw in lines:
+        line = re.sub(r"(^|\s)#.*|\s--(hash|config-settings|global-option)\b.*", "", raw).strip()
+        if included := _INCLUDE.fullmatch(line):
+            found += read_file(documents, posixpath.normpath(posixpath.join(folder, included[1])), seen)
+        else:
+            found += _one(documents, re.sub(r"^(-e|--editable)[=\s]*", "", line))
+    return found
+
+
+def _one(documents: Documents, line: str) -> Iterator[str]:
+    if place := _FOLDER.fullmatch(line):
+        folder, extras = posixpath.normpath(place[1]), place[2] or ""
+        if folder == ".":
+            yield from (f".[{extra}]" for extra in re.findall(r"[\w.-]+", extras))
+        elif f"{folder}/pyproject.toml" in documents or f"{folder}/setup.py" in documents:
+            yield f"-e ./{folder}{extras}"
+    elif _ADDRESS.fullmatch(line) or parse(line):
+        yield line
+
+
+def from_table(documents: Documents, dependencies: Table) -> list[str]:
+    """As Poetry and Pipenv write them: a name, and a version or a table."""
+    lines = []
+    for name, value in dependencies.items():
+        # A list holds one constraint for each Python version, of which the resolver will find one that fits.
+        details = value if isinstance(value, dict) else {"version": value if isinstance(value, str) else "*"}
+        if name == "python" or details.get("optional"):
+            continue
+        extras = f"[{','.join(strings(details, 'extras'))}]".replace("[]", "")
+        if path := details.get("path"):
+            lines.append(f"./{path}{extras}")
+        elif repository := details.get("git"):
+            revision = next((f"@{details[key]}" for key in ("rev", "tag", "branch", "ref") if key in details), "")
+            lines.append(f"{name}{extras} @ git+{repository}{revision}")
+        else:
+            pythons = SpecifierSet(poetry_versions(str(details.get("python", ""))))
+            markers = [f"python_version {each.operator} '{each.version}'" for each in sorted(pythons, key=str)]
+            marker = " and ".join([*markers, *(f"({each})" for each in strings(details, "markers"))])
+            versions = poetry_versions(str(details.get("version", "")))
+            lines.append(f"{name}{extras}{versions}" + (f"; {marker}" if marker else ""))
+    return read_lines(documents, lines)
+
+
+def poetry_versions(constraint: str) -> str:
+    """In PEP 440. Of alternatives, which that cannot say, the last is taken to be the newest."""
+    parts = []
+    for operator, version in _OPERATOR.findall(constraint.rpartition("|")[2]):
+        if operator in ("^", "~"):
+            numbers = [int(number) for number in re.findall(r"\d+", re.split(r"[a-z+]", version)[0])]
+            first_not_zero = next((place for place, number in enumerate(numbers) if number), len(numbers) - 1)
+            fixed = first_not_zero if operator == "^" else min(1, len(numbers) - 1)
+            parts += [f">={version}", "<" + ".".join(map(str, [*numbers[:fixed], numbers[fixed] + 1]))]
+        else:
+            parts.append(f"{'==' if operator in ('', '=') else operator}{version}")
+    try:
+        return str(SpecifierSet(",".join(parts)))
+    except InvalidSpecifier:
+        return ""

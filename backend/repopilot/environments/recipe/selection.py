@@ -1,0 +1,75 @@
+"""Which of all the requirements that a repository names its tests need."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from packaging.utils import canonicalize_name
+
+from repopilot.environments.recipe.automation import Automation
+from repopilot.environments.recipe.project import Project
+from repopilot.environments.recipe.requirements import name_of, parse
+
+_FOR_TESTS = re.compile(r"(py|unit)?test(s|ing)?")
+_FOR_DEVELOPERS = re.compile(r"dev(el(op(ment|er)?)?)?|ci|local")
+_FILLER = re.compile(r"req(uire(ment)?)?s?|txt|in|pip|hatch|deps|unit|core|base|github|py3?|")
+_TOOLING = re.compile(
+    r"""(
+        sphinx|mkdocs|mkdocstrings|furo|myst|numpydoc|pdoc|towncrier|readme-renderer|doc8
+      | rst-linker|jaraco-(packaging|tidelift)|python-semantic-release|commitizen
+      | flake8|pylint|pyflakes|pycodestyle|pydocstyle|pep8|autopep8|black|isort|yapf|ruff|bandit|safety|codespell|pylama
+      | mypy(?!-extensions)|pyright|basedpyright|pytype|ty|types|.*-stubs|pre-commit|prek|pyupgrade|autoflake
+      | tox|nox|twine|bump2?version|bump-my-version|zest|check-manifest|pip-tools|cibuildwheel
+      | coveralls|python-coveralls|codecov|codacy-coverage|ipython|ipdb|pdbpp|pudb|jupyter|jupyterlab|notebook|asv
+      | pytest-(black|checkdocs|enabler|flake8|flakes|isort|mypy(?!-)|pep8|pycodestyle|pydocstyle|pylint|ruff|perf)
+      | pytest-(randomly|random-order|sugar|runner|watch|watcher|pretty|clarity|icdiff|github-actions-annotate-failures)
+    )(-.*)?""",
+    re.VERBOSE,
+)
+"""Linters, documentation and release tools, and plugins that only restyle or shuffle. Tests that import one get it."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    needed: list[str]
+    named: dict[str, str]
+    """Everything that the repository names anywhere, by name: these are safe to install when an import fails."""
+
+
+def select(project: Project, automation: Automation, inner: Mapping[str, str]) -> Selection:
+    lists = [*project.groups.items(), *project.extras.items()]
+    for_tests = _called(_FOR_TESTS, lists) + automation.tox
+    for_tests += [each for group in automation.groups for each in project.groups.get(group, [])]
+    further = for_tests or automation.ci or _called(_FOR_DEVELOPERS, lists)
+    # A library's requirements.txt is its developers' list; an application's is all that it has.
+    main = project.main_file if not (project.dependencies and for_tests) else []
+    wanted = [each for each in _spelled_out([*main, *further], project, set()) if not _TOOLING.fullmatch(name_of(each))]
+    needed = [inner.get(name_of(each), each) for each in (*_spelled_out(project.dependencies, project, set()), *wanted)]
+    elsewhere = [*automation.mentioned, *automation.ci, *project.build_requires, *project.main_file]
+    elsewhere += [each for _, members in lists for each in members] + for_tests
+    named = {name_of(each): each for each in elsewhere if parse(each) and name_of(each) != project.name}
+    # A marker says where the maintainers need it. If an import fails, we need it here.
+    return Selection(list(dict.fromkeys(needed)), {name: each.partition(";")[0] for name, each in named.items()})
+
+
+def _called(purpose: re.Pattern[str], lists: list[tuple[str, list[str]]]) -> list[str]:
+    """The members of lists named for this purpose alone: `requirements/test.txt`, but not `test-gpu`."""
+    chosen = []
+    for name, members in lists:
+        words = [word for word in re.split(r"[^a-z0-9]+", name.lower()) if not _FILLER.fullmatch(word)]
+        plain = all(purpose.fullmatch(word) or _FOR_DEVELOPERS.fullmatch(word) for word in words)
+        if plain and any(map(purpose.fullmatch, words)):
+            chosen += members
+    return chosen
+
+
+def _spelled_out(requirements: Iterable[str], project: Project, seen: set[str]) -> Iterator[str]:
+    """With what the project's own extras hold in place of each mention of them."""
+    for requirement in requirements:
+        if not requirement.startswith(".[") and name_of(requirement) != project.name:
+            yield requirement
+            continue
+        for extra in map(canonicalize_name, re.findall(r"[\w.-]+", requirement.partition("[")[2].partition("]")[0])):
+            if extra not in seen:
+                seen.add(extra)
+                yield from _spelled_out(project.extras.get(extra, []), project, seen)
