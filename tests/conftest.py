@@ -3,7 +3,6 @@ import shutil
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from hypothesis import settings as hypothesis_settings
@@ -12,6 +11,7 @@ from repopilot.sandbox.bubblewrap import bubblewrap_problem
 from repopilot.settings import SettingsSource
 from repopilot.source.snapshots import take_snapshot
 from repopilot.store.home import Store
+from tests.environments.interpreter import this_interpreter
 from tests.projects import EXAMPLE, committed_project, write_files
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -80,11 +80,13 @@ def cli():
 @pytest.fixture
 def calculator(tmp_path, store, monkeypatch):
     """The example as a git repository whose tests run in this interpreter."""
-    from repopilot.environments.adoption import adopt_virtualenv
+    from repopilot.environments.catalog import adopt
+    from repopilot.environments.recipe.inputs import dependency_inputs
 
     monkeypatch.setenv("REPOPILOT_SANDBOX", "local")
     # Loading the plugins of our own development takes longer than the example's tests.
     monkeypatch.setenv("REPOPILOT_TEST_ENV", '{"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}')
     root = committed_project(shutil.copytree(EXAMPLE, tmp_path / "calculator"), {".gitignore": "__pycache__/\n"})
-    adopt_virtualenv(root, Path(sys.executable), take_snapshot(store, root), SettingsSource().load(), store)
+    inputs = dependency_inputs(take_snapshot(store, root))
+    adopt(root, this_interpreter("local").replace(inputs=inputs, packages={"pytest": pytest.__version__}), store)
     return root

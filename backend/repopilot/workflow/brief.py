@@ -51,7 +51,7 @@ UNSTEERED = Steering()
 
 
 class SnapshotSummary(Frozen):
-    digest: str
+    sha256: str
     files: int
     base_commit: str | None
     uncommitted: int

@@ -63,7 +63,7 @@ class Briefing:
     def summary(self, tree: Tree) -> SnapshotSummary:
         snapshot = tree.snapshot
         return SnapshotSummary(
-            digest=self.store.blobs.save(snapshot),
+            sha256=self.store.blobs.save(snapshot),
             files=len(snapshot.files),
             base_commit=snapshot.base_commit,
             uncommitted=len(snapshot.uncommitted),

@@ -62,7 +62,7 @@ def propose(work: Work) -> None:
         run_id=record.id,
         revision=record.run.revision,
         issue=drafted.issue,
-        snapshot=brief.snapshot.digest,
+        snapshot=brief.snapshot.sha256,
         context=drafted.context,
         plan=drafted.plan.replace(files=files, checks=checks),
         diff_sha256=brief.given.patch.diff_sha256 if brief.given else None,

@@ -60,7 +60,7 @@ class Record:
 
     @cached_property
     def tree(self) -> Tree:
-        return Tree(self.store.blobs.load(Snapshot, self.brief.snapshot.digest), self.store.blobs)
+        return Tree(self.store.blobs.load(Snapshot, self.brief.snapshot.sha256), self.store.blobs)
 
     @cached_property
     def environment(self) -> Environment:
