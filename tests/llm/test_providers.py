@@ -181,10 +181,12 @@ def test_ollama_is_told_the_window_and_not_to_cut_the_prompt(connect):
     assert (body["options"]["num_ctx"], body["truncate"], body["shift"]) == (6000, False, False)
 
 
-def test_a_server_that_cuts_the_prompt_silently_is_found_out(connect):
-    provider, _ = connect("openai", Reply(text="red", input_tokens=4, output_tokens=1, seconds=0))
-    with pytest.raises(PromptTooLong, match="read 4 tokens"):
-        provider.complete(REQUEST, SILENT)
+@pytest.mark.parametrize("read", [1000, 4096])
+def test_a_server_that_cuts_the_prompt_silently_is_found_out(connect, read):
+    provider, _ = connect("openai", Reply(text="red", input_tokens=read, output_tokens=1, seconds=0))
+    code = Message(role="user", content="total = sum(prices)\n" * 1000)
+    with pytest.raises(PromptTooLong, match=f"read {read:,} tokens"):
+        provider.complete(REQUEST.replace(messages=(code,)), SILENT)
 
 
 def test_fields_that_a_server_refuses_are_respelt_or_left_out_from_then_on(connect):

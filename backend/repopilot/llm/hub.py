@@ -61,12 +61,15 @@ def require_disk(folder: Path, size: int, purpose: str) -> None:
 
 def _fetch(name: str, patterns: Sequence[str], monitor: Monitor) -> None:
     hub = _hub()
-    listed = hub.snapshot_download(name, allow_patterns=list(patterns), dry_run=True, tqdm_class=_bar(SILENT, 0, 0))
-    # Largest last, so that a download cut short never leaves the weights without their small companions.
+    unseen = _bar(SILENT, 0, 0)
+    listed = hub.snapshot_download(name, allow_patterns=list(patterns), dry_run=True, tqdm_class=unseen)
     missing = sorted((file for file in listed if file.will_download), key=lambda file: file.file_size or 0)
     total, done = sum(file.file_size or 0 for file in missing), 0
     require_disk(Path(hub.constants.HF_HUB_CACHE), total, f"Downloading {name}")
     monitor.step(f"Downloading {name} ({size_in_words(total)})")
+    if len(missing) > 1:
+        # Only this call stores the list of files, by which a download that was cut short is known for one.
+        hub.snapshot_download(name, allow_patterns=[missing[0].filename], tqdm_class=unseen)
     for file in missing:
         hub.hf_hub_download(name, file.filename, tqdm_class=_bar(monitor, done, total))
         done += file.file_size or 0

@@ -1,6 +1,7 @@
 """Any server that speaks OpenAI's chat completions."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +17,8 @@ DEFAULT_URL = "https://api.openai.com/v1"
 ANY_MODEL = "default"
 """Sent when no model was named and the server could not be asked: one with a single model takes any name."""
 PURPOSE_HEADER = "X-RepoPilot-Purpose"
+_WORD = re.compile(r"[A-Za-z']+|\d+")
+_WINDOWS = (2048, 4096, 8192, 16_384, 32_768)
 _OPTIONAL_FIELDS = {
     "max_tokens": ("max_tokens",),
     "temperature": ("temperature",),
@@ -58,6 +61,7 @@ class _Listing(BaseModel):
 class OpenAIServer:
     url: str
     key: str | None = field(repr=False)
+    may_cut_prompts: bool = True
     _refused: set[str] = field(default_factory=set)
 
     def models(self) -> list[str]:
@@ -123,7 +127,8 @@ class OpenAIServer:
             choice, usage = (event.choices or [_Choice()])[0], event.usage or _Usage()
             if choice.finish_reason == "content_filter":
                 raise ProviderFault(f"{self.url} withheld its reply. Reword the issue, or choose another model.")
-            _require_whole_prompt(request, usage.prompt_tokens)
+            if self.may_cut_prompts:
+                _require_whole_prompt(request, usage.prompt_tokens)
             finished |= bool(choice.finish_reason)
             cut_off = choice.finish_reason == "length"
             yield Piece(choice.delta.content or "", usage.prompt_tokens, usage.completion_tokens, cut_off)
@@ -143,7 +148,10 @@ class OpenAIServer:
 
 
 def _require_whole_prompt(request: Request, read_tokens: int | None) -> None:
-    """Some servers cut a long prompt and say nothing, but their count gives it away: a word is a token or more."""
-    words = sum(len(message.content.split()) for message in request.messages)
-    if read_tokens and read_tokens < words:
+    """Some servers cut a long prompt and say nothing, but their count gives it away.
+
+    It is fewer than the prompt's words, or exactly the size of a window that the prompt seems larger than.
+    """
+    words = sum(len(_WORD.findall(message.content)) for message in request.messages)
+    if read_tokens and (read_tokens < words or (read_tokens in _WINDOWS and read_tokens < request.estimated_tokens)):
         raise PromptTooLong(f"the server read {read_tokens:,} tokens of a prompt of {words:,} words")

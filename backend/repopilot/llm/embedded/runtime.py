@@ -110,6 +110,8 @@ def _load(file: Path, window: int) -> _Loaded:
     options.cpuparams.n_threads = options.cpuparams_batch.n_threads = _cores()
     options.enable_reasoning = 0
     options.default_template_kwargs = {"enable_thinking": "false"}
+    # A request can be dropped only between batches.
+    options.n_batch = options.n_ubatch = 256
     options.cache_ram_mib = 0
     options.warmup = False
     options.verbosity = 0
@@ -122,7 +124,7 @@ def _load(file: Path, window: int) -> _Loaded:
         raise ProviderFault(
             f"llama.cpp cannot load {file}. It may be damaged or too new: delete it, or choose another model (--model)."
         ) from error
-    return _Loaded(file, window, server, OpenAIServer(f"{server.listening_address}/v1", key))
+    return _Loaded(file, window, server, OpenAIServer(f"{server.listening_address}/v1", key, may_cut_prompts=False))
 
 
 def _cores() -> int:
