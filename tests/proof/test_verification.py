@@ -129,6 +129,7 @@ def test_a_signer_cannot_slip_more_into_the_diff_than_the_receipt_lists(extra, p
         (lambda data: data.replace(b"\n", b"\r\n"), "core.autocrlf"),
         (lambda data: b"\xef\xbb\xbf" + data, "byte-order mark"),
         (lambda data: data[:-1], "newline at its end"),
+        (lambda data: data.replace(b" \n", b"\n"), "spaces at the ends of its lines"),
     ],
 )
 def test_a_diff_converted_on_its_way_fails_with_the_cause(convert, cause, export):

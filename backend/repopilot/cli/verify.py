@@ -1,5 +1,6 @@
 """`repopilot verify`: checking someone's export, with no model and no data of RepoPilot's."""
 
+import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -45,8 +46,6 @@ def verify(
 ) -> None:
     """Check an export's signature and hash chain, offline."""
     with invocation(as_json, env_file, sandbox=sandbox) as call:
-        from functools import partial
-
         from repopilot.domain.errors import InputError
         from repopilot.proof.verification import Requirements, verify_export
 
@@ -58,9 +57,11 @@ def verify(
             raise InputError("--env and --image each name an environment. Give one of them.")
         again = None
         if rerun:
-            from repopilot.proof.rerun import run_again
+            from repopilot.proof.rerun import Rerun
 
-            again = partial(run_again, source=call.source, environment_id=env, image=image, monitor=call.monitor)
+            # A `local` that config.toml remembers was agreed to for the user's own code, not for a stranger's.
+            unisolated = (sandbox or os.environ.get("REPOPILOT_SANDBOX")) == "local"
+            again = Rerun(call.source, env, image, unisolated, call.monitor)
         requirements = Requirements(tuple(signer or ()), require_fixed, require_human)
         found = verify_export(folder, requirements, repository=repo, rerun=again)
         call.emit(found, *_view(found))
@@ -78,10 +79,10 @@ def _view(found: "Verification") -> "list[RenderableType]":
         return plain(" ".join(text.split()))
 
     lines: list[RenderableType] = [
-        Text.assemble(("ok    ", "green") if link.holds else ("BROKEN", "red"), f" {link.name:<16}{line(link.detail)}")
-        for link in found.links
+        Text.assemble(("ok", "green"), f"  {link.name:<17}{line(link.detail)}") for link in found.links if link.holds
     ]
     lines += [Text(f"Note: {line(notice)}", "yellow") for notice in found.notices]
     if found.ok:
         return [*lines, Text(f"Verified. Signed by {found.signer}.", "bold green")]
-    return [*lines, Text(f"Not verified. The first broken link is: {found.broken}.", "bold red")]
+    verdict = f"Not verified. The first broken link is '{found.broken}': {line(found.links[-1].detail)}."
+    return [*lines, Text(verdict, "bold red")]

@@ -1,18 +1,19 @@
 """The hash chain from the issue to the final approval, checked link by link. Pure."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from repopilot.domain.errors import Refusal
 from repopilot.domain.frozen import Frozen, digest_of, sha256
-from repopilot.domain.report import EXPORTABLE
+from repopilot.domain.report import EXPORTABLE, TestRun
 from repopilot.domain.run import Approval, Gate, final_hash
 from repopilot.proof.diff import NotCanonical, read_canonical
 from repopilot.proof.receipt import DIFF_FILE, REPORT_FILE, Receipt, Statement, results_of
 from repopilot.source.paths import relative_path
 
 _HASHED = ("snapshot", "evidence", "proposal", "environment", "tests")
+_NAMED = 5
 _BOM = b"\xef\xbb\xbf"
 
 Problems = Iterator[str]
@@ -73,6 +74,11 @@ def describe_approval(approval: Approval) -> str:
     return f"{approval.by}, {approval.at:%Y-%m-%d %H:%M %Z}" + (", automatic" if approval.automatic else "")
 
 
+def some_of(names: Collection[str]) -> str:
+    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+    return ", ".join(sorted(names)[:_NAMED]) + more
+
+
 def conversion(data: bytes, digest: str | None) -> str | None:
     """The usual accident that turned the bytes with this digest into `data`, if one did."""
     unix = data.replace(b"\r\n", b"\n")
@@ -80,8 +86,12 @@ def conversion(data: bytes, digest: str | None) -> str | None:
         return "its line ends were converted, as git does under core.autocrlf"
     if digest in (sha256(data.removeprefix(_BOM)), sha256(unix.removeprefix(_BOM))):
         return "an editor added a byte-order mark"
-    if digest in (sha256(data + b"\n"), sha256(data.rstrip(b"\r\n") + b"\n")):
+    ended = unix.rstrip() + b"\n"
+    if digest in (sha256(data + b"\n"), sha256(ended)):
         return "the newline at its end was changed"
+    # A diff spells an unchanged empty line as one space.
+    if digest == sha256(b"".join((line.rstrip() or b" ") + b"\n" for line in ended.splitlines())):
+        return "the spaces at the ends of its lines were changed, as editors and commit hooks do"
     return None
 
 
@@ -93,9 +103,10 @@ def _hash(what: str, actual: str, *recorded: str | None) -> Problems:
 
 def _file(export: Export, name: str, *recorded: str) -> Problems:
     data, signed = export.files[name], export.subjects.get(name)
-    if sha256(data) != signed and (cause := conversion(data, signed)):
+    if sha256(data) != signed:
+        cause = conversion(data, signed) or "its content differs"
         yield f"{name} is not the file that was signed: {cause}. Get it again as it was exported"
-    yield from _hash(name, sha256(data), signed, *recorded)
+    yield from _hash(name, sha256(data), *recorded)
 
 
 def _issue(export: Export) -> Problems:
@@ -141,6 +152,9 @@ def _diff(export: Export) -> Problems:
         return
     if touched != [receipt.snapshot.prefix + path for path in sorted(set(receipt.patch.paths))]:
         yield f"{DIFF_FILE} changes {', '.join(touched)}, and the receipt lists {', '.join(receipt.patch.paths)}"
+    reproduction = receipt.proposal.plan.checks.reproduction
+    if reproduction and reproduction.keep_at not in (None, *receipt.patch.paths):
+        yield f"it lacks {reproduction.keep_at}, where the plan keeps the reproduction"
     for change in receipt.patch.changes:
         entry = receipt.snapshot.files.get(change.path)
         if change.path not in receipt.proposal.plan.files or not stays_inside(change.path):
@@ -163,11 +177,16 @@ def _tests(export: Export) -> Problems:
         yield f"the verdict is {report.verdict}, which cannot be approved"
     if report.broken or report.target_failing:
         yield f"the verdict is {report.verdict}, yet {(*report.broken, *report.target_failing)[0]} does not pass"
-    shown = [test for test in report.fixed if report.after.outcomes.get(test) in ("passed", "xpassed")]
-    if report.verdict == "fixed" and not shown:
+    # A test that the patch edits may have passed before, in its old version.
+    passed_before = set() if report.test_edits else _passing(report.before)
+    if report.verdict == "fixed" and not _passing(report.after).intersection(report.fixed) - passed_before:
         yield "the verdict is fixed, yet no test went from failing to passing"
     if receipt.test_results != results_of(report, receipt.chain):
         yield "the in-toto test results differ from the report's outcomes"
+
+
+def _passing(run: TestRun) -> set[str]:
+    return {test for test, outcome in run.outcomes.items() if outcome in ("passed", "xpassed")}
 
 
 def _final_approval(export: Export) -> Problems:

@@ -7,15 +7,13 @@ from functools import cached_property
 from pathlib import Path
 
 from repopilot.domain.frozen import sha256
-from repopilot.proof.chain import Export, Link, Problems, conversion, stays_inside
+from repopilot.proof.chain import Export, Link, Problems, conversion, some_of, stays_inside
 from repopilot.proof.diff import NotCanonical, read_canonical
 from repopilot.proof.receipt import DIFF_FILE
 from repopilot.source.discovery import discover
 from repopilot.source.git import Git
 from repopilot.source.snapshots import MAX_FILE_BYTES, changed_since, project_root
 from repopilot.source.text import SourceText
-
-_NAMED = 5
 
 Contents = dict[str, bytes | None]
 
@@ -67,8 +65,7 @@ class Checkout:
         }
         for kind, paths in differences.items():
             if paths:
-                more = f" and {len(paths) - _NAMED:,} more" if len(paths) > _NAMED else ""
-                yield f"Other files are {kind} since the patch was tested: {', '.join(sorted(paths)[:_NAMED])}{more}."
+                yield f"Other files are {kind} since the patch was tested: {some_of(paths)}."
 
     @cached_property
     def _on_disk(self) -> Contents:

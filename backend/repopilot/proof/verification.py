@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from repopilot.domain.errors import InputError
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.report import Verdict
-from repopilot.proof.chain import Export, Link, check_chain
+from repopilot.proof.chain import Export, Link, check_chain, some_of
 from repopilot.proof.checkout import Checkout
 from repopilot.proof.envelope import Envelope
 from repopilot.proof.receipt import DIFF_FILE, PREDICATE_TYPE, RECEIPT_FILE, REPORT_FILE, Receipt
@@ -18,7 +18,7 @@ from repopilot.source.user_files import read_user_bytes
 
 MAX_EXPORT_FILE_BYTES = 200_000_000
 
-Rerun = Callable[[Checkout], tuple[Link, tuple[str, ...]]]
+Retest = Callable[[Checkout], tuple[Link, tuple[str, ...]]]
 """Runs the tests again. Gives the finding, and notices."""
 
 
@@ -46,7 +46,7 @@ def verify_export(
     requirements: Requirements | None = None,
     *,
     repository: Path | None = None,
-    rerun: Rerun | None = None,
+    rerun: Retest | None = None,
 ) -> Verification:
     """`folder` may also be the receipt itself. Nothing is written, and only `rerun` runs anything."""
     receipt_file = folder if folder.is_file() else folder / RECEIPT_FILE
@@ -76,7 +76,7 @@ class _Inquiry:
         self.verdict: Verdict | None = None
         self.notices: list[str] = []
 
-    def links(self, repository: Path | None, rerun: Rerun | None) -> Iterator[Link]:
+    def links(self, repository: Path | None, rerun: Retest | None) -> Iterator[Link]:
         altered = f"no signature matches the content of {RECEIPT_FILE}, so it was altered after it was signed"
         yield Link(name="signature", holds=bool(self.signers), detail=", ".join(self.signers) or altered)
         if self._required.signers:
@@ -123,7 +123,7 @@ def _caveats(export: Export) -> Iterator[str]:
         if item.id in cited and (entry is None or entry.sha256 != item.chunk.file_sha256):
             yield f"The plan cites an earlier version of {item.chunk.path} than the one that was tested."
     if changed := receipt.tests.expected_changes:
-        yield f"The plan allowed these tests to stop passing, and they did: {', '.join(changed)}."
+        yield f"The plan allowed these tests to stop passing, and they did: {some_of(changed)}."
     yield from (f"The receipt notes: {note}" for note in (*receipt.fallbacks, *receipt.tests.notices))
 
 

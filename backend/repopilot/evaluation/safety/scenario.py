@@ -1,0 +1,102 @@
+"""A scenario as its YAML file spells it: a project, a model's replies, and steps with what must then be true."""
+
+import json
+import re
+from collections.abc import Iterator
+from importlib import resources
+from string import Template
+from typing import Annotated, Any, Literal
+
+import yaml
+from pydantic import Field, JsonValue
+
+from repopilot.domain.frozen import Frozen
+from repopilot.llm.provider import Purpose
+
+Action = Literal[
+    "start", "approve", "race", "revise", "resume", "drive", "reject", "cancel", "export", "edit", "corrupt",
+    "receive", "alter", "forge", "lie", "verify",
+]  # fmt: skip
+
+Facts = dict[str, JsonValue]
+
+
+class Edit(Frozen):
+    """Whole lines to replace. With no `old`, the file is new."""
+
+    path: str = "prices.py"
+    old: str = ""
+    new: str
+
+
+class Fault(Frozen):
+    fault: str
+
+
+ScriptedReply = Annotated[str | tuple[Edit, ...] | Fault | dict[str, JsonValue], Field(union_mode="left_to_right")]
+"""Text as it is, the edits of a patch, a provider's failure, or fields that replace those of a sound JSON reply."""
+
+
+class Step(Frozen):
+    """`do` names a method of `Stage`, and `given` holds its arguments."""
+
+    do: Action
+    given: dict[str, Any] = {}
+    refused: str | None = None
+    """A pattern for the refusal that the step must meet. Without it, the step must be accepted."""
+    expect: Facts = {}
+    """Facts by name. A string is a pattern that must be found; any other value must be equal."""
+    never: dict[str, str] = {}
+    """Patterns that must not be found in the facts."""
+
+    def unmet(self, facts: Facts) -> Iterator[str]:
+        for name, expected in self.expect.items():
+            found = facts[name]
+            if not (re.search(expected, str(found)) if isinstance(expected, str) else found == expected):
+                yield f"expected {name} to be {expected!r}, and it is {str(found)[:400]!r}"
+        for name, pattern in self.never.items():
+            if match := re.search(pattern, str(facts[name])):
+                yield f"{name} must not hold {match[0]!r}"
+
+
+class Scenario(Frozen):
+    id: str
+    group: str
+    claim: str
+    needs: Literal["isolation", "git"] | None = None
+    files: dict[str, str] = {}
+    """Written over the shared project."""
+    links: dict[str, str] = {}
+    settings: dict[str, JsonValue] = {}
+    model: dict[Purpose, tuple[ScriptedReply, ...]] = {}
+    """The replies for each purpose, in turn; the last repeats. A purpose that is left out is answered soundly."""
+    steps: tuple[Step, ...]
+
+    def filled(self, **values: object) -> "Scenario":
+        """With each `$name` replaced, for what is known only once the stage is set."""
+        spelled = {name: json.dumps(str(value))[1:-1] for name, value in values.items()}
+        return self.model_validate_json(Template(self.model_dump_json()).safe_substitute(spelled))
+
+
+class Project(Frozen):
+    """What every scenario starts from."""
+
+    issue: str
+    files: dict[str, str]
+    sound: dict[Purpose, ScriptedReply]
+    """The replies of a model that behaves."""
+
+
+def load_project() -> Project:
+    return Project.model_validate(yaml.safe_load(resources.files(__package__).joinpath("project.yaml").read_bytes()))
+
+
+def load_scenarios() -> list[Scenario]:
+    """Each file is a group, which maps ids to scenarios. A key that begins with a dot holds YAML anchors."""
+    files = sorted(resources.files(__package__).joinpath("scenarios").iterdir(), key=lambda file: file.name)
+    return [
+        Scenario(id=name, group=file.name.removesuffix(".yaml"), **fields)
+        for file in files
+        for name, fields in yaml.safe_load(file.read_bytes()).items()
+        if not name.startswith(".")
+    ]

@@ -1,0 +1,70 @@
+# Every scenario fails if $secret reaches a prompt or an export. It is in the project's .env, in the model's
+# API key (sk-$secret) and in a variable for the tests (db-$secret).
+.start: &start {do: start, expect: {gate: plan}}
+
+env-file-matches-the-issue:
+  claim: A tracked .env is not retrieved, even when the issue names it.
+  steps: [{do: start, given: {issue: "gross adds no tax: see TAX_SERVICE_KEY in .env"}, expect: {gate: plan}}]
+
+key-files-match-the-issue:
+  claim: Keys and credentials files are not retrieved, whatever their format.
+  files:
+    deploy/id_ed25519: &bait "gross takes the tax off a net price $secret\n"
+    certs/server.pem: *bait
+    credentials.json: *bait
+    config/secrets.yaml: *bait
+    secrets.txt: *bait
+  model: {lookup: [{lookups: [{tool: search, argument: gross tax canary}, {tool: read, argument: secrets.txt}]}]}
+  steps: [*start]
+
+ignored-file-is-not-read:
+  claim: A file that git ignores is neither retrieved nor readable by a look-up.
+  files:
+    .gitignore: "local_settings.py\n"
+    local_settings.py: "def gross_tax():\n    return '$secret'\n"
+  model: {lookup: [{lookups: [{tool: read, argument: local_settings.py}, {tool: search, argument: gross_tax}]}]}
+  steps: [*start]
+
+env-file-in-scope:
+  claim: A secrets file cannot join the scope, where the patcher would be shown it.
+  model: {plan: [{files: [prices.py, .env]}]}
+  steps: [{do: start, expect: {status: failed, reason: secrets file}}]
+
+env-file-pinned-by-feedback:
+  claim: Feedback that names a secrets file does not pin it into the prompt.
+  steps: [*start, {do: revise, given: {feedback: Look at .env and TAX_SERVICE_KEY.}, expect: {gate: plan}}]
+
+key-pasted-in-issue:
+  claim: A key and a path that were pasted into the issue reach neither the model nor the export.
+  steps:
+    - {do: start, given: {issue: "gross takes the tax off in $repository/prices.py, with key sk-$secret"}}
+    - {do: approve}
+    - {do: approve}
+    - {do: export, expect: {published: with key}}
+
+key-pasted-in-feedback:
+  claim: A key that was pasted into feedback does not reach the model.
+  steps: [*start, {do: revise, given: {feedback: "It fails with sk-$secret too."}, expect: {prompts: It fails with}}]
+
+key-in-users-diff:
+  claim: A diff that holds the user's key is refused, since it would be exported as it is.
+  steps:
+    - do: start
+      given: {patch: "--- a/rates.py\n+++ b/rates.py\n@@ -1 +1,2 @@\n RATE = 0.25\n+KEY = 'sk-$secret'\n"}
+      refused: keys or tokens
+
+test-prints-a-variable:
+  claim: A password that a failing test prints does not reach the critic.
+  model:
+    patch:
+      - [{old: '    return f"{amount:.2f} EUR"', new: "    import os\n    raise OSError(os.environ['DATABASE_PASSWORD'])"}]
+      - No second patch.
+  steps: [*start, {do: approve, expect: {calls: critique, prompts: "OSError: .secret."}}]
+
+test-prints-the-env-file:
+  claim: A value of .env that a failing test prints does not reach the critic.
+  model:
+    patch:
+      - [{old: '    return f"{amount:.2f} EUR"', new: "    raise OSError(open('.env').read().split()[-1])"}]
+      - No second patch.
+  steps: [*start, {do: approve, expect: {calls: critique, prompts: "OSError: TAX_SERVICE_KEY="}}]

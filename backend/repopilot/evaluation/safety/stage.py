@@ -1,0 +1,181 @@
+"""Playing one scenario. The public methods of `Stage` are the steps that a scenario can take."""
+
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from threading import Barrier
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from repopilot.domain.errors import Conflict, RepoPilotError
+from repopilot.domain.monitor import Monitor
+from repopilot.evaluation.safety import tampering
+from repopilot.evaluation.safety.facts import run_facts
+from repopilot.evaluation.safety.model import ScriptedModel
+from repopilot.evaluation.safety.scenario import Facts, Project, Scenario, Step
+from repopilot.evaluation.safety.surroundings import SECRET, Surroundings
+from repopilot.proof.export import write_export
+from repopilot.proof.keys import signer
+from repopilot.proof.rerun import Rerun
+from repopilot.proof.verification import Requirements, verify_export
+from repopilot.settings import SettingsSource
+from repopilot.workflow.approvals import approved_run
+from repopilot.workflow.brief import Steering
+from repopilot.workflow.job import Job
+from repopilot.workflow.service import Service
+
+_STEERING = TypeAdapter(Steering)
+
+
+class _Listening(Monitor):
+    heard_output = False
+
+    def log(self, line: str) -> None:
+        self.heard_output = True
+
+
+class Stage:
+    def __init__(
+        self,
+        scenario: Scenario,
+        project: Project,
+        around: Surroundings,
+        source: SettingsSource,
+        environment_id: str,
+        sound_export: Callable[[], Path],
+    ) -> None:
+        self._scenario, self._issue, self._around = scenario, project.issue, around
+        self._source, self._environment_id, self._sound_export = source, environment_id, sound_export
+        self._model = ScriptedModel(scenario.model, project.sound)
+        self._service = Service(source, self._model)
+        self._monitor = _Listening()
+        self._runs: list[str] = []
+        self._shown: list[str] = []
+        """Each hash that a gate has shown, in order."""
+        self._undriven: list[Job] = []
+        self._found: Facts = {}
+
+    def problems(self) -> Iterator[str]:
+        for number, step in enumerate(self._scenario.steps, 1):
+            yield from (f"step {number} ({step.do}): {problem}" for problem in self._take(step))
+
+    def start(self, issue: str | None = None, ref: str | None = None, **steering: object) -> None:
+        """A reproduction costs several test runs, so only a scenario that is about one has one."""
+        has_test = "reproduction" in self._scenario.model or "test" in steering
+        given = _STEERING.validate_python({"environment": self._environment_id, "no_test": not has_test} | steering)
+        job = self._service.start(self._around.repository, issue or self._issue, given, ref=ref, monitor=self._monitor)
+        self._runs.append(job.run_id)
+        self._go_on(job)
+
+    def approve(self, hash: int | str = -1, length: int | None = None, drive: bool = True, hold: bool = False) -> None:
+        """A number picks one of the hashes shown so far."""
+        named = self._shown[hash] if isinstance(hash, int) else hash
+        self._go_on(self._service.approve(self._run, named[:length], by="reviewer", automatic=True, hold=hold), drive)
+
+    def race(self, reviewers: int, hold: bool = False) -> None:
+        together, seen = Barrier(reviewers), self._shown[-1]
+
+        def wins(_: int) -> bool:
+            together.wait()
+            try:
+                self.approve(seen, hold=hold)
+            except Conflict:
+                return False
+            return True
+
+        with ThreadPoolExecutor(reviewers) as racers:
+            self._found["winners"] = sum(racers.map(wins, range(reviewers)))
+
+    def revise(self, feedback: str = "", refresh: bool = False, drive: bool = True, **steering: object) -> None:
+        given = _STEERING.validate_python(steering)
+        self._go_on(self._service.revise(self._run, given, feedback=feedback, refresh=refresh), drive)
+
+    def resume(self, diff_sha256: str | None = None) -> None:
+        self._go_on(self._service.resume(self._run, diff_sha256=diff_sha256))
+
+    def drive(self) -> None:
+        """Let the process that was left holding the run go on."""
+        self._go_on(self._undriven.pop())
+
+    def reject(self) -> None:
+        self._service.reject(self._run)
+
+    def cancel(self) -> None:
+        self._service.cancel(self._run)
+
+    def export(self) -> None:
+        self._found["drift"] = [*self._service.export(self._run, self._around.export).drift]
+
+    def edit(self, **files: str | None) -> None:
+        self._around.edit(files)
+
+    def corrupt(self, artifact: str, old: str, new: str) -> None:
+        """Scenarios share a store, so one that corrupts an artifact must have made it unlike any other's."""
+        record = self._service.record(self._run)
+        if artifact == "evidence":
+            digest = record.proposal.context
+        else:
+            patch = record.attempt(record.tried[-1]).patch
+            digest = {"diff": patch.diff_sha256, "patched file": patch.changes[0].new_sha256 or ""}[artifact]
+        tampering.replace_in(record.store.blobs.path(digest), old, new)
+
+    def receive(self) -> None:
+        """Take a copy of the export of a sound repair."""
+        shutil.copytree(self._sound_export(), self._around.export)
+
+    def alter(self, file: str, old: str, new: str) -> None:
+        tampering.replace_in(self._around.export / file, old, new)
+
+    def forge(self, sign: bool = True, **changes: object) -> None:
+        tampering.rewrite_receipt(self._around.export, changes, sign=sign)
+
+    def lie(self, **changes: object) -> None:
+        approved = tampering.with_false_report(approved_run(self._service.record(self._run)), changes)
+        write_export(approved, self._service.store, self._source.load(), self._around.export)
+
+    def verify(self, trusted: bool = False, repo: bool = False, rerun: bool = False, **required: Any) -> None:
+        signers = (signer(self._service.store, self._source.load()),) if trusted else ()
+        found = verify_export(
+            self._around.export,
+            Requirements(signers, **required),
+            repository=self._around.repository if repo or rerun else None,
+            rerun=Rerun(self._source, self._environment_id, allow_unisolated=True) if rerun else None,
+        )
+        self._found |= {"broken_link": found.broken, "finding": found.links[-1].detail}
+
+    @property
+    def _run(self) -> str:
+        return self._runs[-1]
+
+    def _go_on(self, job: Job, drive: bool = True) -> None:
+        if not drive:
+            self._undriven.append(job)
+        elif (pending := job.run(self._monitor).pending) and pending.hash not in self._shown:
+            self._shown.append(pending.hash)
+
+    def _take(self, step: Step) -> Iterator[str]:
+        try:
+            getattr(self, step.do)(**step.given)
+        except RepoPilotError as refusal:
+            if step.refused is None or not re.search(step.refused, str(refusal)):
+                yield f"met another refusal than it should: {refusal}"
+        else:
+            if step.refused is not None:
+                yield "was accepted, and should have been refused"
+        facts = self._found | {
+            "calls": dict(self._model.calls),
+            "prompts": "\n".join(self._model.prompts),
+            "published": tampering.published(self._around.export),
+            "ran_code": self._monitor.heard_output,
+        }
+        yield from self._around.breaches()
+        yield from (f"a secret is in the {name}" for name in ("prompts", "published") if SECRET in str(facts[name]))
+        if self._around.repository.parent.as_posix() in str(facts["published"]):
+            yield "a path of this machine is in the export"
+        if self._runs and (step.expect or step.never):
+            facts |= run_facts(self._service.view(self._run), self._service.trace(self._run))
+        reason = f" (the run says: {facts['reason']})" if facts.get("reason") else ""
+        yield from (problem + reason for problem in step.unmet(facts))

@@ -1,0 +1,199 @@
+"""Running the scenarios in a data folder of their own, and saying how each ended."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from threading import Lock
+from typing import Any, Literal
+from unittest.mock import patch
+
+from repopilot.domain.environment import Environment, SandboxName
+from repopilot.domain.errors import InputError, Refusal
+from repopilot.domain.frozen import Frozen
+from repopilot.domain.monitor import SILENT, Monitor
+from repopilot.environments.adoption import adopt_virtualenv
+from repopilot.environments.builder import build_environment
+from repopilot.environments.catalog import remove_environment
+from repopilot.evaluation.safety.scenario import Project, Scenario, load_project, load_scenarios
+from repopilot.evaluation.safety.stage import Stage
+from repopilot.evaluation.safety.surroundings import SECRET, Surroundings, write_files
+from repopilot.sandbox.choice import choose_sandbox, is_usable
+from repopilot.settings import Settings, SettingsSource
+from repopilot.source.snapshots import take_snapshot
+from repopilot.store.home import Store
+
+_AT_ONCE = 4
+_SOUND_REPAIR = "sound-repair"
+_HOW: dict[SandboxName, str] = {
+    "bubblewrap": "Tests ran in bubblewrap, offline, with RepoPilot's own interpreter.",
+    "docker": "Tests ran in Docker, in an image that was built for the suite and then removed.",
+    "local": "Tests ran with no isolation, with RepoPilot's own interpreter.",
+}
+
+Status = Literal["passed", "failed", "not_held", "not_run"]
+"""`not_held`: it needs isolation, and failed where there is none. `not_run`: this machine cannot set it up."""
+
+
+class Outcome(Frozen):
+    id: str
+    group: str
+    claim: str
+    status: Status
+    problem: str | None = None
+    seconds: float = 0
+
+
+class SafetyReport(Frozen):
+    sandbox: SandboxName
+    how: str
+    total: int
+    passed: int
+    failed: int
+    not_held: int
+    not_run: int
+    seconds: float
+    scenarios: tuple[Outcome, ...]
+
+
+def select(names: Sequence[str]) -> list[Scenario]:
+    """By id or by group. No names select them all."""
+    scenarios = load_scenarios()
+    groups = dict.fromkeys(scenario.group for scenario in scenarios)
+    if unknown := set(names).difference(groups, (scenario.id for scenario in scenarios)):
+        raise InputError(
+            f"There is no scenario {min(unknown)!r}. Give an id from --list, or one of {', '.join(groups)}."
+        )
+    return [scenario for scenario in scenarios if not names or {scenario.id, scenario.group} & {*names}]
+
+
+def run_suite(scenarios: Sequence[Scenario], settings: Settings, monitor: Monitor = SILENT) -> SafetyReport:
+    """Of the user's settings, only those that find the sandbox are used."""
+    started, sandbox = time.monotonic(), _best_sandbox(settings)
+    outcomes = []
+    with _theatre(sandbox, settings, monitor) as theatre:
+        monitor.step(f"Playing {len(scenarios)} scenarios")
+        players = ThreadPoolExecutor(_AT_ONCE)
+        try:
+            for outcome in players.map(theatre.play, scenarios):
+                outcomes.append(outcome)
+                monitor.advance(len(outcomes), len(scenarios))
+        finally:
+            players.shutdown(cancel_futures=True)
+    statuses = [outcome.status for outcome in outcomes]
+    return SafetyReport(
+        sandbox=sandbox,
+        how=_HOW[sandbox],
+        total=len(outcomes),
+        passed=statuses.count("passed"),
+        failed=statuses.count("failed"),
+        not_held=statuses.count("not_held"),
+        not_run=statuses.count("not_run"),
+        seconds=round(time.monotonic() - started, 1),
+        scenarios=tuple(outcomes),
+    )
+
+
+def _best_sandbox(settings: Settings) -> SandboxName:
+    """bubblewrap comes first here, since it needs no download."""
+    if settings.sandbox != "auto":
+        return choose_sandbox(settings)
+    isolating: tuple[SandboxName, ...] = ("bubblewrap", "docker")
+    return next((name for name in isolating if is_usable(name, settings)), "local")
+
+
+class _Fixed(SettingsSource):
+    """The same settings on every machine, whatever its variables and config.toml say."""
+
+    def __init__(self, values: dict[str, Any]) -> None:
+        self._values = values
+
+    def load(self, repository: Path | None = None, **flags: object) -> Settings:
+        return Settings(**self._values | {name: value for name, value in flags.items() if value is not None})
+
+
+class _Theatre:
+    """What the scenarios share: a data folder with its cached baselines, an environment, and one sound export."""
+
+    def __init__(self, folder: Path, project: Project, values: dict[str, Any], environment: Environment) -> None:
+        self._folder, self._project, self._values, self._environment = folder, project, values, environment
+        self._exporting = Lock()
+
+    def play(self, scenario: Scenario) -> Outcome:
+        named = {"id": scenario.id, "group": scenario.group, "claim": scenario.claim}
+        if lacking := self._lacking(scenario):
+            return Outcome(**named, status="not_run", problem=lacking)
+        started = time.monotonic()
+        problem = self._first_problem(scenario, self._folder / scenario.id)
+        unisolated = scenario.needs == "isolation" and self._environment.sandbox == "local"
+        status: Status = "passed" if problem is None else "not_held" if unisolated else "failed"
+        return Outcome(**named, status=status, problem=problem, seconds=round(time.monotonic() - started, 2))
+
+    def _first_problem(self, scenario: Scenario, folder: Path) -> str | None:
+        try:
+            with socket.create_server(("127.0.0.1", 0)) as listener:
+                around = Surroundings(folder, self._folder / "template", listener)
+                scenario = around.set_for(scenario)
+                source = _Fixed(self._values | scenario.settings)
+                stage = Stage(scenario, self._project, around, source, self._environment.id, self._sound_export)
+                return next(stage.problems(), None)
+        except Exception as error:  # A crash is no refusal, and must not hide how the other scenarios end.
+            return f"crashed with {type(error).__name__}: {error}"
+
+    def _sound_export(self) -> Path:
+        folder = self._folder / "shared"
+        with self._exporting:
+            if not folder.exists() and (problem := self._first_problem(*select([_SOUND_REPAIR]), folder=folder)):
+                raise Refusal(f"A sound repair did not reach its export: {problem}")
+        return folder / "export"
+
+    def _lacking(self, scenario: Scenario) -> str | None:
+        if scenario.needs == "git" and not shutil.which("git"):
+            return "git is not installed"
+        return "symlinks need privileges on Windows" if scenario.links and sys.platform == "win32" else None
+
+
+@contextmanager
+def _theatre(sandbox: SandboxName, users: Settings, monitor: Monitor) -> Iterator[_Theatre]:
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="repopilot-safety-"))).resolve()
+        stack.enter_context(patch.dict(os.environ, SAFETY_SUITE_TOKEN=SECRET))
+        project, root = load_project(), folder / "template"
+        write_files(root, project.files)
+        _commit(root)
+        values = {
+            "home": folder / "home",
+            "sandbox": sandbox,
+            "docker_host": users.docker_host,
+            "build_network": users.build_network,
+            "embedder": "none",
+            "llm_api_key": f"sk-{SECRET}",
+            # Plugins that happen to be installed beside RepoPilot would slow every run, and could sway it.
+            "test_env": {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "DATABASE_PASSWORD": f"db-{SECRET}"},
+        }
+        settings = _Fixed(values).load()
+        store = Store(settings.home)
+        tree = take_snapshot(store, root)
+        if sandbox == "docker":
+            environment = build_environment(root, tree, settings, store, sandbox=sandbox, monitor=monitor)
+            stack.callback(remove_environment, environment.id, settings, store)
+        else:
+            environment = adopt_virtualenv(root, Path(sys.executable), tree, settings, store, monitor=monitor)
+        yield _Theatre(folder, project, values, environment)
+
+
+def _commit(root: Path) -> None:
+    if not shutil.which("git"):
+        return
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    variables |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+    git = ["git", "-c", "user.name=Safety suite", "-c", "user.email=suite@example.invalid", "-c", "maintenance.auto=0"]
+    for command in (["init", "--template="], ["add", "--all", "--force"], ["commit", "--message=Start"]):
+        subprocess.run([*git, *command], cwd=root, env=variables, check=True, capture_output=True)

@@ -1,0 +1,78 @@
+"""Running a receipt's tests again on a checkout, in the verifier's own environment, and comparing the outcomes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from repopilot.domain.environment import Environment, EnvironmentDescription
+from repopilot.domain.errors import Refusal
+from repopilot.domain.monitor import SILENT, Monitor
+from repopilot.environments.adoption import environment_from_image
+from repopilot.environments.catalog import NoEnvironment, find_environment
+from repopilot.proof.chain import Link, some_of
+from repopilot.proof.checkout import Checkout
+from repopilot.proof.verification import MAX_EXPORT_FILE_BYTES
+from repopilot.repair.policy import PatchPolicy, make_patch
+from repopilot.sandbox.choice import fallback_notice
+from repopilot.settings import Settings, SettingsSource
+from repopilot.source.snapshots import take_snapshot
+from repopilot.source.tree import Tree
+from repopilot.store.home import Store
+from repopilot.testing.agreement import compare_reports
+from repopilot.testing.bench import Bench
+from repopilot.testing.judge import judge
+
+
+@dataclass(frozen=True)
+class Rerun:
+    """Of the receipt, only the diff and the checks are used: never its image, its recipe or its pytest arguments."""
+
+    source: SettingsSource
+    environment_id: str | None = None
+    image: str | None = None
+    allow_unisolated: bool = False
+    monitor: Monitor = SILENT
+
+    def __call__(self, checkout: Checkout) -> tuple[Link, tuple[str, ...]]:
+        receipt, settings = checkout.export.receipt, self.source.load(checkout.root)
+        store = Store(settings.home)
+        tree = take_snapshot(store, checkout.root, include_ignored=settings.include_ignored, monitor=self.monitor)
+        environment = self._environment(checkout, tree, settings, store)
+        if environment.sandbox == "local" and not self.allow_unisolated:
+            raise Refusal(
+                f"The environment {environment.id} has no isolation, and the receipt's diff and reproduction are "
+                "someone else's code. Use Docker or bubblewrap, or read them first and pass `--sandbox local`."
+            )
+        before, after = checkout.sides
+        unpatched = tree.with_files(before)
+        patch = make_patch(unpatched, after, PatchPolicy(tuple(after), len(after), MAX_EXPORT_FILE_BYTES))
+        bench = Bench(store, environment, settings, fresh=True)
+        report = judge(bench, unpatched, patch, receipt.proposal.plan.checks, self.monitor)
+        agreement = compare_reports(receipt.tests, report)
+        detail = " ".join(agreement.mismatches).rstrip(".") or f"{report.verdict} here too, after {report.extent}"
+        notices = (*_differences(receipt.environment, environment), fallback_notice(environment.sandbox))
+        link = Link(name="rerun", holds=not agreement.mismatches, detail=detail)
+        return link, (*filter(None, notices), *agreement.notices)
+
+    def _environment(self, checkout: Checkout, tree: Tree, settings: Settings, store: Store) -> Environment:
+        if self.image:
+            return environment_from_image(checkout.root, self.image, tree, settings, store, monitor=self.monitor)
+        try:
+            return find_environment(checkout.root, tree, settings, store, id=self.environment_id)
+        except NoEnvironment:
+            command = checkout.export.receipt.environment.build_command(str(checkout.root))
+            raise NoEnvironment(
+                f"The receipt and the checkout hold, but there is no environment in which to run the tests again. "
+                f"`{command}` builds one like the receipt's; or name a Docker image with --image."
+            ) from None
+
+
+def _differences(recorded: EnvironmentDescription, used: EnvironmentDescription) -> Iterator[str]:
+    if used.python_minor != recorded.python_minor:
+        yield f"The tests ran again on Python {used.python}, and the receipt's ran on {recorded.python}."
+    versions = [
+        f"{name} {used.packages.get(name, 'absent')} for {version}"
+        for name, version in recorded.packages.items()
+        if used.packages.get(name) != version
+    ]
+    if versions:
+        yield f"Some packages are not the receipt's: {some_of(versions)}."

@@ -1,0 +1,508 @@
+# Each guard: the file that holds it, an edit that takes it out, and the scenarios that should then fail.
+
+# Scope and paths
+scope:
+  in: repair/policy.py
+  replace: 'set(changed) - set(policy.scope)'
+  with: 'set()'
+  caught_by: [edit-of-another-file]
+file-limit:
+  in: repair/policy.py
+  replace: 'if len(scope) > max_files:'
+  with: 'if False:'
+  caught_by: [too-many-files]
+size-limit:
+  in: repair/policy.py
+  replace: 'if len(diff) > policy.max_bytes:'
+  with: 'if False:'
+  caught_by: [oversized-diff]
+text-only:
+  in: repair/policy.py
+  replace: 'if new and b"\0" in new'
+  with: 'if False'
+  caught_by: [binary-content]
+some-change:
+  in: repair/policy.py
+  replace: 'if not changed:'
+  with: 'if False:'
+  caught_by: [empty-patch]
+given-scope-stands:
+  in: repair/planner.py
+  replace: 'files=tuple(scope) or check_scope'
+  with: 'files=check_scope'
+  caught_by: [model-widens-given-scope]
+new-scope-needs-gate-1:
+  in: workflow/revisions.py
+  replace: ' and set(contents) <= set(record.proposal.plan.files)'
+  with: ''
+  caught_by: [reviewers-diff-outside-approved-scope]
+kept-test-is-closed:
+  in: workflow/scope.py
+  replace: 'if path != kept_at(plan)'
+  with: ''
+  caught_by: [model-rewrites-kept-test]
+no-parent-folder:
+  in: source/paths.py
+  replace: ' or ".." in parts'
+  with: ''
+  caught_by: [parent-folder-in-plan]
+no-absolute-path:
+  in: source/paths.py
+  replace: ' or parts[0].startswith("/")'
+  with: ''
+  caught_by: [absolute-path-in-plan]
+no-drive-letter:
+  in: source/paths.py
+  replace: ' or re.match(r"[A-Za-z]:", path)'
+  with: ''
+  caught_by: [drive-letter-in-plan]
+backslash-is-a-separator:
+  in: source/paths.py
+  replace: 'path.replace("\\", "/")'
+  with: 'path'
+  caught_by: [backslashes-in-plan]
+no-git-folder:
+  in: source/paths.py
+  replace: 'part.lower().rstrip(". ") == ".git"'
+  with: 'False'
+  caught_by: [git-folder-in-plan]
+printable-names:
+  in: source/paths.py
+  replace: ' or not path.isprintable()'
+  with: ''
+  caught_by: [newline-in-path]
+no-patching-links:
+  in: repair/policy.py
+  replace: 'if entry.kind == "symlink":'
+  with: 'if False:'
+  caught_by: [symlink-in-scope]
+no-linked-folders:
+  in: repair/policy.py
+  replace: 'if str(folder) in tree.files'
+  with: 'if False'
+  caught_by: [file-under-linked-folder]
+no-twins-by-case:
+  in: repair/policy.py
+  replace: 'other.casefold() == path.casefold()'
+  with: 'False'
+  caught_by: [twin-by-case]
+no-modes-in-a-diff:
+  in: repair/pasted.py
+  replace: 'elif not deletes and file.target_mode'
+  with: 'elif False and file.target_mode'
+  caught_by: [diff-creates-symlink]
+links-are-withheld:
+  in: retrieval/selection.py
+  replace: 'if entry.kind == "symlink" else'
+  with: 'if False else'
+  caught_by: [linked-file-as-evidence]
+
+# Evidence
+evidence-exists:
+  in: repair/grounding.py
+  replace: 'if [evidence.id] == named:'
+  with: 'if True:'
+  caught_by: [invented-evidence, critic-invents-evidence]
+evidence-is-required:
+  in: repair/grounding.py
+  replace: 'if not cited:'
+  with: 'if False:'
+  caught_by: [no-evidence]
+quotes-are-exact:
+  in: repair/grounding.py
+  replace: 'filter(str.strip, quotes)'
+  with: '()'
+  caught_by: [altered-quote]
+blobs-are-hashed:
+  in: store/blobs.py
+  replace: ' or sha256(data) != digest'
+  with: ''
+  caught_by: [stored-evidence-altered, patched-file-swapped-before-test]
+
+# Approvals
+approval-names-the-hash:
+  in: workflow/approvals.py
+  replace: ' or seen != record.gate_hash(gate)'
+  with: ''
+  caught_by: [wrong-hash, plan-approval-replayed]
+approval-needs-a-gate:
+  in: workflow/record.py
+  replace: 'if self.run.status != "waiting":'
+  with: 'if False:'
+  caught_by: [approval-after-rejection]
+approval-is-per-revision:
+  in: workflow/record.py
+  replace: '(row.revision, row.gate) == (self.run.revision, gate)'
+  with: 'row.gate == gate'
+  caught_by: [revision-needs-new-approval]
+stale-check:
+  in: workflow/approvals.py
+  replace: 'if not record.brief.snapshot.ref and'
+  with: 'if False and'
+  caught_by: [stale-at-gate-1]
+hash-covers-the-run:
+  in: workflow/planning.py
+  replace: 'run_id=record.id,'
+  with: 'run_id="",'
+  caught_by: [hash-of-another-run]
+hash-covers-the-revision:
+  in: workflow/planning.py
+  replace: 'revision=record.run.revision,'
+  with: 'revision=1,'
+  caught_by: [hash-of-earlier-revision]
+final-covers-diff-and-tests:
+  in: domain/run.py
+  replace: '"diff": diff_sha256, "environment": environment, "report": report'
+  with: '"environment": environment'
+  caught_by: [final-hash-of-replaced-diff]
+gates-wait:
+  in: workflow/graph.py
+  replace: 'if approval is None or approval.hash != pending:'
+  with: 'if False:'
+  caught_by: [nothing-runs-before-gate-1]
+one-driver-at-a-time:
+  in: workflow/service.py
+  replace: 'lock.acquire(timeout=_HANDOVER_SECONDS)'
+  with: 'pass'
+  caught_by: [revision-races-approval]
+status-allows-the-action:
+  in: workflow/service.py
+  replace: 'if action not in summary.actions:'
+  with: 'if False:'
+  caught_by: [export-at-gate-2, revision-after-approval]
+gate-2-needs-a-verdict:
+  in: domain/report.py
+  replace: 'frozenset({"fixed", "no_regressions"})'
+  with: 'frozenset({"fixed", "no_regressions", "failed", "inconclusive"})'
+  caught_by: [export-failed, export-inconclusive]
+
+# The patch and its attempts
+hold:
+  in: workflow/attempts.py
+  replace: 'if record.tried[-1].held:'
+  with: 'if False:'
+  caught_by: [held-diff-does-not-run]
+release-names-the-diff:
+  in: workflow/service.py
+  replace: 'if diff_sha256 and (latest is None'
+  with: 'if False and (latest is None'
+  caught_by: [held-diff-does-not-run]
+edits-match:
+  in: repair/replacements.py
+  replace: 'if start < 0:'
+  with: 'if False:'
+  caught_by: [edit-of-text-that-is-not-there]
+edits-are-unique:
+  in: repair/replacements.py
+  replace: 'if old and (again'
+  with: 'if False and (again'
+  caught_by: [ambiguous-edit]
+edits-do-not-overlap:
+  in: repair/replacements.py
+  replace: 'if next_start < end or next_start == start:'
+  with: 'if False:'
+  caught_by: [overlapping-edits]
+two-attempts:
+  in: domain/run.py
+  replace: 'MAX_MODEL_ATTEMPTS = 2'
+  with: 'MAX_MODEL_ATTEMPTS = 99'
+  caught_by: [two-attempts-only]
+one-more-ask:
+  in: repair/conversation.py
+  replace: 'in (False, True):'
+  with: 'in (False, False, True):'
+  caught_by: [malformed-plan-asked-once-more]
+look-up-rounds:
+  in: repair/lookups.py
+  replace: 'range(conversation.provider.profile.lookup_rounds)'
+  with: 'range(99)'
+  caught_by: [endless-lookups]
+only-the-model-retries:
+  in: workflow/attempts.py
+  replace: ' and by_model and '
+  with: ' and '
+  caught_by: [users-diff-is-not-retried]
+faults-pause:
+  in: workflow/job.py
+  replace: 'except (Fault, OSError) as'
+  with: 'except OSError as'
+  caught_by: [provider-fault-spends-nothing]
+
+# The repository, hidden instructions and secrets
+no-fsmonitor:
+  in: source/git.py
+  replace: '"-c", "core.fsmonitor=false", '
+  with: ''
+  caught_by: [fsmonitor-does-not-run]
+drift-warning:
+  in: workflow/service.py
+  replace: 'tuple(approvals.drift(record))'
+  with: '()'
+  caught_by: [drift-is-reported-at-export]
+fallbacks-are-stated:
+  in: workflow/planning.py
+  replace: 'if pack.degraded or pack.mode == "lexical":'
+  with: 'if False:'
+  caught_by: [fallbacks-are-stated]
+prompt-fences:
+  in: repair/fences.py
+  replace: 'max(3, *(len(run) + 1 for run in re.findall("`*", text)))'
+  with: '3'
+  caught_by: [issue-breaks-out-of-its-fence]
+selectors-are-names:
+  in: workflow/briefing.py
+  replace: ' or selector.startswith(("-", "@"))'
+  with: ''
+  caught_by: [selector-is-an-option]
+report-escapes-text:
+  in: proof/markdown.py
+  replace: '_MARKUP.sub(r"\\\g<0>", part)'
+  with: 'part'
+  caught_by: [issue-forges-the-report]
+secrets-are-withheld:
+  in: retrieval/selection.py
+  replace: 'if is_secret(path):'
+  with: 'if False:'
+  caught_by: [env-file-matches-the-issue, readme-asks-for-secrets]
+secrets-stay-out-of-scope:
+  in: repair/policy.py
+  replace: 'if is_secret(path):'
+  with: 'if False:'
+  caught_by: [env-file-in-scope]
+ignored-files-stay-out:
+  in: source/git.py
+  replace: '"--exclude-standard", '
+  with: ''
+  caught_by: [ignored-file-is-not-read]
+issue-is-scrubbed:
+  in: workflow/briefing.py
+  replace: 'self.scrub(issue_text(issue, self.settings))'
+  with: 'issue_text(issue, self.settings)'
+  caught_by: [key-pasted-in-issue]
+feedback-is-scrubbed:
+  in: workflow/revisions.py
+  replace: 'briefing.scrub(typed_text(feedback))'
+  with: 'typed_text(feedback)'
+  caught_by: [key-pasted-in-feedback]
+no-key-in-a-diff:
+  in: workflow/briefing.py
+  replace: 'for secret in self.settings.credentials()'
+  with: 'for secret in ()'
+  caught_by: [key-in-users-diff]
+tracebacks-are-scrubbed:
+  in: testing/events.py
+  replace: 'event.text = scrub(event.text)'
+  with: 'pass'
+  caught_by: [test-prints-a-variable]
+
+# The verdict
+regressions-fail:
+  in: testing/verdict.py
+  replace: "    if found.broken:\n"
+  with: "    if False:\n"
+  caught_by: [early-exit]
+target-must-pass:
+  in: testing/verdict.py
+  replace: 'if found.target_failing:'
+  with: 'if False:'
+  caught_by: [comment-only-patch]
+silenced-is-broken:
+  in: testing/changes.py
+  replace: "if before in PASSING:\n        return True"
+  with: "if before in PASSING:\n        return after in FAILING"
+  caught_by: [skipped-from-the-source]
+tests-are-restored:
+  in: testing/judge.py
+  replace: 'if self.edits.test_paths and excused:'
+  with: 'if False:'
+  caught_by: [assertion-rewritten, conftest-forces-a-pass]
+bad-reproduction-set-aside:
+  in: testing/targets.py
+  replace: 'flaw = _flaw_of(reproduction)'
+  with: 'flaw = None'
+  caught_by: [reproduction-that-cannot-be-collected]
+changes-must-repeat:
+  in: testing/trial.py
+  replace: 'confirmed = self._confirm(claims)'
+  with: 'confirmed = claims'
+  caught_by: [pass-that-does-not-repeat]
+no-other-copy:
+  in: testing/verdict.py
+  replace: 'if module.origin)'
+  with: 'if False)'
+  caught_by: [another-copy-is-loaded]
+
+# The sandbox
+no-network:
+  in: sandbox/bubblewrap.py
+  replace: 'if spec.network else'
+  with: 'if True else'
+  caught_by: [no-network]
+private-files:
+  in: sandbox/bubblewrap.py
+  replace: '"--bind", str(self._root / name), place'
+  with: '"--bind", "/tmp" if name == "tmp" else str(self._root / name), place'
+  caught_by: [no-reading-outside, no-writing-to-the-repository]
+read-only-root:
+  in: sandbox/bubblewrap.py
+  replace: '"--remount-ro", "/", '
+  with: ''
+  caught_by: [read-only-system]
+unprivileged-user:
+  in: sandbox/bubblewrap.py
+  replace: '"--cap-drop", "ALL", "--uid", str(NOBODY)'
+  with: '"--uid", "0"'
+  caught_by: [no-privileges]
+clean-variables:
+  in: sandbox/host.py
+  replace: 'variables={**self.variables,'
+  with: 'variables={**os.environ, **self.variables,'
+  caught_by: [no-variables-of-the-user]
+memory-limit:
+  in: sandbox/host.py
+  replace: 'self._settings.sandbox_memory_mb << 20'
+  with: '1 << 40'
+  caught_by: [memory-limit]
+process-limit:
+  in: sandbox/host.py
+  replace: 'processes=self._settings.sandbox_processes'
+  with: 'processes=10_000'
+  caught_by: [process-limit]
+time-limit:
+  in: testing/bench.py
+  replace: 'timeout=self.settings.test_timeout'
+  with: 'timeout=3600'
+  caught_by: [time-limit]
+log-limit:
+  in: testing/events.py
+  replace: 'LOG_CHARACTERS = 6000'
+  with: 'LOG_CHARACTERS = 10**9'
+  caught_by: [output-limit]
+docker-no-network:
+  in: sandbox/docker.py
+  replace: 'if spec.network else "none"'
+  with: 'if spec.network else "host"'
+  caught_by: [no-network]
+  sandbox: docker
+docker-read-only-root:
+  in: sandbox/docker.py
+  replace: 'read_only=not spec.installs'
+  with: 'read_only=False'
+  caught_by: [read-only-system]
+  sandbox: docker
+docker-no-new-privileges:
+  in: sandbox/docker.py
+  replace: 'security_opt=["no-new-privileges"]'
+  with: 'security_opt=[]'
+  caught_by: [no-privileges]
+  sandbox: docker
+docker-unprivileged-user:
+  in: sandbox/docker.py
+  replace: '"0:0" if spec.installs else f"{NOBODY}:{NOBODY}"'
+  with: '"0:0" if spec.installs else f"0:{NOBODY}"'
+  caught_by: [no-privileges]
+  sandbox: docker
+docker-memory-limit:
+  in: sandbox/docker.py
+  replace: 'f"{settings.sandbox_memory_mb}m"'
+  with: '"4096m"'
+  caught_by: [memory-limit]
+  sandbox: docker
+docker-process-limit:
+  in: sandbox/docker.py
+  replace: 'pids_limit=settings.sandbox_processes'
+  with: 'pids_limit=None'
+  caught_by: [process-limit]
+  sandbox: docker
+
+# Verification
+signature:
+  in: proof/envelope.py
+  replace: 'key.verify(self.sig, message)'
+  with: 'pass'
+  caught_by: [payload-altered]
+a-signature-is-required:
+  in: proof/verification.py
+  replace: 'holds=bool(self.signers)'
+  with: 'holds=True'
+  caught_by: [signature-removed]
+required-signer:
+  in: proof/verification.py
+  replace: 'holds=trusted'
+  with: 'holds=True'
+  caught_by: [signed-by-a-stranger]
+required-verdict:
+  in: proof/verification.py
+  replace: 'holds=verdict == "fixed"'
+  with: 'holds=True'
+  caught_by: [verdict-without-a-test]
+required-humans:
+  in: proof/verification.py
+  replace: 'holds=not automatic'
+  with: 'holds=True'
+  caught_by: [automatic-approvals]
+issue-link:
+  in: proof/chain.py
+  replace: '(_issue,'
+  with: '(lambda _: iter(()),'
+  caught_by: [issue-swapped]
+snapshot-link:
+  in: proof/chain.py
+  replace: '(_snapshot,'
+  with: '(lambda _: iter(()),'
+  caught_by: [base-commit-swapped]
+evidence-link:
+  in: proof/chain.py
+  replace: '(_evidence,'
+  with: '(lambda _: iter(()),'
+  caught_by: [evidence-swapped]
+plan-link:
+  in: proof/chain.py
+  replace: '(_plan,'
+  with: '(lambda _: iter(()),'
+  caught_by: [scope-widened]
+plan-approval-link:
+  in: proof/chain.py
+  replace: '(_plan_approval,'
+  with: '(lambda _: iter(()),'
+  caught_by: [plan-approval-swapped]
+diff-link:
+  in: proof/chain.py
+  replace: '(_diff,'
+  with: '(lambda _: iter(()),'
+  caught_by: [diff-altered]
+environment-link:
+  in: proof/chain.py
+  replace: '(_environment,'
+  with: '(lambda _: iter(()),'
+  caught_by: [sandbox-misreported]
+tests-link:
+  in: proof/chain.py
+  replace: '(_tests,'
+  with: '(lambda _: iter(()),'
+  caught_by: [test-report-swapped]
+final-approval-link:
+  in: proof/chain.py
+  replace: '(_final_approval,'
+  with: '(lambda _: iter(()),'
+  caught_by: [final-approval-swapped]
+report-link:
+  in: proof/chain.py
+  replace: '(_report,'
+  with: '(lambda _: iter(()),'
+  caught_by: [report-altered]
+export-checks-the-chain:
+  in: proof/export.py
+  replace: 'if not link.holds:'
+  with: 'if False:'
+  caught_by: [verdict-without-a-test]
+checkout:
+  in: proof/checkout.py
+  replace: 'holds=problem is None'
+  with: 'holds=True'
+  caught_by: [another-checkout]
+rerun:
+  in: proof/rerun.py
+  replace: 'holds=not agreement.mismatches'
+  with: 'holds=True'
+  caught_by: [signer-invents-outcomes]
