@@ -7,6 +7,7 @@ import sys
 import pytest
 from hypothesis import settings as hypothesis_settings
 
+from repopilot.domain.frozen import digest_of
 from repopilot.sandbox.bubblewrap import bubblewrap_problem
 from repopilot.settings import SettingsSource
 from repopilot.source.snapshots import take_snapshot
@@ -17,6 +18,7 @@ from tests.projects import EXAMPLE, committed_project, write_files
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis_settings.load_profile("seeded")
 
+_OBSERVED = {}
 _SERVICE_VARIABLES = ("DOCKER_HOST", "OLLAMA_HOST", "REPOPILOT_BUILD_NETWORK")
 
 
@@ -90,3 +92,17 @@ def calculator(tmp_path, store, monkeypatch):
     inputs = dependency_inputs(take_snapshot(store, root))
     adopt(root, this_interpreter("local").replace(inputs=inputs, packages={"pytest": pytest.__version__}), store)
     return root
+
+
+@pytest.fixture
+def remembered_pytest(monkeypatch):
+    """For tests that are not about running tests: pytest really runs, but once for each tree and request."""
+    from repopilot.testing.bench import Bench
+
+    def run(bench, tree, request, monitor, really=Bench.run):
+        key = digest_of([tree.files, request.digest])
+        if key not in _OBSERVED:
+            _OBSERVED[key] = really(bench, tree, request, monitor)
+        return _OBSERVED[key]
+
+    monkeypatch.setattr(Bench, "run", run)

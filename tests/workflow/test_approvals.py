@@ -8,6 +8,8 @@ from tests.projects import write_files
 from tests.scripted import CALCULATOR_ISSUE, calculator_script
 from tests.workflow.steps import approve, own_diff, revise, service_with, start, verdicts
 
+pytestmark = pytest.mark.usefixtures("remembered_pytest")
+
 
 @pytest.fixture
 def service(calculator):

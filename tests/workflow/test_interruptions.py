@@ -12,6 +12,8 @@ from repopilot.store.database import Database
 from tests.scripted import CALCULATOR_FIX, CALCULATOR_ISSUE, calculator_script, patch_reply
 from tests.workflow.steps import BREAKING, approve, service_with, start, verdicts
 
+pytestmark = pytest.mark.usefixtures("remembered_pytest")
+
 
 def retrying_script():
     """Answers by the prompt and not by turn, since each process has its own script."""

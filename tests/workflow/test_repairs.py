@@ -8,6 +8,8 @@ from tests.projects import git, write_files
 from tests.scripted import CALCULATOR_FIX, calculator_script, patch_reply, plan_reply, reproduction_reply
 from tests.workflow.steps import BREAKING, approve, own_diff, revise, service_with, start, verdicts
 
+pytestmark = pytest.mark.usefixtures("remembered_pytest")
+
 
 def test_a_repair_passes_both_gates_and_only_reads_the_repository(calculator):
     write_files(calculator, {"notes.txt": "uncommitted"})
@@ -115,7 +117,7 @@ def test_a_broken_sandbox_is_inconclusive_and_spends_no_attempt(calculator, monk
         raise SandboxFault("The container died.")
 
     with monkeypatch.context() as patched:
-        patched.setattr("repopilot.sandbox.local.LocalSandbox.open", broken)
+        patched.setattr("repopilot.testing.bench.Bench.run", broken)
         view = service.resume(held.id).run()
     assert (view.status, verdicts(view)) == ("paused", ["inconclusive"])
     assert verdicts(service.resume(view.id).run()) == ["fixed"]

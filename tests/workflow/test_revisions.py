@@ -4,6 +4,8 @@ from repopilot.domain.errors import InputError, Refusal
 from tests.scripted import CALCULATOR_TEST, calculator_script, patch_reply, reproduction_reply
 from tests.workflow.steps import approve, own_diff, revise, service_with, start, verdicts
 
+pytestmark = pytest.mark.usefixtures("remembered_pytest")
+
 WRONG_TEST = "from calculator import divide\n\ndef test_zero():\n    assert divide(1, 0) == 0\n"
 NEW_FILE = b"--- /dev/null\n+++ b/extra.py\n@@ -0,0 +1 @@\n+x = 1\n"
 
