@@ -1,0 +1,133 @@
+"""What clients send."""
+
+from datetime import date
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, ConfigDict, Field
+
+from repopilot.domain.environment import SandboxName
+from repopilot.domain.evidence import SearchMode
+from repopilot.domain.frozen import Frozen
+from repopilot.domain.model import ProviderName
+from repopilot.retrieval.results import MAX_PAGE_ITEMS
+from repopilot.workflow.brief import Steering
+
+
+def _full_path(typed: str) -> str:
+    """File managers copy a path with quotes around it. The server's own folder means nothing to a client."""
+    try:
+        path = Path(typed.strip().strip("\"'")).expanduser()
+    except RuntimeError:
+        raise ValueError("no user has that home folder") from None
+    if not path.is_absolute() or "\0" in typed:
+        raise ValueError("give a full path, such as /home/me/project or ~/project")
+    return str(path)
+
+
+# A constraint makes Pydantic check that a string is Unicode: JSON can spell half of a surrogate pair.
+Text = Annotated[str, Field(min_length=0)]
+Name = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^\x00-\x1f]*$")]
+Names = Annotated[tuple[Name, ...], Field(max_length=1000)]
+FullPath = Annotated[str, Field(max_length=4096), AfterValidator(_full_path)]
+
+
+class Body(Frozen):
+    # FastAPI warns about its own parameters when their schemas are built late.
+    model_config = ConfigDict(defer_build=False)
+
+
+class NewRepository(Body):
+    path: FullPath
+    """A folder on the server's machine."""
+
+
+class Search(Body):
+    query: Text
+    """A few words, or a whole issue."""
+    k: int = Field(5, ge=1, le=MAX_PAGE_ITEMS)
+    mode: SearchMode = "hybrid"
+
+
+class NewEnvironment(Body):
+    interpreter: FullPath | None = None
+    """The Python of a virtualenv to use as it is. Without one, an environment is built."""
+    python: Annotated[str, Field(pattern=r"^3\.[0-9]{1,2}$")] | None = None
+    """The version to build with, as in 3.12."""
+    as_of: date | None = None
+    """Install no package that was released after this day."""
+    sandbox: SandboxName | None = None
+    rebuild: bool = False
+
+
+class Steered(Body):
+    files: Names = ()
+    """The scope: the only files that a patch may touch."""
+    patch: Text | None = None
+    """Your own unified diff, which calls no model."""
+    provider: ProviderName | None = None
+    model: Name | None = None
+    test: Text | None = None
+    """The source of a pytest file that reproduces the fault."""
+    no_test: bool = False
+    """Use no reproduction."""
+    keep_test: Name | None = None
+    """The path at which the reproduction joins the diff."""
+    failing: Names = ()
+    """Existing tests that must turn green."""
+    expect_change: Names = ()
+    """Tests that are meant to change, and so are no regression."""
+    only: Names = ()
+    """Selectors that narrow the suite."""
+    test_budget: float | None = Field(None, gt=0, allow_inf_nan=False)
+    """Seconds for the suite."""
+    environment: Name | None = None
+    image: Name | None = None
+    sandbox: SandboxName | None = None
+
+    @property
+    def steering(self) -> Steering:
+        given = {name: getattr(self, name) for name in Steered.model_fields}
+        return Steering(**given | {"patch": None if self.patch is None else self.patch.encode()})
+
+
+class NewTask(Steered):
+    issue: Text = ""
+    """The issue's text, or its address on GitHub. Optional with `failing`."""
+    ref: Name | None = None
+    """A commit to repair in place of the working tree."""
+
+
+class Revision(Steered):
+    feedback: Text = ""
+    refresh: bool = False
+    """Carry the plan and the diff to a new snapshot."""
+
+
+class Approver(Body):
+    by: Name | None = None
+    """The name in the receipt. By default, the user who runs the server."""
+    automatic: bool = False
+    """Say so when no person has read what is approved."""
+
+
+class PlanApproval(Approver):
+    plan_hash: Name
+
+
+class GateApproval(Approver):
+    hash: Name
+    """`pending.hash` of the task as the reviewer saw it."""
+    hold: bool = False
+    """At gate 1: pause once the diff is written, before any test of it."""
+
+
+class Execution(Body):
+    diff_sha256: Name | None = None
+    """Refuse unless this is the held diff."""
+    patch: Text | None = None
+    """Your own diff, in place of the held one."""
+
+
+class Rejection(Body):
+    reason: Annotated[str, Field(max_length=20_000)] = ""

@@ -1,0 +1,68 @@
+"""The one shape of an error, and the status that each kind gets."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+
+from repopilot.domain.errors import Conflict, Fault, InputError, NotFound, RepoPilotError
+from repopilot.domain.frozen import Frozen
+from repopilot.workflow.issues import typed_text
+
+_KINDS = (
+    (NotFound, 404, "not_found"),
+    (InputError, 422, "invalid"),
+    (Conflict, 409, "conflict"),
+    (Fault, 424, "fault"),
+    (RepoPilotError, 400, "refused"),
+)
+_CODES = {400: "invalid", 404: "not_found", 405: "wrong_method", 413: "too_large"}
+_MAX_PROBLEMS = 5
+
+
+class Problem(Frozen):
+    code: str
+    """`invalid`, `not_found`, `refused`, `conflict`, `fault`, `unauthorized`, `forbidden`, `too_large`,
+    `wrong_method` or `internal`."""
+    error: str
+    """What happened, and what to do next."""
+
+
+def problem(status: int, code: str, message: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
+    return JSONResponse(Problem(code=code, error=typed_text(message)).model_dump(), status, headers)
+
+
+def explain(error: Exception) -> str:
+    if isinstance(error, RepoPilotError):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"{error}. Check that the path can be used and the disk has room, then try again."
+    return f"RepoPilot hit a bug ({type(error).__name__}). The server's output has the traceback."
+
+
+def handle_errors(app: FastAPI) -> None:
+    @app.exception_handler(RepoPilotError)
+    async def _ours(_: Request, error: RepoPilotError) -> JSONResponse:
+        status, code = next((status, code) for kind, status, code in _KINDS if isinstance(error, kind))
+        return problem(status, code, explain(error))
+
+    @app.exception_handler(OSError)
+    async def _machine(_: Request, error: OSError) -> JSONResponse:
+        return problem(424, "fault", explain(error))
+
+    @app.exception_handler(RequestValidationError)
+    async def _invalid(_: Request, error: RequestValidationError) -> JSONResponse:
+        found = (f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors()[:_MAX_PROBLEMS])
+        return problem(422, "invalid", f"The request is not valid ({'; '.join(found)}). /docs describes it.")
+
+    @app.exception_handler(HTTPException)
+    async def _http(_: Request, error: HTTPException) -> JSONResponse:
+        message = f"{error.detail or HTTPStatus(error.status_code).phrase}. /docs describes the routes."
+        return problem(error.status_code, _CODES.get(error.status_code, "refused"), message, error.headers)
+
+    @app.exception_handler(Exception)
+    async def _bug(_: Request, error: Exception) -> JSONResponse:
+        return problem(500, "internal", explain(error))

@@ -1,0 +1,112 @@
+"""Long work that is not a run: making an environment, and preparing the example."""
+
+from collections import deque
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+from repopilot.domain.environment import SandboxName
+from repopilot.domain.errors import Stopped
+from repopilot.domain.frozen import Frozen
+from repopilot.domain.monitor import Monitor, Unit
+from repopilot.domain.run import Progress
+from repopilot.workflow.service import Service
+
+OperationStatus = Literal["queued", "running", "done", "failed", "cancelled"]
+
+_LOG_LINES = 500
+
+
+class MakeEnvironment(Frozen):
+    kind: Literal["environment"] = "environment"
+    repository_id: str
+    interpreter: Path | None = None
+    python: str | None = None
+    as_of: str | None = None
+    sandbox: SandboxName | None = None
+    rebuild: bool = False
+
+    def perform(self, service: Service, monitor: Monitor) -> str:
+        from repopilot.environments.adoption import adopt_virtualenv
+        from repopilot.environments.builder import build_environment
+        from repopilot.retrieval.repositories import working_tree
+        from repopilot.sandbox.choice import choose_sandbox
+
+        store = service.store
+        root = Path(store.repositories.get(self.repository_id).path)
+        settings = service.source.load(root, sandbox=self.sandbox)
+        tree = working_tree(store, settings, root, monitor)
+        if self.interpreter:
+            return adopt_virtualenv(root, self.interpreter, tree, settings, store, monitor=monitor).id
+        return build_environment(
+            root,
+            tree,
+            settings,
+            store,
+            sandbox=choose_sandbox(settings),
+            python=self.python,
+            as_of=self.as_of,
+            rebuild=self.rebuild,
+            monitor=monitor,
+        ).id
+
+
+class TryExample(Frozen):
+    kind: Literal["example"] = "example"
+
+
+class OperationView(Frozen):
+    id: str
+    kind: Literal["environment", "example"]
+    status: OperationStatus
+    progress: Progress | None
+    log: tuple[str, ...]
+    """The last lines of its output."""
+    notices: tuple[str, ...]
+    result: str | None
+    """The id of the environment, or of the example's run."""
+    error: str | None
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status not in ("queued", "running")
+
+
+class Operation(Monitor):
+    """Written by the thread that does the work, and read by any."""
+
+    def __init__(self, id: str, work: MakeEnvironment | TryExample, server: Monitor) -> None:
+        self.id = id
+        self.work = work
+        self.cancelled = False
+        self._server = server
+        self._log: deque[str] = deque(maxlen=_LOG_LINES)
+        self._view = OperationView(
+            id=id, kind=work.kind, status="queued", progress=None, log=(), notices=(), result=None, error=None
+        )
+
+    @property
+    def view(self) -> OperationView:
+        return self._view.replace(log=tuple(self._log))
+
+    def become(self, status: OperationStatus, *, result: str | None = None, error: str | None = None) -> None:
+        self._view = self._view.replace(status=status, result=result, error=error, progress=None)
+
+    def step(self, doing: str) -> None:
+        self.log(f"==> {doing}")
+        self._view = self._view.replace(progress=Progress(doing=doing, since=datetime.now(UTC)))
+
+    def advance(self, done: int, total: int | None = None, unit: Unit = "items") -> None:
+        if progress := self._view.progress:
+            self._view = self._view.replace(progress=progress.replace(done=done, total=total, unit=unit))
+
+    def log(self, line: str) -> None:
+        self._log.append(line.rstrip())
+
+    def notice(self, message: str) -> None:
+        self._view = self._view.replace(notices=(*self._view.notices, message))
+
+    def check(self) -> None:
+        self._server.check()
+        if self.cancelled:
+            raise Stopped("Cancelled.")

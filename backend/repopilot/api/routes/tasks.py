@@ -1,0 +1,100 @@
+"""Reading tasks: their state, their trace, their news and their source."""
+
+import asyncio
+from collections.abc import AsyncIterable
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query
+from fastapi.concurrency import run_in_threadpool
+from fastapi.sse import EventSourceResponse
+
+from repopilot.api.bodies import Name
+from repopilot.api.dependencies import MAX_NUMBER, POLL_SECONDS, Paging, TheBackground, TheService
+from repopilot.domain.evidence import Chunk
+from repopilot.domain.frozen import Frozen
+from repopilot.domain.run import Status, TraceEvent
+from repopilot.retrieval.index import open_index
+from repopilot.retrieval.results import Page, page_of
+from repopilot.workflow import approvals
+from repopilot.workflow.views import RunPage, RunSummary, RunView
+
+router = APIRouter(prefix="/tasks", tags=["Tasks"])
+
+Line = Annotated[int, Query(ge=1, le=MAX_NUMBER)]
+
+
+class TaskNews(Frozen):
+    task: RunSummary
+    queued: bool
+    """It waits for its turn, because the server is working on as much as `max_jobs` allows."""
+    trace: tuple[TraceEvent, ...]
+    """The events since the last message."""
+
+
+class Drift(Frozen):
+    files: tuple[str, ...]
+
+
+def _run_id(id: str, service: TheService) -> str:
+    return service.summary(id).id
+
+
+@router.get("")
+def list_tasks(
+    window: Paging,
+    service: TheService,
+    status: Annotated[list[Status] | None, Query()] = None,
+    q: Annotated[str, Query(max_length=200, description="Part of a title, an id or a repository's name.")] = "",
+) -> RunPage:
+    """Those that wait for the reviewer first, then the newest."""
+    return service.runs(statuses=status or (), text=q.strip(), offset=window.offset, limit=window.limit)
+
+
+@router.get("/{id}")
+def read_task(id: str, service: TheService) -> RunView:
+    """`id` may be a prefix, or `last`. `actions` lists what the task allows now."""
+    return service.view(id)
+
+
+@router.get("/{id}/trace")
+def read_trace(id: str, window: Paging, service: TheService) -> Page[TraceEvent]:
+    return page_of(service.trace(id), window.offset, window.limit)
+
+
+@router.get("/{id}/events", response_class=EventSourceResponse)
+async def follow_task(
+    run_id: Annotated[str, Depends(_run_id)],
+    service: TheService,
+    background: TheBackground,
+    after: Annotated[int, Query(ge=0, le=MAX_NUMBER, description="The id of the last trace event seen.")] = 0,
+    follow: Annotated[bool, Query(description="Stay open after the task has stopped running.")] = False,
+) -> AsyncIterable[TaskNews]:
+    """Server-sent events: the task at once, then each time that it changes, whichever process drives it."""
+
+    def look() -> TaskNews:
+        task = service.summary(run_id)
+        return TaskNews(task=task, queued=run_id in background.queued, trace=tuple(service.trace(run_id, after)))
+
+    sent = None
+    while not background.closing:
+        if (news := await run_in_threadpool(look)) != sent:
+            yield news
+            sent, after = news.replace(trace=()), news.trace[-1].id if news.trace else after
+        running = news.task.status == "running"
+        if not (running or follow):
+            return
+        await asyncio.sleep(POLL_SECONDS if running else 2 * POLL_SECONDS)
+
+
+@router.get("/{id}/source")
+def read_source(id: str, path: Name, service: TheService, start_line: Line = 1, end_line: Line | None = None) -> Chunk:
+    """Lines of a file in the task's snapshot, unpatched. Secrets files are refused."""
+    with open_index(service.store, service.record(id).tree) as index:
+        return index.read(path, start_line, end_line)
+
+
+@router.get("/{id}/drift")
+def read_drift(id: str, service: TheService) -> Drift:
+    """The files in scope that have changed in the repository since the snapshot."""
+    record = service.record(id)
+    return Drift(files=tuple(approvals.drift(record)) if record.is_planned else ())

@@ -1,0 +1,44 @@
+"""Listening for requests until the process is told to stop."""
+
+import socket
+from collections.abc import Collection
+from urllib.parse import urlencode
+
+import uvicorn
+from fastapi.concurrency import run_in_threadpool
+
+from repopilot.api.app import create_app
+from repopilot.api.guard import server_token
+from repopilot.domain.errors import Refusal
+from repopilot.workflow.service import Service
+
+_EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+class Server(uvicorn.Server):
+    """It takes its port as it is made, so `address` can be opened at once."""
+
+    def __init__(self, service: Service, host: str, port: int, allowed_hosts: Collection[str] = ()) -> None:
+        token, name = server_token(service.store, service.source.load()), _EVERY_ADDRESS.get(host, host)
+        self._app = create_app(service, token, hosts=(name, *allowed_hosts))
+        # An access log would write the token down.
+        config = uvicorn.Config(self._app, log_level="warning", access_log=False, ws="none", proxy_headers=False)
+        super().__init__(config)
+        try:
+            self._socket = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        except OSError as error:
+            raise Refusal(
+                f"Cannot listen on {host}:{port}: {error.strerror}. "
+                "If another server has that port, stop it or choose another with --port."
+            ) from error
+        self.token = token
+        self.url = f"http://{f'[{name}]' if ':' in name else name}:{self._socket.getsockname()[1]}"
+        self.address = f"{self.url}/?{urlencode({'token': token})}"
+
+    def run_until_stopped(self) -> None:
+        self.run([self._socket])
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # Uvicorn waits for open responses, and streams of events end only when the background closes.
+        await run_in_threadpool(self._app.state.background.close)
+        await super().shutdown(sockets)

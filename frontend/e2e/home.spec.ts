@@ -1,0 +1,71 @@
+import { gzipSync } from "node:zlib";
+import { button, expect, expectAccessible, expectStatus, region, test } from "./fixtures";
+import { ISSUE } from "./workshop";
+
+test("runs that wait come first, and can be filtered and searched", async ({ page, workshop }) => {
+  await workshop.start({ issue: `Older quokka: ${ISSUE}` });
+  const newer = await workshop.start({ issue: `Newer quokka: ${ISSUE}` });
+  await page.goto(newer);
+  await expectStatus(page, "Review the plan");
+  await workshop.post(`${newer.replace("runs", "tasks")}/reject`, {});
+  const runs = page.getByRole("list", { name: "Runs" }).getByRole("listitem");
+
+  await page.getByRole("link", { name: "RepoPilot" }).click();
+  await page.getByLabel("Search runs").pressSequentially("quokka");
+  await expect(runs).toHaveText([/Older.*Review the plan/, /Newer.*Rejected/]);
+  await expect(region(page, "This machine")).toContainText(/Provider.*scripted.*Embedder.*Sandbox/s);
+  await expectAccessible(page);
+  await page.getByLabel("Closed").check();
+  await page.reload();
+  await expect(runs).toHaveText([/Newer/]);
+});
+
+test("a repository's code is searched, with why each result was found", async ({ page }) => {
+  await page.goto("/");
+  await page.getByRole("link", { name: "Search the code of calculator" }).click();
+  await page.getByLabel("Search the code").fill("average");
+  await button(page, "Search").click();
+
+  await expect(region(page, "Results").locator("details").first()).toContainText(/calculator\.py:9–10.*def average/s);
+  await expectAccessible(page);
+});
+
+test("the form says before starting that code will leave the machine", async ({ page }) => {
+  await page.goto("/new");
+  await page.getByText("Model and test suite").click();
+  await page.getByLabel("Provider").selectOption("gemini");
+
+  await expect(page.getByText("Code will leave this machine")).toBeVisible();
+});
+
+test("a browser without the token is told how to get in, and an unknown run is named", async ({
+  page,
+  context,
+  workshop,
+}) => {
+  await context.clearCookies();
+  await page.goto("/");
+  await expect(page.getByRole("heading", { name: "Open the address that the server printed" })).toBeVisible();
+
+  await page.goto(`/runs/unknown${workshop.address.search}`);
+  await expect(page).toHaveURL("/runs/unknown");
+  await expect(page.getByRole("alert")).toContainText("No run matches");
+});
+
+test("the first load is under 300 KB gzipped, and the theme is remembered", async ({ page }) => {
+  const bodies: Promise<Buffer>[] = [];
+  page.on("response", (response) => response.url().includes("/api/") || bodies.push(response.body()));
+  await page.goto("/");
+  await button(page, "Use the dark theme").click();
+  expect((await Promise.all(bodies)).reduce((sum, body) => sum + gzipSync(body).length, 0)).toBeLessThan(300_000);
+
+  page.removeAllListeners("response");
+  await page.reload();
+  await expect(page.locator("html")).toHaveCSS("color-scheme", "dark");
+});
+
+test("the API's documentation needs no other server", async ({ page }) => {
+  await page.goto("/docs");
+
+  await expect(page.getByRole("link", { name: /generate-patch/ })).toBeVisible();
+});

@@ -1,0 +1,17 @@
+// The first page: runs, repositories, and what this machine would repair with.
+import { RepositoryList } from "../repositories/RepositoryList";
+import { RunList } from "./RunList";
+import { SetupStatus } from "./SetupStatus";
+
+export function Home() {
+  return (
+    <div className="columns roomy">
+      <title>RepoPilot</title>
+      <RunList />
+      <div className="stack">
+        <RepositoryList />
+        <SetupStatus />
+      </div>
+    </div>
+  );
+}

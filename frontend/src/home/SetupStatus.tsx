@@ -1,0 +1,51 @@
+// The provider, the embedder and the sandbox, each with how to mend or better it.
+import { useQuery } from "@tanstack/react-query";
+import { CircleCheck, CircleX, RefreshCw } from "lucide-react";
+import { answer, api } from "../api/client";
+import { Button } from "../ui/controls";
+import { capital } from "../ui/format";
+import { Loaded } from "../ui/states";
+import { Card } from "../ui/surfaces";
+import { Words } from "../ui/text";
+
+export function SetupStatus() {
+  const status = useQuery({ queryKey: ["status"], queryFn: () => answer(api.GET("/api/status")), staleTime: 10_000 });
+  const again = (
+    <Button
+      kind="quiet icon small"
+      aria-label="Check again"
+      busy={status.isFetching}
+      onClick={() => void status.refetch()}
+    >
+      <RefreshCw />
+    </Button>
+  );
+  return (
+    <Card title="This machine" aside={again} flush>
+      <Loaded query={status}>
+        {({ checks }) => (
+          <ul className="list">
+            {checks.map(({ name, using, ok, advice }) => (
+              <li key={name} className="check">
+                {ok ? (
+                  <CircleCheck className="ink good" role="img" aria-label="Ready" />
+                ) : (
+                  <CircleX className="ink bad" role="img" aria-label="Not ready" />
+                )}
+                <div className="grow">
+                  <strong>{capital(name)}</strong>
+                  <p>{using}</p>
+                  {advice && (
+                    <p className="muted">
+                      <Words>{advice}</Words>
+                    </p>
+                  )}
+                </div>
+              </li>
+            ))}
+          </ul>
+        )}
+      </Loaded>
+    </Card>
+  );
+}

@@ -1,0 +1,51 @@
+// What a first-time user sees in place of the runs.
+import { useMutation } from "@tanstack/react-query";
+import { Play } from "lucide-react";
+import { Link, useLocation } from "wouter";
+import { answer, api } from "../api/client";
+import { OperationLog } from "../repositories/OperationLog";
+import { Button } from "../ui/controls";
+import { Failure } from "../ui/states";
+
+const STEPS = [
+  ["Approve a plan", "It quotes the code that it rests on, and names the only files that may change."],
+  ["Approve a tested patch", "Your tests run before and after it, on a copy. Your repository is only read."],
+  ["Export it with proof", "A signed receipt lets anyone check what was tested and who approved it."],
+];
+
+export function Welcome() {
+  const [, navigate] = useLocation();
+  const example = useMutation({ mutationFn: () => answer(api.POST("/api/example")) });
+  return (
+    <section className="card welcome stack">
+      <h1>From an issue to a patch that carries its proof</h1>
+      <ol className="numbered">
+        {STEPS.map(([title, text]) => (
+          <li key={title}>
+            <strong>{title}</strong>
+            <p className="muted">{text}</p>
+          </li>
+        ))}
+      </ol>
+      <div className="row wrap">
+        <Button kind="primary" busy={example.isPending} onClick={() => example.mutate()}>
+          <Play /> Try the example
+        </Button>
+        <Link href="/new" className="button">
+          Repair your own repository
+        </Link>
+      </div>
+      <small>
+        The example is a small calculator that divides by zero. Its environment is built first, which installs pytest.
+      </small>
+      <Failure error={example.error} />
+      {example.data && (
+        <OperationLog
+          key={example.data.id}
+          id={example.data.id}
+          onEnd={({ result }) => result && navigate(`/runs/${result}`)}
+        />
+      )}
+    </section>
+  );
+}

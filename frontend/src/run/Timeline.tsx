@@ -1,0 +1,83 @@
+// The audit trace: what was done, in order, with its time and tokens.
+import {
+  BadgeCheck,
+  Bot,
+  Camera,
+  FileDiff,
+  Flag,
+  FlaskConical,
+  ListChecks,
+  MessageSquareWarning,
+  ScanSearch,
+  Search,
+} from "lucide-react";
+import type { Api } from "../api/client";
+import { count, duration, number } from "../ui/format";
+import { Skeleton } from "../ui/states";
+import { Card } from "../ui/surfaces";
+import { Words } from "../ui/text";
+import { withoutCommands } from "./labels";
+import { figure } from "./steps";
+import { useRun } from "./useRun";
+
+const ICONS = {
+  run: Flag,
+  snapshot: Camera,
+  retrieval: Search,
+  lookup: ScanSearch,
+  model: Bot,
+  plan: ListChecks,
+  approval: BadgeCheck,
+  patch: FileDiff,
+  test: FlaskConical,
+  critic: MessageSquareWarning,
+};
+
+export function TraceCard() {
+  const { trace } = useRun();
+  const total = (name: string) => trace.reduce((sum, event) => sum + figure(event, name), 0);
+  const totals = (
+    <div className="meta figure">
+      <span>{count(trace.filter((event) => event.kind === "model").length, "model call")}</span>
+      <span>{tokens(total("input_tokens"), total("output_tokens"))}</span>
+      <span>{duration(total("seconds"))} of work</span>
+    </div>
+  );
+  return (
+    <Card title="Audit trace" aside={totals}>
+      {trace.length ? <Timeline events={trace} /> : <Skeleton />}
+    </Card>
+  );
+}
+
+const tokens = (read: number, written: number) => `${number(read)} tokens in, ${number(written)} out`;
+
+export function Timeline({ events }: { events: Api["TraceEvent"][] }) {
+  const { run } = useRun();
+  return (
+    <ol className="timeline">
+      {events.map((event) => {
+        const Icon = ICONS[event.kind];
+        const at = new Date(event.at);
+        const sameDay = at.toDateString() === new Date(run.created_at).toDateString();
+        return (
+          <li key={event.id} className={event.kind}>
+            <Icon />
+            <span className="grow">
+              <Words>{withoutCommands(event.summary, run.id)}</Words>
+            </span>
+            <span className="meta figure">
+              {event.kind === "model" && (
+                <span>{tokens(figure(event, "input_tokens"), figure(event, "output_tokens"))}</span>
+              )}
+              {figure(event, "seconds") > 0 && <span>{duration(figure(event, "seconds"))}</span>}
+              <time dateTime={event.at} title={at.toLocaleString()}>
+                {sameDay ? at.toLocaleTimeString() : at.toLocaleString()}
+              </time>
+            </span>
+          </li>
+        );
+      })}
+    </ol>
+  );
+}

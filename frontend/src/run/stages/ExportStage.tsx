@@ -1,0 +1,109 @@
+// An approved patch: its three files, the commands that use them, and the audit trace.
+import { useQuery } from "@tanstack/react-query";
+import { Download, FileDiff, FileText, Lock, ReceiptText } from "lucide-react";
+import { answer, api, byId } from "../../api/client";
+import { CopyButton } from "../../ui/controls";
+import { Empty, Loaded } from "../../ui/states";
+import { Banner, Card, Facts, Note } from "../../ui/surfaces";
+import { Plain, Words } from "../../ui/text";
+import { VerdictBadge } from "../labels";
+import { Approver, FallbacksNote } from "../notes";
+import { approvalOf, latestAttempt } from "../steps";
+import { TraceCard } from "../Timeline";
+import { useRun } from "../useRun";
+
+const FILES = [
+  ["fix.patch", "The exact bytes that were tested", FileDiff],
+  ["receipt.json", "Signed, and checkable offline", ReceiptText],
+  ["report.md", "For the pull request", FileText],
+] as const;
+
+export function ExportStage() {
+  const { run } = useRun();
+  const allowed = run.actions.includes("export");
+  const written = useQuery({
+    queryKey: ["export", run.id],
+    queryFn: () => answer(api.POST("/api/tasks/{id}/export", byId(run.id))),
+    enabled: allowed,
+  });
+  if (!allowed) {
+    return (
+      <div className="card">
+        <Empty icon={Lock} title="Only a run approved at both gates can be exported" />
+      </div>
+    );
+  }
+  const [plan, patch] = [approvalOf(run, "plan"), approvalOf(run, "patch")];
+  return (
+    <div className="columns">
+      <div className="stack">
+        <Banner tone="done" title="Approved. Applying it is up to you">
+          <Words>{latestAttempt(run)?.report?.summary ?? ""}</Words>
+        </Banner>
+        <Card title="Export">
+          <Loaded query={written}>
+            {({ drift, apply_command, verify_command }) => (
+              <>
+                {drift.length > 0 && (
+                  <Banner tone="warn">
+                    <Plain>{drift.join(", ")}</Plain> changed after the snapshot. Unless that was this patch, it may no
+                    longer apply.
+                  </Banner>
+                )}
+                <div className="downloads">
+                  {FILES.map(([name, about, Icon]) => (
+                    <a key={name} href={`/api/tasks/${run.id}/export/${name}`} download>
+                      <Icon />
+                      <span className="grow">
+                        <strong className="mono">{name}</strong>
+                        <small>{about}</small>
+                      </span>
+                      <Download className="muted" />
+                    </a>
+                  ))}
+                </div>
+                <Command title="Apply it" command={apply_command} what="the apply command" />
+                <Command title="Check the proof" command={verify_command} what="the verify command" />
+              </>
+            )}
+          </Loaded>
+        </Card>
+        <TraceCard />
+      </div>
+      <div className="notes">
+        <Note title="The receipt records">
+          <Facts
+            items={[
+              ["Verdict", <VerdictBadge verdict={run.verdict} />],
+              ["Gate 1", plan && <Approver approval={plan} />],
+              ["Gate 2", patch && <Approver approval={patch} />],
+            ]}
+          />
+        </Note>
+        {written.data && (
+          <Note title="Signed by">
+            <p className="row">
+              <span className="mono grow">{written.data.signer}</span>
+              <CopyButton text={written.data.signer} what="the key's fingerprint" />
+            </p>
+          </Note>
+        )}
+        <FallbacksNote />
+      </div>
+    </div>
+  );
+}
+
+function Command({ title, command, what }: { title: string; command: string; what: string }) {
+  return (
+    <section className="part">
+      <h3>{title}</h3>
+      <div className="command">
+        <code className="grow">
+          <Plain>{command}</Plain>
+        </code>
+        <CopyButton text={command} what={what} />
+      </div>
+    </section>
+  );
+}

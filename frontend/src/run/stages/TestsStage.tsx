@@ -1,0 +1,61 @@
+// Gate 2: the verdict, the diff that earned it, and everything else that the final hash covers.
+import { DiffCard } from "../../code/Diff";
+import { Hash } from "../../ui/controls";
+import { number } from "../../ui/format";
+import { Banner, Facts, Note } from "../../ui/surfaces";
+import { Words } from "../../ui/text";
+import { Attempts, authorOf } from "../Attempts";
+import { VERDICTS } from "../labels";
+import { Approver, ChecksNote, FallbacksNote, IsolationNote, ModelNote, Warnings } from "../notes";
+import { approvalOf, currentStep } from "../steps";
+import { Logs, TestResults } from "../TestResults";
+import { useRun } from "../useRun";
+import { PatchStage } from "./PatchStage";
+import { ReproductionCard } from "./PlanStage";
+
+export function TestsStage() {
+  const { run } = useRun();
+  const attempt = currentStep(run) === "tests" ? run.attempts.at(-1) : run.attempts.findLast((it) => it.report);
+  if (!attempt?.report || !attempt.report_sha256) return <PatchStage />;
+  const { report, diff } = attempt;
+  const [verdict, tone] = VERDICTS[report.verdict];
+  const plan = attempt.revision === run.revision ? run.plan : null;
+  const approval = approvalOf(run, "patch");
+  const finalHash = approval?.hash ?? (run.pending?.gate === "patch" ? run.pending.hash : null);
+  return (
+    <div className="columns">
+      <div className="stack">
+        <section className="verdict" aria-label="Verdict">
+          <Banner tone={tone} title={plan ? verdict : `${verdict}, in revision ${attempt.revision}`}>
+            <Words>{report.summary}</Words>
+            <Warnings items={report.notices} />
+          </Banner>
+        </section>
+        <DiffCard title="Patch" diff={diff} lines={report.lines} />
+        <TestResults key={attempt.report_sha256} report={report} />
+        {plan?.checks.reproduction && <ReproductionCard reproduction={plan.checks.reproduction} />}
+        <Attempts />
+        <Logs report={report} />
+      </div>
+      <div className="notes">
+        <Note title="What was tested">
+          <Facts
+            items={[
+              ["Attempt", `${attempt.number}, by ${authorOf(attempt)}`],
+              ["Tests run", `${number(report.extent.ran)} of ${number(report.extent.total)}`],
+              ["Diff", <Hash value={diff.sha256} what="the diff's hash" />],
+              ["Test report", <Hash value={attempt.report_sha256} what="the report's hash" />],
+              ["Plan", plan && run.plan_hash && <Hash value={run.plan_hash} what="the plan's hash" />],
+              ["Final hash", finalHash && <Hash value={finalHash} what="the final hash" />],
+              ["Approved by", approval && <Approver approval={approval} />],
+            ]}
+          />
+        </Note>
+        <FallbacksNote />
+        <IsolationNote />
+        {plan && <ChecksNote checks={plan.checks} />}
+        <ModelNote />
+      </div>
+    </div>
+  );
+}

@@ -1,0 +1,178 @@
+// Buttons and form fields.
+import { Check, Copy, Upload } from "lucide-react";
+import { useId, useState, type ComponentProps, type FormEvent, type ReactNode } from "react";
+import { Failure, Spinner } from "./states";
+
+interface ButtonProps extends ComponentProps<"button"> {
+  kind?: string;
+  busy?: boolean;
+}
+
+export function Button({ kind = "", busy, disabled, children, ...rest }: ButtonProps) {
+  return (
+    <button type="button" className={`button ${kind}`} disabled={busy || disabled} aria-busy={busy} {...rest}>
+      {busy && <Spinner />}
+      {children}
+    </button>
+  );
+}
+
+export function CopyButton({ text, what }: { text: string; what: string }) {
+  const [copied, setCopied] = useState(false);
+  async function copy() {
+    await navigator.clipboard.writeText(text);
+    setCopied(true);
+    setTimeout(() => setCopied(false), 1500);
+  }
+  // Browsers give the clipboard only to pages on loopback or HTTPS.
+  if (!window.isSecureContext) return null;
+  return (
+    <Button kind="quiet icon small" aria-label={copied ? "Copied" : `Copy ${what}`} onClick={() => void copy()}>
+      {copied ? <Check className="ink good" /> : <Copy />}
+    </Button>
+  );
+}
+
+export function Hash({ value, what }: { value: string; what: string }) {
+  return (
+    <span className="hash">
+      <code title={value}>{value.slice(0, 12)}</code>
+      <CopyButton text={value} what={what} />
+    </span>
+  );
+}
+
+/** Ctrl+Enter submits it from a text area too. */
+export function Form({ onSubmit, ...rest }: { onSubmit: () => void; className?: string; children: ReactNode }) {
+  function submit(event: FormEvent) {
+    event.preventDefault();
+    onSubmit();
+  }
+  return (
+    <form
+      onSubmit={submit}
+      onKeyDown={(event) => {
+        if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
+        event.preventDefault();
+        event.currentTarget.querySelector<HTMLElement>("[type=submit]")?.click();
+      }}
+      {...rest}
+    />
+  );
+}
+
+interface FieldProps extends Pick<ComponentProps<"input">, "placeholder" | "required" | "type" | "pattern" | "min"> {
+  label: string;
+  hint?: ReactNode;
+  value: string;
+  onChange: (value: string) => void;
+  /** Makes it a text area. */
+  rows?: number;
+  /** Makes it a menu of `[value, label]`. */
+  options?: readonly (readonly [string, string])[];
+  code?: boolean;
+  /** Offers to fill it from a file. */
+  fromFile?: boolean;
+}
+
+export function Field({ label, hint, value, onChange, rows, options, code, fromFile, ...rest }: FieldProps) {
+  const id = useId();
+  const [error, setError] = useState<Error | null>(null);
+  const shared = {
+    id,
+    value,
+    className: code ? "mono" : undefined,
+    spellCheck: !code,
+    "aria-describedby": hint ? `${id}-hint` : undefined,
+    onChange: (event: { target: { value: string } }) => onChange(event.target.value),
+  };
+  function load(input: HTMLInputElement) {
+    const file = input.files?.[0];
+    setError(null);
+    if (file) readText(file).then(onChange, setError);
+    input.value = "";
+  }
+  return (
+    <div className="field">
+      <div className="row spread">
+        <label htmlFor={id}>{label}</label>
+        {fromFile && (
+          <label className="button quiet small">
+            <Upload /> Load a file
+            <input type="file" className="unseen" onChange={(event) => load(event.target)} />
+          </label>
+        )}
+      </div>
+      {options ? (
+        <select {...shared}>
+          {options.map(([value, label]) => (
+            <option key={value} value={value}>
+              {label}
+            </option>
+          ))}
+        </select>
+      ) : rows ? (
+        <textarea
+          rows={rows}
+          wrap={code ? "off" : "soft"}
+          {...shared}
+          placeholder={rest.placeholder}
+          required={rest.required}
+        />
+      ) : (
+        <input {...shared} {...rest} />
+      )}
+      {hint && <small id={`${id}-hint`}>{hint}</small>}
+      <Failure error={error} />
+    </div>
+  );
+}
+
+const MAX_FILE_BYTES = 2_000_000;
+
+export async function readText(file: File) {
+  if (file.size > MAX_FILE_BYTES) throw new Error(`${file.name} is over the limit of 2 MB. Shorten it.`);
+  const bytes = await file.arrayBuffer();
+  try {
+    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+  } catch {
+    throw new Error(`${file.name} is not UTF-8 text. Save it as UTF-8 and try again.`);
+  }
+}
+
+interface CheckboxProps {
+  checked: boolean;
+  onChange: (checked: boolean) => void;
+  children: ReactNode;
+}
+
+export function Checkbox({ checked, onChange, children }: CheckboxProps) {
+  return (
+    <label className="checkbox">
+      <input type="checkbox" checked={checked} onChange={(event) => onChange(event.target.checked)} />
+      {children}
+    </label>
+  );
+}
+
+interface SegmentsProps<Value> {
+  label: string;
+  value: Value;
+  options: readonly (readonly [Value, ReactNode])[];
+  onChange: (value: Value) => void;
+}
+
+/** One of a few, as radio buttons, so that the arrow keys move between them. */
+export function Segments<Value extends string>({ label, value, options, onChange }: SegmentsProps<Value>) {
+  const name = useId();
+  return (
+    <div className="segments" role="radiogroup" aria-label={label}>
+      {options.map(([option, text]) => (
+        <label key={option}>
+          <input type="radio" name={name} checked={option === value} onChange={() => onChange(option)} />
+          {text}
+        </label>
+      ))}
+    </div>
+  );
+}

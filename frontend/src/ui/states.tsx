@@ -1,0 +1,104 @@
+// What stands in for content that is loading, missing or broken.
+import type { UseQueryResult } from "@tanstack/react-query";
+import { Bug, LoaderCircle, type LucideIcon } from "lucide-react";
+import { Component, type ReactNode } from "react";
+import type { Api } from "../api/client";
+import { number } from "./format";
+import { Banner } from "./surfaces";
+import { Plain, Words } from "./text";
+import { Elapsed } from "./time";
+
+export const Spinner = () => <LoaderCircle className="spinner" />;
+
+export function Skeleton({ lines = 3 }: { lines?: number }) {
+  return (
+    <div className="skeleton" role="status" aria-label="Loading">
+      {Array.from({ length: lines }, (_, line) => (
+        <span key={line} />
+      ))}
+    </div>
+  );
+}
+
+interface EmptyProps {
+  icon: LucideIcon;
+  title: string;
+  /** It is all that the page shows. */
+  page?: boolean;
+  children?: ReactNode;
+}
+
+export function Empty({ icon: Icon, title, page, children }: EmptyProps) {
+  const Heading = page ? "h1" : "h3";
+  return (
+    <div className={page ? "empty whole" : "empty"}>
+      <Icon />
+      <Heading>{title}</Heading>
+      {children}
+    </div>
+  );
+}
+
+export function Failure({ error, action }: { error?: { message: string } | null; action?: ReactNode }) {
+  return (
+    error && (
+      <Banner tone="bad" role="alert" action={action}>
+        <Words>{error.message}</Words>
+      </Banner>
+    )
+  );
+}
+
+/** Data that was loaded once stays in view when a later request fails. */
+export function Loaded<Data>({
+  query,
+  children,
+}: {
+  query: UseQueryResult<Data>;
+  children: (data: Data) => ReactNode;
+}) {
+  if (query.data !== undefined) return children(query.data);
+  if (!query.error) return <Skeleton />;
+  const retry = (
+    <button type="button" className="button small" onClick={() => void query.refetch()}>
+      Try again
+    </button>
+  );
+  return <Failure error={query.error} action={retry} />;
+}
+
+export function Working({ progress, otherwise }: { progress: Api["Progress"] | null; otherwise: string }) {
+  const { done = null, total = null, unit } = progress ?? {};
+  const amount = (value: number) => (unit === "bytes" ? `${number(Math.round(value / 1e6))} MB` : number(value));
+  return (
+    <div className="working">
+      <Spinner />
+      <strong className="grow" role="status">
+        <Plain>{progress?.doing ?? otherwise}</Plain>
+      </strong>
+      {done !== null && (
+        <span className="muted figure">{total ? `${amount(done)} of ${amount(total)}` : amount(done)} ·</span>
+      )}
+      <span className="muted">{progress && <Elapsed since={progress.since} />}</span>
+      {done !== null && total ? <progress aria-label="Progress" value={done} max={total} /> : null}
+    </div>
+  );
+}
+
+export class Boundary extends Component<{ children: ReactNode }, { error?: Error }> {
+  state: { error?: Error } = {};
+
+  static getDerivedStateFromError = (error: Error) => ({ error });
+
+  render() {
+    if (!this.state.error) return this.props.children;
+    return (
+      <Empty icon={Bug} title="This page hit a bug" page>
+        <p>
+          Your runs are safe, and <code>repopilot show</code> prints any of them. The cause: {this.state.error.message}
+        </p>
+        <a href="/">Go to your runs</a>
+      </Empty>
+    );
+  }
+}

@@ -1,0 +1,109 @@
+// The boxes that content sits in.
+import { CircleCheck, CircleX, Info, TriangleAlert, X, type LucideIcon } from "lucide-react";
+import { useEffect, useId, useRef, type ReactNode } from "react";
+
+export type Tone = "neutral" | "info" | "good" | "warn" | "bad" | "done";
+
+interface CardProps {
+  title: ReactNode;
+  aside?: ReactNode;
+  /** The content reaches the edges, as a list or code does. */
+  flush?: boolean;
+  children: ReactNode;
+}
+
+export function Card({ title, aside, flush, children }: CardProps) {
+  const id = useId();
+  return (
+    <section className="card" aria-labelledby={id}>
+      <header>
+        <h2 id={id}>{title}</h2>
+        {aside}
+      </header>
+      {flush ? children : <div className="card-body stack">{children}</div>}
+    </section>
+  );
+}
+
+/** A heading and a few lines in the side column. */
+export function Note({ title, children }: { title: string; children: ReactNode }) {
+  const id = useId();
+  return (
+    <section className="note" aria-labelledby={id}>
+      <h2 id={id}>{title}</h2>
+      {children}
+    </section>
+  );
+}
+
+export function Facts({ items }: { items: [label: string, value: ReactNode][] }) {
+  return (
+    <dl className="facts">
+      {items.map(
+        ([label, value]) =>
+          Boolean(value) && (
+            <div key={label}>
+              <dt>{label}</dt>
+              <dd>{value}</dd>
+            </div>
+          ),
+      )}
+    </dl>
+  );
+}
+
+const ICONS = { neutral: Info, info: Info, good: CircleCheck, warn: TriangleAlert, bad: CircleX, done: CircleCheck };
+
+interface BannerProps {
+  tone: Tone;
+  icon?: LucideIcon;
+  title?: ReactNode;
+  action?: ReactNode;
+  role?: "alert" | "status";
+  children?: ReactNode;
+}
+
+export function Banner({ tone, icon: Icon = ICONS[tone], title, action, role, children }: BannerProps) {
+  return (
+    <div className={`banner ${tone}`} role={role}>
+      <Icon />
+      <div className="grow">
+        {title && <strong>{title}</strong>}
+        {children && <div>{children}</div>}
+      </div>
+      {action}
+    </div>
+  );
+}
+
+export function Badge({ tone = "neutral", children }: { tone?: Tone; children: ReactNode }) {
+  return <span className={`badge ${tone}`}>{children}</span>;
+}
+
+interface DialogProps {
+  title: ReactNode;
+  wide?: boolean;
+  onClose: () => void;
+  children: ReactNode;
+}
+
+/** Open for as long as it is rendered. Closing it returns the focus to where it was. */
+export function Dialog({ title, wide, onClose, children }: DialogProps) {
+  const dialog = useRef<HTMLDialogElement>(null);
+  const id = useId();
+  useEffect(() => {
+    dialog.current?.showModal();
+    dialog.current?.querySelector<HTMLElement>("textarea, input[required]")?.focus();
+  }, []);
+  return (
+    <dialog ref={dialog} className={wide ? "wide" : undefined} aria-labelledby={id} onClose={onClose}>
+      <header>
+        <h2 id={id}>{title}</h2>
+        <button type="button" className="button quiet icon" aria-label="Close" onClick={() => dialog.current?.close()}>
+          <X />
+        </button>
+      </header>
+      {children}
+    </dialog>
+  );
+}

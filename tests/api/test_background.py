@@ -1,0 +1,85 @@
+import sys
+import threading
+
+import pytest
+
+from repopilot.domain.monitor import SILENT
+from tests.api.calls import SlowPlan, events, eventually, post, settled, start
+from tests.scripted import CALCULATOR_ISSUE, calculator_script
+from tests.workflow.steps import service_with
+
+
+@pytest.fixture
+def slow():
+    plan = SlowPlan()
+    yield plan
+    plan.release.set()
+
+
+def test_events_follow_a_run_that_another_process_drives(calculator, client, slow):
+    job = service_with(calculator_script(plan=slow)).start(calculator, CALCULATOR_ISSUE)
+    threading.Thread(target=job.run, args=(SILENT,)).start()
+    slow.await_question()
+
+    stream = events(client, f"/tasks/{job.run_id}")
+    first = next(stream)
+    slow.release.set()
+    messages = [first, *stream]
+
+    assert (first["task"]["status"], first["task"]["stage"]) == ("running", "plan") and first["task"]["progress"]
+    assert messages[-1]["task"]["status"] == "waiting"
+    trace = client.get(f"/api/tasks/{job.run_id}/trace").json()["items"]
+    assert [event for message in messages for event in message["trace"]] == trace
+    assert next(events(client, f"/tasks/{job.run_id}", after=trace[-2]["id"]))["trace"] == trace[-1:]
+
+
+def test_a_run_pauses_in_the_middle_of_a_model_call_and_resumes(calculator, serve, slow):
+    with serve(calculator_script(plan=slow)) as client:
+        task = start(client, calculator, wait=False)
+        slow.await_question()
+
+        post(client, f"/tasks/{task['id']}/pause")
+        assert settled(client, task)["paused_for"] == "request"
+        slow.release.set()
+
+        assert post(client, f"/tasks/{task['id']}/resume")["pending"]["gate"] == "plan"
+
+
+def test_work_past_the_bound_waits_its_turn_and_can_be_cancelled_there(calculator, serve, slow, monkeypatch):
+    monkeypatch.setenv("REPOPILOT_MAX_JOBS", "1")
+    script = calculator_script(plan=slow)
+    with serve(script) as client:
+        first = start(client, calculator, wait=False)
+        slow.await_question()
+        second, third = start(client, calculator, wait=False), start(client, calculator, wait=False)
+        build = post(client, f"/repositories/{first['repository_id']}/environments", interpreter=sys.executable)
+        eventually(lambda: next(events(client, f"/tasks/{third['id']}"))["queued"])
+
+        post(client, f"/tasks/{second['id']}/cancel")
+        post(client, f"/operations/{build['id']}/cancel")
+        assert settled(client, second)["status"] == "cancelled"
+        assert [*events(client, f"/operations/{build['id']}")][-1]["status"] == "cancelled"
+        assert len(script.asked("plan")) == 1
+
+        slow.release.set()
+        assert [settled(client, task)["status"] for task in (first, third)] == ["waiting", "waiting"]
+
+
+def test_unfinished_work_goes_on_after_a_restart_unless_the_user_stopped_it(calculator, serve, slow, monkeypatch):
+    monkeypatch.setenv("REPOPILOT_MAX_JOBS", "1")
+    with serve(calculator_script(plan=slow)) as client:
+        driven = start(client, calculator, wait=False)
+        slow.await_question()
+        paused = start(client, calculator, wait=False)
+        build = post(client, f"/repositories/{driven['repository_id']}/environments", interpreter=sys.executable)
+    service = service_with()
+    assert service.summary(driven["id"]).interrupted
+    service.pause(paused["id"])
+    not_ours = service_with(calculator_script()).start(calculator, CALCULATOR_ISSUE)
+    not_ours._lock.release()
+
+    with serve(calculator_script()) as client:
+        assert settled(client, driven)["pending"]["gate"] == "plan"
+        assert [*events(client, f"/operations/{build['id']}")][-1]["status"] == "done"
+        assert settled(client, paused)["paused_for"] == "request"
+        assert service.summary(not_ours.run_id).interrupted

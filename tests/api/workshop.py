@@ -1,0 +1,84 @@
+"""What the browser tests work on: `python -m tests.api.workshop FOLDER` sets it up there and plays the model.
+
+It prints the variables for a server as one line of JSON, and ends with its standard input.
+A word in a run's issue picks the script: `clumsy` fails once, `slow` waits while FOLDER/hold exists, `hostile` is so.
+"""
+
+import json
+import shutil
+import sys
+import time
+from pathlib import Path
+
+from repopilot.environments.catalog import adopt
+from repopilot.environments.recipe.inputs import dependency_inputs
+from repopilot.sandbox.bubblewrap import bubblewrap_problem
+from repopilot.source.snapshots import take_snapshot
+from repopilot.store.home import Store
+from tests import scripted
+from tests.environments.interpreter import this_interpreter
+from tests.projects import committed_project
+from tests.workflow.steps import BREAKING
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "buggy_calculator"
+HOSTILE = (
+    "<img src=/leak onerror=window.hacked=1><script>window.hacked=1</script> "
+    "![image](/leak) [link](javascript:window.hacked=1) \u202eturned"
+)
+ADVICE = "Keep the division as it was."
+
+
+def script(folder):
+    def prompt(request):
+        return "\n".join(message.content for message in request.messages)
+
+    def plan(request):
+        while "slow" in prompt(request) and (folder / "hold").exists():
+            time.sleep(0.05)
+        if "hostile" in prompt(request):
+            listed = {name: [HOSTILE] for name in ("steps", "assumptions", "suggested_tests")}
+            return scripted.plan_reply("calculator.py", diagnosis=HOSTILE, **listed)
+        diagnosis = "`divide` does not check for zero" + (
+            ", which `average` meets." if "Mind" in prompt(request) else "."
+        )
+        return scripted.plan_reply("calculator.py", diagnosis=diagnosis, assumptions=["No caller catches the error."])
+
+    def patch(request):
+        first_try = "clumsy" in prompt(request) and ADVICE not in prompt(request)
+        return BREAKING if first_try else scripted.patch_reply(scripted.CALCULATOR_FIX)
+
+    critique = scripted.critique_reply(finding="It multiplies where it should divide.", advice=ADVICE)
+    return scripted.calculator_script(plan=plan, patch=patch, critique=critique)
+
+
+def prepare(folder, sandbox):
+    store, source = Store(folder / "home"), (EXAMPLE / "calculator.py").read_text()
+    hostile = {"calculator.py": source.replace("    return left / right", f"    # {HOSTILE}\n    return left / right")}
+    for name, files in (("calculator", {}), ("hostile", hostile), ("drifting", {}), ("unprepared", {})):
+        root = shutil.copytree(EXAMPLE, folder / name, ignore=shutil.ignore_patterns("__pycache__", ".*"))
+        committed_project(root, files)
+        if name != "unprepared":
+            adopt(root, this_interpreter(sandbox).replace(inputs=dependency_inputs(take_snapshot(store, root))), store)
+    store.database.close()
+
+
+def main(folder):
+    sandbox = "local" if bubblewrap_problem() else "bubblewrap"
+    prepare(folder, sandbox)
+    with scripted.serve(script(folder)) as model:
+        variables = {
+            "REPOPILOT_HOME": str(folder / "home"),
+            "REPOPILOT_SANDBOX": sandbox,
+            "REPOPILOT_EMBEDDER": "none",
+            "REPOPILOT_TEST_ENV": '{"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}',
+            "DOCKER_HOST": f"unix://{folder}/no-docker.sock",
+            "OLLAMA_HOST": model.url,
+        }
+        print(
+            json.dumps({"variables": variables | model.env, "python": sys.executable, "hostile": HOSTILE}), flush=True
+        )
+        sys.stdin.read()
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
