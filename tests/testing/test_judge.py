@@ -226,6 +226,6 @@ def test_only_narrows_the_suite_and_says_so(verdict_on):
     files = {"tests/unit/test_one.py": "import calc\n\ndef test_one():\n    pass\n"}
     report = verdict_on({"calc.py": BREAKING}, files, only=(".\\tests\\unit\\",))
     assert (report.verdict, list(report.after.outcomes)) == ("no_regressions", ["tests/unit/test_one.py::test_one"])
-    assert "partial: 1 of 1 tests within" in report.summary
+    assert "partial: 1 of 2 tests" in report.summary
     with pytest.raises(InputError, match="--only tests/nowhere names no test"):
         verdict_on({"calc.py": BREAKING}, files, only=("tests/nowhere",))

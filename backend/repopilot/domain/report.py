@@ -8,7 +8,7 @@ from repopilot.domain.frozen import Frozen
 Verdict = Literal["fixed", "no_regressions", "failed", "inconclusive"]
 Outcome = Literal["passed", "failed", "error", "skipped", "xfailed", "xpassed"]
 Cause = Literal["failed", "skipped", "xfailed", "deselected", "gone", "collection_error", "crashed", "hung"]
-Omission = Literal["budget", "stopped_early", "interrupted"]
+Omission = Literal["only", "budget", "stopped_early", "interrupted"]
 
 EXPORTABLE: frozenset[Verdict] = frozenset({"fixed", "no_regressions"})
 
@@ -36,6 +36,8 @@ class TestRun(Frozen):
     log: str = ""
     """The end of pytest's console output."""
     seconds: float = 0
+    timed_out: bool = False
+    """The run reached `test_timeout`, and the outcomes are those up to then."""
 
     @property
     def counts(self) -> TestCounts:
@@ -105,17 +107,17 @@ class Extent(Frozen):
 
     ran: int = 0
     total: int = 0
-    """The tests that pytest collects, within `only`, and the target's."""
+    """The tests that pytest collects, and the target's."""
     only: tuple[str, ...] = ()
+    """The selectors that narrowed the suite."""
     left_out: tuple[LeftOut, ...] = ()
 
     @property
     def partial(self) -> bool:
-        return bool(self.left_out or self.only)
+        return bool(self.left_out)
 
     def __str__(self) -> str:
-        within = f" within {', '.join(self.only)}" if self.only else ""
-        return f"{'partial: ' if self.partial else ''}{self.ran} of {self.total} tests{within}"
+        return f"{'partial: ' if self.partial else ''}{self.ran} of {self.total} tests"
 
 
 class TestReport(Frozen):

@@ -8,7 +8,7 @@ from repopilot.testing.bench import Bench
 from repopilot.testing.evidence import loaded_modules, top_modules, watch_list
 from repopilot.testing.observation import Observation
 from repopilot.testing.plugin.names import is_named
-from repopilot.testing.request import Limits, Order, Request, Selection, spelled
+from repopilot.testing.request import RUN_NONE, Limits, Order, Request, Selection, spelled
 from repopilot.testing.summaries import run_of
 
 SHARE_OF_TIMEOUT = 0.25
@@ -32,6 +32,11 @@ def baseline(bench: Bench, tree: Tree, selection: Selection, hurried: Order, mon
     request = Request(selection=selection, limits=patient_limits(bench), watch=watch_list(top_modules(tree), tree))
     doing = "Running the tests without the patch"
     return bench.recall(tree, request) or bench.run_cached(tree, request.replace(order=hurried), monitor, doing)
+
+
+def all_tests(bench: Bench, tree: Tree, monitor: Monitor) -> tuple[str, ...]:
+    """The id of every test, without running any."""
+    return baseline(bench, tree, Selection(), RUN_NONE, monitor).collected
 
 
 def patient_limits(bench: Bench) -> Limits:

@@ -19,9 +19,10 @@ _TEST_SUPPORT = re.compile(
         (test[_-]?data|__snapshots__)/
       | (conftest|test(util|helper)s?|sitecustomize|usercustomize)\.py$
       | \.?pytest\.(ini|toml)$
-    ) | ^(src/)?(_?pytest|pluggy|repopilot_plugin)(\.py$|/)""",
+    )""",
     re.VERBOSE,
 )
+_TEST_RUNNER = re.compile(r"(src/)?(_?pytest|pluggy|repopilot_plugin)(\.py$|/)")
 _PYTEST_SECTIONS = {"tox.ini": "pytest", "setup.cfg": "tool:pytest"}
 
 
@@ -96,6 +97,8 @@ class Edits:
             if old != new:
                 return True
         if path in self._test_modules or _TEST_SUPPORT.search(path) or self._in_test_folder(path):
+            return True
+        if _TEST_RUNNER.match(path) and path not in self.original.files:  # It would be imported in pytest's place.
             return True
         if self._functions[path] and not path.endswith((".py", ".pyi", ".pyx")):
             old_text, new_text = (data.decode(errors="replace") for data in self._versions(path))

@@ -1,8 +1,9 @@
 """Reading the plugin's journal. The exit code and the console text decide nothing."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import PurePosixPath, PureWindowsPath
 
 from pydantic import BaseModel, FiniteFloat, ValidationError
 
@@ -10,6 +11,7 @@ from repopilot.domain.report import Outcome
 from repopilot.sandbox.protocol import Completed
 from repopilot.testing.observation import FAILING, Ending, Lines, Load, Observation, Result, Uncollected
 from repopilot.testing.plugin.names import EVERYTHING, file_of, function_of
+from repopilot.testing.scrubbing import Scrubber
 
 LOG_CHARACTERS = 6000
 STACK_LINES = 12
@@ -31,14 +33,14 @@ class Event(BaseModel, defer_build=True):
     code: frozenset[int] = frozenset()
 
 
-def observe(journal: bytes, hangs: str, done: Completed, scrub: Callable[[str], str]) -> Observation:
+def observe(journal: bytes, hangs: str, done: Completed, scrub: Scrubber) -> Observation:
     events = list(_parse(journal, scrub))
     of: dict[str, list[Event]] = defaultdict(list)
     for event in events:
         of[event.event].append(event)
-    log = tail(scrub(done.output))
+    log = tail(scrub.output(done.output))
     ending: Ending = "hung" if hangs or done.timed_out else "crashed"
-    last_words = "\n".join(scrub(hangs).splitlines()[:STACK_LINES]) or log
+    last_words = "\n".join(scrub.output(hangs).splitlines()[:STACK_LINES]) or log
 
     results = _results(of["finished"], {event.test: event.text for event in of["mistake"]})
     cut_off = _cut_off(events)
@@ -70,19 +72,19 @@ def tail(log: str) -> str:
     return log if len(log) <= LOG_CHARACTERS else "[...]\n" + log[-LOG_CHARACTERS:].partition("\n")[2]
 
 
-def _parse(journal: bytes, scrub: Callable[[str], str]) -> Iterator[Event]:
+def _parse(journal: bytes, scrub: Scrubber) -> Iterator[Event]:
     def scrub_id(test: str) -> str:
         function = function_of(test)
-        return function + scrub(test[len(function) :]) if len(test) > len(function) else test
+        return function + scrub.exactly(test[len(function) :]) if len(test) > len(function) else test
 
     for line in journal.splitlines():
         # A process that is killed may leave half a line.
         with suppress(ValidationError):
             event = Event.model_validate_json(line)
             event.test, event.tests = scrub_id(event.test), [scrub_id(test) for test in event.tests]
-            event.text = scrub(event.text)
-            if event.file.startswith("/") or ":" in event.file:
-                event.file = scrub(event.file)
+            event.text = scrub.output(event.text)
+            if PurePosixPath(event.file).is_absolute() or PureWindowsPath(event.file).is_absolute():
+                event.file = scrub.output(event.file)
             yield event
 
 

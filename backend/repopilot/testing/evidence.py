@@ -24,32 +24,28 @@ def top_modules(tree: Tree) -> list[str]:
 
 def loaded_modules(loads: Collection[Load], paths: Iterable[str], old: Tree, new: Tree) -> tuple[LoadedModule, ...]:
     """Each time that one of `paths` was loaded, or something else in its place."""
-    found = (
-        module
-        for path in watch_list(paths, new)
-        for module in _loads_of(path, loads, _digest(old, path), _digest(new, path), new)
+    return tuple(
+        dict.fromkeys(module for path in watch_list(paths, new) for module in _loads_of(path, loads, old, new))
     )
-    return tuple(dict.fromkeys(found))
 
 
-def _loads_of(
-    path: str, loads: Collection[Load], old: str | None, new: str | None, tree: Tree
-) -> Iterator[LoadedModule]:
+def _loads_of(path: str, loads: Collection[Load], old: Tree, new: Tree) -> Iterator[LoadedModule]:
+    unpatched, patched = _digest(old, path), _digest(new, path)
     itself = [load for load in loads if load.file == path]
     for load in itself:
-        rewritten = f"{path}, as something rewrote it" if load.sha256 != new else None
+        rewritten = f"{path}, as something rewrote it" if load.sha256 != patched else None
         yield LoadedModule(path=path, sha256=load.sha256, origin=rewritten)
-    names = import_names(path, tree.files)
+    names = import_names(path, new.files)
     for load in loads:
-        if load.name not in names or load.file == path:
+        moved_by_patch = load.file in new.files and load.file not in old.files
+        if load.name not in names or load.file == path or moved_by_patch:
             continue
         # A bare name, such as the `utils` of scripts/utils.py, may well mean another module.
         surely_ours = "." in load.name or path.endswith("__init__.py") or _is_top_level(path)
-        namesake = load.file in tree.files or load.name.partition(".")[0] in sys.stdlib_module_names
-        displaced = surely_ours and not itself and not namesake
-        if displaced or (load.sha256 == old != new):
-            same = load.sha256 == new != old
-            yield LoadedModule(path=path, sha256=load.sha256, origin=None if same else load.file)
+        namesake = load.file in new.files or load.name.partition(".")[0] in sys.stdlib_module_names
+        if (surely_ours and not itself and not namesake) or load.sha256 == unpatched != patched:
+            up_to_date = load.sha256 == patched != unpatched
+            yield LoadedModule(path=path, sha256=load.sha256, origin=None if up_to_date else load.file)
 
 
 def changed_lines(lines: dict[str, Lines], old: Tree, new: Tree) -> tuple[ChangedLines, ...]:

@@ -54,7 +54,7 @@ class TargetRuns:
         before, after = runs.before, runs.after
         outright = any(result.state in FAILING for result in before.results.values()) or before.collection_errors
         excused = ("skipped", "xfailed") if outright else ("skipped",)
-        errors = after.collection_errors if not before.results else []
+        errors = [path for path in after.collection_errors if path in before.uncollected or not before.results]
         for test in dict.fromkeys([*before.results, *after.results, *errors]):
             state = after.state(test)
             idle = state in excused and before.state(test) in (state, "collection_error")
@@ -114,7 +114,7 @@ class Findings:
             )
         if self.advanced:
             found.update(self.advanced.having("repaired"))
-        discredited = {*self.flaky, *self.regressions, *self.target_failing}
+        discredited = {*self.flaky, *self.broken, *self.target_failing}
         set_aside = self.reproduction.path if self.reproduction and self.reproduction.set_aside else None
         return sorted(test for test in found - discredited if file_of(test) != set_aside)
 

@@ -7,16 +7,16 @@ from repopilot.domain.errors import SandboxFault
 from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.domain.patch import Patch
 from repopilot.domain.plan import Checks
-from repopilot.domain.report import ReproductionTrial, TestReport
+from repopilot.domain.report import Omission, ReproductionTrial, TestReport
 from repopilot.source.tree import Tree
-from repopilot.testing.baseline import baseline, require_matches
+from repopilot.testing.baseline import all_tests, baseline, require_matches
 from repopilot.testing.bench import Bench
 from repopilot.testing.changes import Comparison
 from repopilot.testing.edits import Edits, is_test_module
 from repopilot.testing.evidence import changed_lines, loaded_modules, watch_list
 from repopilot.testing.findings import Findings, TargetRuns, is_excused, is_expected
 from repopilot.testing.observation import FAILING, PASSING
-from repopilot.testing.plugin.names import file_of
+from repopilot.testing.plugin.names import file_of, is_named
 from repopilot.testing.relevance import IMPORTER, NAMESAKE, rank_files
 from repopilot.testing.request import Order, Request, Selection, heads_of, spelled
 from repopilot.testing.schedule import Schedule, limits_from, schedule
@@ -72,8 +72,9 @@ class _Hearing:
             advanced = self._run_advanced(plan, suite, proven)
         loads = [load for runs in (suite, *(runs.patched for runs in targets)) for load in runs.after.loads]
         loaded = loaded_modules(loads, self.watch, self.edits.original, self.edits.patched)
+        omitted = self._outside_only() | plan.omitted
         found = Findings(
-            self.checks, self.edits, self.ranks, reproduction, targets, suite, restored, advanced, plan.omitted, loaded
+            self.checks, self.edits, self.ranks, reproduction, targets, suite, restored, advanced, omitted, loaded
         )
         return self._with_lines(report_on(found), found)
 
@@ -95,7 +96,9 @@ class _Hearing:
 
         def on(new: Tree, doing: str) -> Comparison:
             self.monitor.step(doing)
-            return Trial(self.bench, self.monitor, old, new, request, target.before, is_expected=self._expects).run()
+            return Trial(
+                self.bench, self.monitor, old, new, request, target.before, is_expected=self._expects, indivisible=True
+            ).run()
 
         runs = on(patched, "Running the target with the patch")
         again = None if restored.files == patched.files else on(restored, "Running the target with tests restored")
@@ -114,6 +117,13 @@ class _Hearing:
             expected=map(spelled, self.checks.expect_change),
             already_failed=already_failed,
         )
+
+    def _outside_only(self) -> dict[str, Omission]:
+        if not self.selection.tests:
+            return {}
+        everything = all_tests(self.bench, self.edits.original, self.monitor)
+        wanted = set(self.selection.tests)
+        return {test: "only" for test in everything if not is_named(test, wanted)}
 
     def _run_suite(self, plan: Schedule, proven: Collection[str]) -> Comparison:
         """Where tests were edited, a test that turns green here may owe it to the edit: the other runs settle that."""

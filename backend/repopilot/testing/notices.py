@@ -12,6 +12,7 @@ from repopilot.testing.request import spelled
 from repopilot.testing.summaries import counted, listed
 
 _OMISSIONS: dict[Omission, str] = {
+    "only": "since --only leaves them out",
     "budget": "to keep within the time budget",
     "stopped_early": "since the run stopped at an earlier failure",
     "interrupted": "since crashes or hangs kept the unpatched run from reaching them",

@@ -73,6 +73,8 @@ class Observation(Frozen):
             return None if self.halted else "gone"
         if holder := self._holder(test):
             return holder.state
+        if self.halted and not self.collected:  # It ended while collecting another file.
+            return None
         return "deselected" if test in self._deselected else "gone"
 
     def text(self, test: str) -> str:

@@ -54,6 +54,10 @@ class Order(Frozen):
     """Selectors of tests whose failure is no reason to stop."""
 
 
+RUN_NONE = Order(spared=-1, budget=0)
+"""Collect the tests, and start none."""
+
+
 class Limits(Frozen):
     """Seconds after which the process has hung."""
 

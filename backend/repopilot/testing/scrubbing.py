@@ -23,37 +23,50 @@ _ACCOUNTS = (
     (re.compile(rf"""{_START}(?:/home/|/Users/|[A-Za-z]:\\+Users\\+)[^\s/\\'"`:,;()<>\[\]]+"""), "~"),
     (re.compile(r"pytest-of-[\w.-]+"), "pytest-of-user"),
 )
+_OTHER_CODE = re.compile(
+    rf"""{_START}(?:~|<tmp>|<data>)?{_FOLDERS}((?:[\w.-]+[/\\])?[\w.-]+\.(?:pyc?|so|pyd))(?=:\d|", line|'?\)|$)""",
+    re.MULTILINE,
+)
 
 
 class Scrubber:
     """`Scrubber(settings, repository)(text)`. Paths under the `projects` folders become relative ones."""
 
     def __init__(self, settings: Settings, *projects: PurePath | str) -> None:
-        self._secrets = _spellings(secret for secret in settings.secrets() if len(secret) >= MIN_SECRET_LENGTH)
+        secrets = (part for secret in settings.secrets() for part in (secret, *secret.splitlines()))
+        self._secrets = _spellings(secret for secret in secrets if len(secret) >= MIN_SECRET_LENGTH)
         self._projects = [_folder(name) for name in _spellings(map(str, projects))]
-        places = {
-            str(settings.home): "<data>",
-            sys.prefix: "<python>",
-            tempfile.gettempdir(): "<tmp>",
-            str(Path.home()): "~",
-        }
-        self._places = [
-            (re.compile(_folder(name)), places[place])
-            for place in sorted(places, key=len, reverse=True)
-            for name in _spellings([place])
-            if PurePath(place).name
-        ]
+        self._places = _patterns({str(settings.home): "<data>", sys.prefix: "<python>", str(Path.home()): "~"})
+        self._temporary = _patterns({tempfile.gettempdir(): "<tmp>"})
 
     def __call__(self, text: str) -> str:
+        return _substitute(self.exactly(text), (*self._temporary, *_ACCOUNTS))
+
+    def exactly(self, text: str) -> str:
+        """Only what is known to be this machine's. For test ids, in which `/home/a` and `/home/b` must stay apart."""
         for secret in self._secrets:
             text = text.replace(secret, "<secret>")
         if "/" not in text and "\\" not in text:
             return text
         for project in self._projects:
             text = re.sub(project, ".", re.sub(rf"{project}[/\\]+(?=[\w.])", "", text))
-        for pattern, label in (*_LIBRARIES, *self._places, *_ACCOUNTS):
-            text = pattern.sub(label, text)
-        return text
+        return _substitute(text, (*_LIBRARIES, *self._places))
+
+    def output(self, text: str) -> str:
+        """For what tests print, whose tracebacks may pass through any other checkout on the machine."""
+        return _OTHER_CODE.sub(r"<elsewhere>/\1", self(text))
+
+
+def _substitute(text: str, patterns: Iterable[tuple[re.Pattern[str], str]]) -> str:
+    for pattern, label in patterns:
+        text = pattern.sub(label, text)
+    return text
+
+
+def _patterns(places: dict[str, str]) -> list[tuple[re.Pattern[str], str]]:
+    """Longest first, since one place may lie inside another."""
+    folders = sorted((place for place in places if PurePath(place).name), key=len, reverse=True)
+    return [(re.compile(_folder(name)), places[place]) for place in folders for name in _spellings([place])]
 
 
 def _folder(path: str) -> str:

@@ -30,6 +30,7 @@ def run_of(runs: Sequence[Observation], explain: Iterable[str]) -> TestRun:
         collection_errors=errors,
         log=tail("\n".join(seen.log for seen in runs if seen.log)),
         seconds=round(sum(seen.seconds for seen in runs), 2),
+        timed_out=any(seen.timed_out for seen in runs),
     )
 
 

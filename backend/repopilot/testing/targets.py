@@ -90,6 +90,8 @@ def failing_target(bench: Bench, tree: Tree, tests: Sequence[str], monitor: Moni
     request = Request(selection=selection, limits=patient_limits(bench))
     seen = bench.run_cached(tree, request, monitor, f"Running {listed(tests)} without the patch")
     require_matches("--failing", tuple(tests), seen)
+    if seen.results and not selection.paths:  # A bare name is sought in every file, broken ones included.
+        seen = seen.replace(uncollected={})
     return Target(selection, seen)
 
 

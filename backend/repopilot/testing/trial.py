@@ -9,7 +9,7 @@ from repopilot.testing.bench import Bench
 from repopilot.testing.changes import Change, Comparison, change_of
 from repopilot.testing.observation import EXIT, FAILING, Observation
 from repopilot.testing.plugin.names import function_of, holders_of
-from repopilot.testing.request import Order, Request
+from repopilot.testing.request import RUN_NONE, Order, Request
 from repopilot.testing.unstable import Numbering, suspect_files
 
 ROUNDS = 2
@@ -33,6 +33,8 @@ class Trial:
     """Whether a change is worth the runs that confirm it."""
     is_expected: Callable[[str], bool] = lambda _: False
     """Whether a test is meant to change, so that its breaking is no reason to stop."""
+    indivisible: bool = False
+    """Repeat every test, and not only those that changed: a target's tests may build on one another."""
 
     _after: Observation = field(default_factory=Observation)
     _changes: dict[str, Change] = field(default_factory=dict)
@@ -99,6 +101,8 @@ class Trial:
         return change_of(before.state(test), after.state(test), edited=self.is_edited(test))
 
     def _alone(self, tests: Collection[str]) -> Request:
+        if self.indivisible:
+            return self.request
         selection = self.request.selection.narrowed(tests, [*self.before.collected, *self._after.collected])
         return self.request.replace(selection=selection, order=Order())
 
@@ -113,6 +117,6 @@ class Trial:
         if self._numbering == Numbering() and (files := suspect_files(self.before, seen)):
             selection = self.request.selection
             listing = selection if selection.tests else selection.replace(tests=tuple(files))
-            request = self.request.replace(selection=listing, order=Order(spared=-1, budget=0))
+            request = self.request.replace(selection=listing, order=RUN_NONE)
             self._numbering = Numbering.between(self.before, self.bench.run(self.old, request, self.monitor))
             self.before = self._numbering(self.before)

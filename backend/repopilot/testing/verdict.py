@@ -99,8 +99,8 @@ def _new_tests_on_old_source(found: Findings) -> Observation:
 
 
 def _extent(found: Findings) -> Extent:
-    runs = [found.suite.after, *(runs.patched.after for runs in found.targets)]
-    ran = {test for seen in runs for test in seen.results}
-    stopped: dict[str, Omission] = {test: "stopped_early" for seen in runs if seen.halted for test in seen.unreached}
+    ran = set(found.suite.after.results).union(*(runs.patched.after.results for runs in found.targets))
+    known = (*found.suite.before.results, *found.suite.after.collected)
+    stopped: dict[str, Omission] = {test: "stopped_early" for test in known if found.suite.after.state(test) is None}
     omitted = {test: reason for test, reason in (stopped | found.omitted).items() if test not in ran}
     return Extent(ran=len(ran), total=len(ran) + len(omitted), only=found.checks.only, left_out=left_out(omitted))

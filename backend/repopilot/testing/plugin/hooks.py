@@ -72,7 +72,6 @@ def pytest_runtest_logstart() -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionfinish() -> None:
-    _watchdog.rest()
     _imports.look_back()
     _lines.report()
 

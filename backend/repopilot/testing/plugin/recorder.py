@@ -29,9 +29,14 @@ class Recorder:
         self._journal.write("collecting", test=collector.nodeid or EVERYTHING)
 
     def pytest_collectreport(self, report: Any) -> None:
+        if report.failed:
+            self._watchdog.resume()
         if not report.passed and self._concerns(report.nodeid):
             event = "uncollectable" if report.failed else "passed_over"
             self._journal.write(event, test=report.nodeid or EVERYTHING, text=trimmed(report.longreprtext))
+
+    def pytest_collection_finish(self) -> None:
+        self._watchdog.rest()  # An xdist worker may now wait long for work.
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self._reports = []
@@ -52,7 +57,13 @@ class Recorder:
         if report.failed or not hasattr(report, "context"):
             self._reports.append(report)
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_teardown(self) -> None:
+        if any(report.failed for report in self._reports):
+            self._watchdog.resume()
+
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
+        self._watchdog.rest()
         seconds = {report.when: max(getattr(report, "duration", 0), 0) for report in self._reports}
         self._journal.write(
             "finished",

@@ -22,18 +22,20 @@ class Watchdog:
         if hasattr(os, "register_at_fork"):
             # A child forked while the timer runs would wait for its thread for ever on exit.
             os.register_at_fork(
-                before=faulthandler.cancel_dump_traceback_later, after_in_parent=self._resume, after_in_child=self._quit
+                before=faulthandler.cancel_dump_traceback_later, after_in_parent=self.resume, after_in_child=self._quit
             )
 
     def allow(self, seconds: float) -> None:
         self._deadline = self._clock() + seconds
-        self._resume()
+        self.resume()
 
     def rest(self) -> None:
         self._deadline = None
-        faulthandler.cancel_dump_traceback_later()
+        if not self._forked:
+            faulthandler.cancel_dump_traceback_later()
 
-    def _resume(self) -> None:
+    def resume(self) -> None:
+        """Set the timer going again. There is one to a process, and pytest cancels it at every failure."""
         if self._deadline is not None and not self._forked:
             faulthandler.dump_traceback_later(max(self._deadline - self._clock(), 0.01), exit=True, file=self._stacks)
 
