@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from repopilot.evaluation.releases import Release, fetch_release
@@ -138,6 +139,7 @@ def rerun(case):
 
 
 STEPS = {step.__name__: step for step in (build, reference, breaking, comment, comment_untargeted, verify, rerun)}
+NEEDS = {"verify": "reference", "rerun": "reference"}
 
 
 def attempt(step, case):
@@ -155,21 +157,29 @@ def main():
     parser.add_argument("--seconds", type=float, default=float("inf"), help="start no step after this long")
     parser.add_argument("--steps", nargs="+", choices=STEPS, default=list(STEPS))
     parser.add_argument("--cases", nargs="+", metavar="ID")
+    parser.add_argument("--jobs", type=int, default=1, help="cases at a time")
     options = parser.parse_args()
     deadline, work = time.monotonic() + options.seconds, options.work.resolve()
     (work / "results").mkdir(parents=True, exist_ok=True)
 
-    results = {name: [] for name in options.steps}
-    for row in map(json.loads, CASES.read_text("utf-8").splitlines()):
+    def take_steps(row):
+        """Whether each step held, or None for one that is still to run."""
+        held = {}
         for name in options.steps:
-            if (options.cases and row["id"] not in options.cases) or (name == "breaking" and not row["breaking_fix"]):
-                continue
             file = work / f"results/{row['id']}.{name}.json"
-            if not file.exists() and time.monotonic() < deadline:
+            if name == "breaking" and not row["breaking_fix"]:
+                continue
+            ready = name == "build" or (work / f"results/{row['id']}.{NEEDS.get(name, 'build')}.json").exists()
+            if ready and not file.exists() and time.monotonic() < deadline:
                 file.write_text(json.dumps(attempt(STEPS[name], Case(row, work))))
                 print(row["id"], name, file.read_text(), file=sys.stderr, flush=True)
-            results[name].append(json.loads(file.read_text())["held"] if file.exists() else None)
+            held[name] = json.loads(file.read_text())["held"] if file.exists() else None
+        return held
 
+    rows = map(json.loads, CASES.read_text("utf-8").splitlines())
+    with ThreadPoolExecutor(options.jobs) as pool:
+        cases = list(pool.map(take_steps, (row for row in rows if not options.cases or row["id"] in options.cases)))
+    results = {name: [case[name] for case in cases if name in case] for name in options.steps}
     for name, held in results.items():
         print(f"{name}: {held.count(True)} of {len(held)} held, {held.count(None)} not yet run")
     everything = [held for step in results.values() for held in step]
