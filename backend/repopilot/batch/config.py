@@ -1,0 +1,104 @@
+"""RepoLaunch's config.json."""
+
+import json
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, ValidationError
+
+from repopilot.batch.models import ModelConfig
+from repopilot.batch.problems import reason
+from repopilot.domain.errors import InputError
+from repopilot.domain.frozen import Frozen
+from repopilot.environments.agent.setup import Limits
+from repopilot.environments.agent.systems import SystemName
+from repopilot.source.user_files import read_user_text
+
+_IMAGE_NAME = re.compile(r"([a-zA-Z\d.-]+(:\d+)?/)?[a-z\d]+((\.|__?|-+|/)[a-z\d]+)*")
+
+
+def _path(spelled: object) -> object:
+    if isinstance(spelled, str) and not (spelled.strip() and spelled.isprintable()):
+        raise ValueError("it is not a path; in JSON, write a backslash twice")
+    return Path(spelled.strip().replace("\\", "/")).expanduser().absolute() if isinstance(spelled, str) else spelled
+
+
+def _image_name(name: str) -> str:
+    if len(name) > 200 or not _IMAGE_NAME.fullmatch(name):
+        raise ValueError("it must be namespace/repository, in lower case and with no tag")
+    return name
+
+
+class Mode(Frozen):
+    setup: bool = True
+    organize: bool = False
+    get_pertest_cmd: bool = True
+
+
+class Config(Frozen):
+    dataset: Annotated[Path, BeforeValidator(_path)]
+    workspace_root: Annotated[Path, BeforeValidator(_path)]
+    model: ModelConfig | None = Field(None, alias="model_config")
+    mode: Mode = Mode()
+    instance_id: str | None = None
+    first_rows: int = Field(-1, alias="first_N_repos", ge=-1)
+    max_workers: PositiveInt = 4
+    overwrite: bool = False
+    print_to_console: bool = False
+    os: Annotated[SystemName, BeforeValidator(lambda name: str(name).strip().lower())] = "linux"
+    max_trials: Annotated[int, Field(ge=1, le=100)] = 1
+    max_steps_setup: PositiveInt = 20
+    max_steps_verify: PositiveInt = 20
+    max_steps_organize: PositiveInt = 20
+    cmd_timeout: Annotated[PositiveFloat, Field(allow_inf_nan=False)] = 30
+    """Minutes."""
+    image_prefix: Annotated[str, BeforeValidator(lambda name: str(name).strip()), AfterValidator(_image_name)] = (
+        "repolaunch/dev"
+    )
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.max_trials, self.max_steps_setup, self.max_steps_verify, self.max_steps_organize)
+
+    def image_of(self, instance_id: str) -> str:
+        return f"{self.image_prefix}:{instance_id}_{self.os}"
+
+
+def read_config(file: Path) -> Config:
+    text = read_user_text(file, "the config")
+    try:
+        fields = json.loads(text, object_pairs_hook=_given)
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"Line {error.lineno} of {file} is not JSON ({error.msg}). "
+            "JSON has no comments and no comma before a closing bracket, and its quotes are straight and double."
+        ) from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"Cannot read the config {file}: {error}. Correct it.") from None
+    try:
+        config = Config.model_validate(fields)
+    except ValidationError as error:
+        problems = "; ".join(_line_of(each["loc"], text) + reason(each) for each in error.errors()[:5])
+        raise InputError(f"The config {file} is wrong: {problems}. docs/batches.md lists every field.") from None
+    if not (config.mode.setup or config.mode.organize):
+        raise InputError(f"The config {file} is wrong: {_line_of(('mode',), text)}turn on `setup` or `organize`.")
+    return config
+
+
+def _given(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A null stands for the default."""
+    names = [name for name, _ in pairs]
+    if len(set(names)) < len(names):
+        raise ValueError(f"it has `{max(names, key=names.count)}` twice")
+    return {name: value for name, value in pairs if value is not None}
+
+
+def _line_of(place: tuple[int | str, ...], text: str) -> str:
+    """Of the innermost of these nested keys that the text has."""
+    at = -1
+    for key in place:
+        if found := re.compile(rf'"{re.escape(str(key))}"\s*:').search(text, at + 1):
+            at = found.start()
+    number = text.count("\n", 0, at) + 1
+    return f"on line {number}, " if at >= 0 else ""

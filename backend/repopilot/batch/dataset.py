@@ -1,0 +1,136 @@
+"""RepoLaunch's dataset.jsonl: a repository and a commit on each line."""
+
+import json
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import ConfigDict, Field, JsonValue, ValidationError, ValidationInfo, field_validator
+
+from repopilot.batch.problems import reason
+from repopilot.domain.errors import InputError
+from repopilot.domain.frozen import Frozen, digest_of
+from repopilot.environments.agent.languages import language_named
+from repopilot.environments.recipe.dates import parse_date
+from repopilot.source.user_files import read_user_text
+
+MAX_DATASET_BYTES = 1_000_000_000
+
+_INSTANCE_ID = re.compile(r"\w([\w.-]{0,118}[\w-])?", re.ASCII)
+"""It becomes a folder's name and, with the system's, an image's tag."""
+_URL = re.compile(r"(https?|ssh|git|file)://\S+|\w[\w.-]*@\w[\w.-]*:\S+")
+_LOGIN = re.compile(r"https?://[^/]*@|\w+://[^/]*:[^/]*@")
+_ON_GITHUB = re.compile(r"(?:github\.com/)?(\w[\w.-]*/[\w.-]+?)(?:\.git)?/?", re.ASCII)
+_MOST_SHOWN = 5
+
+
+class Row(Frozen):
+    model_config = ConfigDict(extra="ignore", str_strip_whitespace=True)
+
+    instance_id: str
+    source: Annotated[str, Field(alias="repo")]
+    """A git URL, or an absolute path."""
+    base_commit: str
+    language: str
+    created_at: str | None = None
+    """As YYYY-MM-DD."""
+    hints: str = ""
+    written: dict[str, JsonValue]
+    """The line's own fields, which pass through."""
+
+    @property
+    def is_local(self) -> bool:
+        return not _URL.fullmatch(self.source)
+
+    def inputs(self, image: str) -> str:
+        """A result stands for as long as these do. They do not hold where the dataset lies, so it can be moved."""
+        return digest_of([self.written["repo"], self.base_commit, self.language, self.created_at, self.hints, image])
+
+    @field_validator("instance_id", mode="before")
+    @classmethod
+    def _names_a_folder(cls, given: object) -> str:
+        name = str(given).strip() if type(given) in (str, int) else ""
+        if not _INSTANCE_ID.fullmatch(name):
+            raise ValueError("it names a folder and an image, so it takes up to 120 of A-Z, a-z, 0-9, _, . and -")
+        return name
+
+    @field_validator("source")
+    @classmethod
+    def _can_be_fetched(cls, repo: str, info: ValidationInfo) -> str:
+        if _LOGIN.match(repo):
+            raise ValueError("a login here would end up in the results, so leave it to git's credential helper")
+        if not repo.isprintable():
+            raise ValueError("it holds a control character; in JSON, write a backslash twice")
+        if _URL.fullmatch(repo):
+            return repo
+        folder = Path(str(info.context), Path(repo.replace("\\", "/")).expanduser())
+        if repo and folder.is_dir():
+            return str(folder.resolve())
+        if found := _ON_GITHUB.fullmatch(repo):
+            return f"https://github.com/{found[1]}.git"
+        raise ValueError(f"it is not owner/name, a git URL or a folder (there is no {folder})")
+
+    @field_validator("base_commit")
+    @classmethod
+    def _names_a_commit(cls, commit: str) -> str:
+        if not re.fullmatch(r"\w[\w./+@~^-]*", commit):
+            raise ValueError("it must be a commit's hash, a tag or a branch")
+        return commit
+
+    @field_validator("language")
+    @classmethod
+    def _is_known(cls, name: str) -> str:
+        try:
+            return language_named(name).name
+        except InputError as error:
+            raise ValueError(error) from None
+
+    @field_validator("created_at", mode="before")
+    @classmethod
+    def _is_a_day(cls, given: object) -> str | None:
+        # pandas writes a time as milliseconds since 1970, and other tools as seconds.
+        if isinstance(given, int | float) and 1e8 < given < 1e13:
+            return datetime.fromtimestamp(given / 1000 if given > 1e11 else given, UTC).date().isoformat()
+        try:
+            return parse_date(str(given)).isoformat() if str(given).strip() else None
+        except InputError as error:
+            raise ValueError(error) from None
+
+
+def read_dataset(file: Path) -> list[Row]:
+    rows: list[Row] = []
+    problems: list[str] = []
+    lines_by_id: dict[str, int] = {}
+    for number, line in enumerate(read_user_text(file, "the dataset", MAX_DATASET_BYTES).split("\n"), 1):
+        if not line.strip():
+            continue
+        try:
+            rows.append(row := _row_from(line, file.parent))
+        except ValueError as error:
+            problems.append(f"on line {number}, {error}")
+            continue
+        # Ids that differ only in case would share a folder on macOS and Windows.
+        if (first := lines_by_id.setdefault(row.instance_id.lower(), number)) != number:
+            problems.append(f"on line {number}, `instance_id` repeats that of line {first}")
+    if problems or not rows:
+        more = f"; and {len(problems) - _MOST_SHOWN:,} more lines" * (len(problems) > _MOST_SHOWN)
+        raise InputError(
+            f"The dataset {file} is wrong: {'; '.join(problems[:_MOST_SHOWN]) or 'it is empty'}{more}. "
+            "Give one JSON object a line, with instance_id, repo, base_commit and language."
+        )
+    return rows
+
+
+def _row_from(line: str, folder: Path) -> Row:
+    try:
+        written = json.loads(line)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"it is not JSON ({getattr(error, 'msg', error)})") from None
+    if not isinstance(written, dict):
+        raise ValueError("it is not a JSON object")
+    given = {name: value for name, value in written.items() if value is not None}
+    try:
+        return Row.model_validate(given | {"written": written}, context=folder)
+    except ValidationError as error:
+        raise ValueError(" and ".join(map(reason, error.errors()))) from None

@@ -1,0 +1,152 @@
+"""`model_config`, in litellm's spelling: the provider that it means, and a record of each call with its cost."""
+
+import os
+from collections.abc import Iterable
+from typing import Annotated, NamedTuple
+
+from pydantic import AliasChoices, Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr, field_validator
+
+from repopilot.domain.errors import InputError
+from repopilot.domain.frozen import Frozen
+from repopilot.domain.model import ModelChoice, ProviderName, Reply
+from repopilot.domain.monitor import Monitor
+from repopilot.llm.choice import choose_model
+from repopilot.llm.profiles import Profile
+from repopilot.llm.provider import Message, Provider, Purpose, Request
+from repopilot.settings import Settings
+
+
+class _Service(NamedTuple):
+    provider: ProviderName
+    key_variable: str | None = None
+    url: str | None = None
+
+
+_SERVICES = {
+    "openai": _Service("openai", "OPENAI_API_KEY"),
+    "gemini": _Service("gemini", "GEMINI_API_KEY"),
+    "anthropic": _Service("openai", "ANTHROPIC_API_KEY", "https://api.anthropic.com/v1"),
+    "ollama": _Service("ollama"),
+    "ollama_chat": _Service("ollama"),
+}
+
+
+class ModelConfig(Frozen):
+    model: str
+    base_url: str | None = Field(None, validation_alias=AliasChoices("base_url", "api_base"))
+    api_key: SecretStr | None = None
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
+    top_p: Annotated[float, Field(gt=0, le=1)] | None = None
+    seed: int | None = None
+    max_tokens: PositiveInt | None = Field(None, validation_alias=AliasChoices("max_tokens", "max_completion_tokens"))
+    num_ctx: PositiveInt | None = None
+    timeout: PositiveFloat | None = None
+    input_cost_per_token: NonNegativeFloat | None = None
+    output_cost_per_token: NonNegativeFloat | None = None
+
+    @field_validator("model")
+    @classmethod
+    def _has_a_known_prefix(cls, model: str) -> str:
+        prefix, _, name = model.strip().partition("/")
+        if prefix not in _SERVICES or not name:
+            raise ValueError(
+                f"it must begin with one of {', '.join(f'{each}/' for each in _SERVICES)}. For any other service, "
+                "write openai/NAME and give its OpenAI-compatible address as `base_url`"
+            )
+        return model.strip()
+
+    def applied_to(self, settings: Settings) -> Settings:
+        """The user's settings with this model, and with no key but its own."""
+        prefix, _, name = self.model.partition("/")
+        service = _SERVICES[prefix]
+        variable = service.key_variable or ""
+        usual = getattr(settings, variable.lower(), None) or SecretStr(os.environ.get(variable, ""))
+        key = self.api_key or usual
+        if variable and not key and not self.base_url:
+            raise InputError(f"The model {self.model} needs a key. Set {variable}, or drop `model_config`.")
+        applied = settings.model_copy(
+            update={
+                "provider": service.provider,
+                "llm_model": name,
+                "llm_base_url": self.base_url or service.url,
+                "llm_api_key": key or None,
+                "openai_api_key": None,
+                "llm_context_tokens": self.num_ctx,
+                "llm_timeout": self.timeout or settings.llm_timeout,
+            }
+        )
+        try:
+            choose_model(applied)
+        except InputError:
+            raise InputError(
+                "`model_config.base_url` is not a plain address. Give one like http://127.0.0.1:8080/v1."
+            ) from None
+        return applied
+
+
+class Cost(Frozen):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = 0
+    """None where the price is unknown."""
+
+    @classmethod
+    def total(cls, costs: Iterable["Cost"]) -> "Cost":
+        each = list(costs)
+        prices = [cost.cost_usd for cost in each]
+        return cls(
+            input_tokens=sum(cost.input_tokens for cost in each),
+            output_tokens=sum(cost.output_tokens for cost in each),
+            cost_usd=None if None in prices else sum(filter(None, prices)),
+        )
+
+
+class Call(Cost):
+    purpose: Purpose
+    model: str
+    input: tuple[Message, ...]
+    output: str
+    seconds: float
+
+
+class MeteredProvider:
+    """Passes the config's sampling settings on, and keeps every call."""
+
+    def __init__(self, provider: Provider, config: ModelConfig | None) -> None:
+        self._provider, self._config = provider, config
+        self.calls: list[Call] = []
+
+    @property
+    def choice(self) -> ModelChoice:
+        return self._provider.choice
+
+    @property
+    def profile(self) -> Profile:
+        profile, most = self._provider.profile, self._config and self._config.max_tokens
+        return profile.replace(reply_tokens=min(most, profile.context_tokens // 2)) if most else profile
+
+    def complete(self, request: Request, monitor: Monitor) -> Reply:
+        if self._config:
+            sampling = self._config.model_dump(include={"temperature", "top_p", "seed"}, exclude_none=True)
+            request = request.replace(**sampling)
+        reply = self._provider.complete(request, monitor)
+        self.calls.append(
+            Call(
+                purpose=request.purpose,
+                model=self.choice.model,
+                input=request.messages,
+                output=reply.text,
+                seconds=reply.seconds,
+                input_tokens=reply.input_tokens,
+                output_tokens=reply.output_tokens,
+                cost_usd=self._price(reply),
+            )
+        )
+        return reply
+
+    def _price(self, reply: Reply) -> float | None:
+        config = self._config
+        if config and config.input_cost_per_token is not None and config.output_cost_per_token is not None:
+            return reply.input_tokens * config.input_cost_per_token + reply.output_tokens * config.output_cost_per_token
+        # An OpenAI-compatible address on this machine may be a proxy for a paid service.
+        return 0 if self.choice.provider in ("ollama", "embedded") and not self.choice.hosted else None

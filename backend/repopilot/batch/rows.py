@@ -1,0 +1,93 @@
+"""One row, stage by stage, on whichever machine works on it. Nothing here touches the workspace."""
+
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from repopilot.batch.config import Config
+from repopilot.batch.dataset import Row
+from repopilot.batch.models import Call, Cost, MeteredProvider
+from repopilot.batch.results import Result, Stage
+from repopilot.batch.stages import Stages
+from repopilot.domain.errors import RepoPilotError, Stopped
+from repopilot.domain.monitor import Monitor
+from repopilot.environments.agent.fallback import agent_for
+from repopilot.environments.agent.log import Log
+from repopilot.environments.failures import BuildFailed
+from repopilot.sandbox.output import blank
+from repopilot.settings import Settings, SettingsSource
+
+_FOR_ONE_REPOSITORY = ("setup_commands", "system_packages", "test_args", "test_env", "services_command")
+"""Settings that a batch leaves out: they would end up in every image."""
+
+
+@dataclass(frozen=True)
+class Job:
+    row: Row
+    config: Config
+    result: Result
+    """So far. If it is `completed`, only organize is left."""
+    settings: Settings | None = None
+    """None on a cluster, where each worker has its own Docker and keys."""
+    bundle: bytes | None = None
+    """A local repository, for a worker on another machine."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    result: Result
+    logs: dict[Stage, str] = field(default_factory=dict)
+    calls: tuple[Call, ...] = ()
+
+
+def settings_for(config: Config, users: Settings) -> Settings:
+    defaults = {name: Settings.model_fields[name].default for name in _FOR_ONE_REPOSITORY}
+    seconds = config.cmd_timeout * 60
+    settings = users.model_copy(update=defaults | {"build_timeout": seconds, "test_timeout": seconds})
+    return config.model.applied_to(settings) if config.model else settings
+
+
+def launch_row(job: Job, monitor: Monitor) -> Outcome:
+    config, result = job.config, job.result
+    settings = job.settings or settings_for(config, SettingsSource().load())
+    provider = MeteredProvider(model, config.model) if (model := agent_for(settings)) else None
+    calls = provider.calls if provider else []
+    logs: dict[Stage, str] = {}
+    log = Log(monitor, echo=config.print_to_console)
+
+    def run(stage: Stage, work: Callable[[Result], Result]) -> tuple[Result, int]:
+        started, earlier = time.monotonic(), len(calls)
+        done = _contained(work, result, log, settings)
+        logs[stage] = blank(log.take(), settings.secrets())
+        cost = done.cost.replace(**{stage: Cost.total(calls[earlier:])})
+        return done.replace(cost=cost), int(time.monotonic() - started) // 60
+
+    with TemporaryDirectory(prefix="repopilot-launch-", ignore_cleanup_errors=True) as folder:
+        stages = Stages(job.row, job.bundle, config, settings, provider, Path(folder), log)
+        if not result.completed:
+            result, minutes = run("setup", stages.set_up)
+            result = result.replace(duration=minutes)
+        if result.completed and config.mode.organize:
+            result, minutes = run("organize", stages.organize)
+            result = result.replace(organize_duration=minutes, organize_completed=result.exception is None)
+    return Outcome(result, logs, tuple(calls))
+
+
+def failed(result: Result, error: Exception) -> Result:
+    message = str(error) if isinstance(error, RepoPilotError | OSError) else repr(error)
+    return result.replace(exception=" ".join(message.split()), retry=not isinstance(error, BuildFailed))
+
+
+def _contained(work: Callable[[Result], Result], result: Result, log: Log, settings: Settings) -> Result:
+    """Whatever goes wrong with a row, a fault of our own included, is that row's alone."""
+    try:
+        return work(result)
+    except Stopped:
+        raise
+    except Exception as error:
+        log.log(str(error) if isinstance(error, RepoPilotError) else traceback.format_exc())
+        result = failed(result, error)
+        return result.replace(exception=blank(result.exception or "", settings.secrets()))

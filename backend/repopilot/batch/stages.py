@@ -1,0 +1,173 @@
+"""Set-up and organize for one row: the recipe before the agent, and an image named only once it has been checked."""
+
+import socket
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from repopilot.batch.checkout import check_out, fetch_commands, files_in
+from repopilot.batch.config import Config
+from repopilot.batch.dataset import Row
+from repopilot.batch.recipe import setup_by_recipe
+from repopilot.batch.results import Layers, Result
+from repopilot.domain.errors import Refusal
+from repopilot.domain.frozen import sha256
+from repopilot.domain.monitor import Monitor
+from repopilot.environments.agent.fallback import python_for
+from repopilot.environments.agent.languages import Language, language_named
+from repopilot.environments.agent.setup import Agent, Assignment, Setup, replayed
+from repopilot.environments.agent.systems import LINUX, system_named
+from repopilot.environments.agent.workshop import Workshop
+from repopilot.environments.failures import BuildFailed
+from repopilot.environments.organize.organizer import Organizer
+from repopilot.environments.recipe.dates import parse_date
+from repopilot.environments.sites import base_image
+from repopilot.llm.provider import Provider
+from repopilot.sandbox.protocol import File
+from repopilot.settings import Settings
+from repopilot.source.snapshots import take_snapshot
+from repopilot.source.tree import Tree
+from repopilot.store.home import Store
+
+_TRY_A_MODEL = "Name a model in `model_config` for the setup agent to use."
+_TRY_HARDER = "Give the row `hints`, or raise the steps or `max_trials` or name a stronger model and set `overwrite`."
+
+
+@dataclass(frozen=True)
+class Stages:
+    row: Row
+    bundle: bytes | None
+    config: Config
+    settings: Settings
+    provider: Provider | None
+    folder: Path
+    """Empty, and removed afterwards."""
+    monitor: Monitor
+
+    def set_up(self, result: Result) -> Result:
+        failure = None
+        if self._has_recipe:
+            try:
+                return self._by_recipe(result)
+            except BuildFailed as error:
+                failure = error
+        cause = f"The recipe failed. {failure}" if failure else "There is a recipe only for Python on Linux."
+        self.monitor.log(cause)
+        if (agent := self._agent(f"{failure}\n{failure.log}" if failure else "")) is None:
+            raise Refusal(f"{cause} {_TRY_A_MODEL}")
+        try:
+            return agent.set_up(lambda setup: self._replay(result, setup, agent)).replace(set_up_by="agent")
+        except BuildFailed as error:
+            raise BuildFailed(f"{cause if failure else ''} The setup agent failed. {error} {_TRY_HARDER}") from None
+
+    def organize(self, result: Result) -> Result:
+        assert result.docker_image and result.docker_image_layers and result.setup_test_command
+        layers, workshop = result.docker_image_layers, self._workshop
+        setup = Setup(
+            base_image=layers.base_image, commands=result.setup_commands, test_command=result.setup_test_command
+        )
+        trusted = result.set_up_by == "recipe"
+        if result.docker_image_id is None or workshop.image_id(result.docker_image) != result.docker_image_id:
+            self.monitor.step("Rebuilding the image, which this Docker does not have as set-up left it")
+            if self._checkout[1] != result.commit:
+                raise Refusal(f"{self.row.base_commit} has moved since set-up. Turn on `mode.setup` and `overwrite`.")
+            result = self._replay(result, setup, None, trusted=trusted)
+        with workshop.shell(image := str(result.docker_image_id), network=False) as shell:
+            compiled = bool(shell.capture(shell.system.extensions).strip())
+        organizer = Organizer(setup, self._language, workshop, self._agent(), compiled=compiled, trusted=trusted)
+        with organizer.organize(image, single_tests=self.config.mode.get_pertest_cmd) as (draft, organized):
+            image_id = workshop.publish(draft, str(result.docker_image)) if organized.layer else image
+        return result.replace(
+            docker_image_id=image_id,
+            docker_image_layers=layers.replace(organize_layer=organized.layer),
+            rebuild_commands=organized.rebuild_commands,
+            test_commands=organized.test_commands,
+            print_commands=organized.print_commands,
+            log_parser=organized.parser,
+            test_status=organized.statuses,
+            pertest_command=organized.single_tests,
+        )
+
+    def _by_recipe(self, result: Result) -> Result:
+        root, tree = self._checkout[0], self._tree
+        setup, notices = setup_by_recipe(root, tree, self.row.created_at, self.settings, self._store, self.monitor)
+        return self._replay(result.replace(notices=notices), setup, None, trusted=True).replace(set_up_by="recipe")
+
+    def _replay(self, result: Result, setup: Setup, agent: Agent | None, *, trusted: bool = False) -> Result:
+        workshop, name = self._workshop, self.config.image_of(self.row.instance_id)
+        workshop.obtain(setup.base_image)
+        with replayed(setup, self._files, workshop, agent, trusted=trusted) as (draft, setup):
+            notices = self._changes_in(draft)
+            image_id = workshop.publish(draft, name)
+        commit = self._checkout[1]
+        fetching = [] if self.row.is_local or workshop.system is not LINUX else fetch_commands(self.row.source, commit)
+        return result.replace(
+            completed=True,
+            docker_image=name,
+            docker_image_id=image_id,
+            docker_image_layers=Layers(base_image=setup.base_image, setup_layer=(*fetching, *setup.commands)),
+            setup_commands=setup.commands,
+            test_commands=(setup.test_command,),
+            setup_test_command=setup.test_command,
+            commit=commit,
+            worker=socket.gethostname(),
+            notices=tuple(dict.fromkeys([*result.notices, *notices])),
+        )
+
+    def _changes_in(self, image: str) -> list[str]:
+        """A suite can be made to pass by editing it, so the user is told of every edit."""
+        with self._workshop.shell(image, network=False) as shell:
+            now = {file.path: sha256(file.data) for file in shell.box.files(shell.folder)}
+        changed = [path for path, entry in self._tree.files.items() if now.get(path) != entry.sha256]
+        return [f"The set-up changed {len(changed)} committed files: {', '.join(changed[:10])}."] * bool(changed)
+
+    def _agent(self, failure: str = "") -> Agent | None:
+        if self.provider is None:
+            return None
+        row, image = self.row, self._language.image_for(self.config.os)
+        assignment = Assignment(
+            files=self._files,
+            language=self._language,
+            base_image=base_image(python_for(self._tree, None, row.created_at, self._workshop))
+            if self._has_recipe
+            else image,
+            hints=row.hints,
+            as_of=parse_date(row.created_at) if row.created_at else None,
+            failure=failure,
+            secrets=self.settings.secrets(),
+        )
+        return Agent(self.provider, self._workshop, assignment, self.config.limits)
+
+    @property
+    def _language(self) -> Language:
+        return language_named(self.row.language)
+
+    @property
+    def _has_recipe(self) -> bool:
+        return (self.row.language, self.config.os) == ("python", "linux")
+
+    @cached_property
+    def _workshop(self) -> Workshop:
+        settings, system = self.settings, system_named(self.config.os)
+        return Workshop(settings, Store(settings.home), settings.build_timeout, self.monitor, system)
+
+    @cached_property
+    def _checkout(self) -> tuple[Path, str]:
+        self.monitor.step("Fetching the repository")
+        source = self.row.source
+        if self.bundle:
+            Path(source := str(self.folder / "bundle")).write_bytes(self.bundle)
+        return check_out(source, self.row.base_commit, self.folder, self.settings.build_timeout)
+
+    @cached_property
+    def _files(self) -> list[File]:
+        return list(files_in(self._checkout[0]))
+
+    @cached_property
+    def _store(self) -> Store:
+        """It goes with the row, so that a thousand repositories do not stay behind in the data folder."""
+        return Store(self.folder / "store")
+
+    @cached_property
+    def _tree(self) -> Tree:
+        return take_snapshot(self._store, self._checkout[0])

@@ -1,0 +1,73 @@
+"""The folder of a batch. Each row's result.json is the truth, and is written last; the lists follow from those."""
+
+import json
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from repopilot.batch.dataset import Row
+from repopilot.batch.results import Result
+from repopilot.batch.rows import Outcome
+from repopilot.domain.errors import Conflict
+from repopilot.environments.agent.systems import System
+from repopilot.store.blobs import write_atomically
+
+
+class Workspace:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        self.root.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.root / ".lock").acquire(blocking=False)
+        except Timeout:
+            raise Conflict(
+                f"Another `launch` is working in {self.root}. Wait for it, or change `workspace_root`."
+            ) from None
+        with lock:
+            yield
+
+    def folder(self, instance_id: str) -> Path:
+        return self.root / "playground" / instance_id
+
+    def result(self, instance_id: str) -> Result | None:
+        """None too for one that cannot be read, so that its row is done again."""
+        try:
+            return Result.model_validate_json((self.folder(instance_id) / "result.json").read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return None
+
+    def keep(self, outcome: Outcome, system: System) -> None:
+        result, folder = outcome.result, self.folder(outcome.result.instance_id)
+        calls = folder / "llm"
+        if "setup" in outcome.logs:
+            shutil.rmtree(calls, ignore_errors=True)
+            for stale in ("Dockerfile", "organize.log"):
+                (folder / stale).unlink(missing_ok=True)
+        calls.mkdir(parents=True, exist_ok=True)
+        for number, call in enumerate(outcome.calls, len(list(calls.glob("*.json"))) + 1):
+            _write(calls / f"{number:04}-{call.purpose}.json", call.model_dump_json(indent=2))
+        for stage, log in outcome.logs.items():
+            _write(folder / f"{stage}.log", log)
+        if result.completed:
+            _write(folder / "Dockerfile", result.dockerfile(system))
+        _write(folder / "result.json", json.dumps(result.document(), indent=2) + "\n")
+
+    def list_successes(self, rows: Sequence[Row], results: Mapping[str, Result]) -> None:
+        known = [(row, results[row.instance_id]) for row in rows if row.instance_id in results]
+        lists = {
+            "setup.jsonl": [result.before_organize().listing(row) for row, result in known if result.completed],
+            "organize.jsonl": [result.listing(row) for row, result in known if result.organize_completed],
+        }
+        for name, lines in lists.items():
+            _write(self.root / name, "".join(f"{json.dumps(line)}\n" for line in lines))
+
+
+def _write(file: Path, text: str) -> None:
+    write_atomically(file, text.encode(errors="replace"))

@@ -1,0 +1,1 @@
+"""The setup agent: a model with a shell in a disposable container, for what the recipe cannot build."""

@@ -1,0 +1,128 @@
+"""Talking with a model for a bounded number of steps, within its window."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING, Literal, TypeVar
+
+from pydantic import BaseModel
+
+from repopilot.domain.errors import Refusal
+from repopilot.domain.monitor import Monitor
+from repopilot.environments.agent.workshop import Shell
+from repopilot.environments.failures import BuildFailed
+from repopilot.llm.provider import Message, Provider, Purpose, Request
+from repopilot.repair.fences import fenced
+from repopilot.repair.structured import SENTENCE, TEXT, Schema, one_of, read_json, record
+from repopilot.sandbox.protocol import Completed
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+T = TypeVar("T")
+
+_GAP = "\n\n[Earlier steps are left out here, to fit your window.]"
+
+
+class OutOfSteps(BuildFailed):
+    """The model has used its steps, or has given up."""
+
+
+class Move(BaseModel):
+    thought: str = ""
+    action: Literal["run", "test", "give_up"]
+    command: str = ""
+
+
+_MOVE = record(thought=SENTENCE, action=one_of(["run", "test", "give_up"]), command=TEXT)
+
+
+class Dialogue:
+    """`scrub` sees everything before the model does."""
+
+    def __init__(
+        self, provider: Provider, purpose: Purpose, steps: int, scrub: Callable[[str], str], monitor: Monitor
+    ) -> None:
+        self._provider, self._purpose, self._scrub, self._monitor = provider, purpose, scrub, monitor
+        self._steps, self._taken = steps, 0
+        self._turns: list[Message] = []
+        self._shortened = False
+
+    def settle(self, question: str, read: Callable[[str], T], schema: Schema | None = None) -> T:
+        """Asks until `read` takes a reply. It refuses one by raising a `Refusal`, whose message the model is shown."""
+        self._turns, self._shortened, said = [], False, question
+        while self._taken < self._steps:
+            reply = self._ask(said, schema)
+            try:
+                return read(reply)
+            except OutOfSteps:
+                raise
+            except Refusal as refusal:
+                said = str(refusal)
+        raise OutOfSteps(f"The model used all {self._steps} of its steps. {said.splitlines()[0] * bool(self._turns)}")
+
+    def work(self, question: str, act: Callable[[Move], T]) -> T:
+        """`settle`, for replies that are moves in a shell."""
+        made: list[tuple[str, str]] = []
+
+        def read(reply: str) -> T:
+            move = read_json(reply, Move)
+            if move.action == "give_up":
+                raise OutOfSteps(f"The model gave up: {' '.join(move.thought.split()) or 'it gave no reason.'}")
+            if not move.command.strip() or "\0" in move.command:
+                raise Refusal("The reply names no command.")
+            made.append((move.action, move.command))
+            if made[-3:] == made[-1:] * 3:
+                raise Refusal("That command has just run twice. Do something else.")
+            return act(move.model_copy(update={"command": move.command.strip()}))
+
+        return self.settle(question, read, _MOVE)
+
+    def excerpt(self, text: str) -> str:
+        """In a fence, and without its middle if it is long: about a third of what the model can take as evidence."""
+        text, most = self._scrub(text).strip(), self._provider.profile.evidence_tokens
+        if len(text) > most:
+            text = f"{text[: most // 3]}\n[{len(text) - most:,} characters left out]\n{text[-2 * most // 3 :]}"
+        return fenced(text or "(nothing)")
+
+    def outcome(self, command: str, done: Completed) -> str:
+        ending = "ran out of time" if done.timed_out else f"exited with {done.exit_code}"
+        return f"`{command.splitlines()[0][:200]}` {ending}.\n{self.excerpt(done.output)}"
+
+    def look(self, shell: Shell, command: str) -> Refusal:
+        """Runs a command that settles nothing, and gives what the model should hear of it."""
+        return Refusal(self.outcome(command, shell.run(command)))
+
+    def _ask(self, text: str, schema: Schema | None) -> str:
+        self._taken += 1
+        self._monitor.step(f"Asking the model: {self._purpose} step {self._taken} of at most {self._steps}")
+        self._turns.append(Message(role="user", content=self._scrub(text)))
+        window = self._provider.profile.context_tokens
+        while (request := self._request(schema)).estimated_tokens + request.max_tokens > window and self._turns[3:]:
+            # Half at a time, because each cut costs a local model its cache of the prompt.
+            del self._turns[1 : 1 + max(len(self._turns) // 4, 1) * 2]
+            self._shortened = True
+        reply = self._provider.complete(request, self._monitor).text
+        self._turns.append(Message(role="assistant", content=reply or "(nothing)"))
+        return reply
+
+    def _request(self, schema: Schema | None) -> Request:
+        profile, (opening, *rest) = self._provider.profile, self._turns
+        opening = opening.replace(content=opening.content + _GAP * self._shortened)
+        return Request(
+            purpose=self._purpose,
+            messages=(Message(role="system", content=render("system")), opening, *rest),
+            json_schema=schema,
+            max_tokens=profile.reply_tokens,
+            temperature=profile.temperatures[1] if profile.temperatures else None,
+        )
+
+
+def render(template: str, **values: object) -> str:
+    return _templates().get_template(f"{template}.jinja").render(values).strip()
+
+
+@cache
+def _templates() -> "Environment":
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    return Environment(loader=PackageLoader(__package__, "prompts"), undefined=StrictUndefined, trim_blocks=True)

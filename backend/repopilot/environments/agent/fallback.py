@@ -1,0 +1,95 @@
+"""What `env build` does when the recipe has failed in Docker and there is a model to ask."""
+
+from pathlib import Path
+
+from repopilot.domain.environment import Environment
+from repopilot.domain.monitor import SILENT, Monitor
+from repopilot.environments.agent.languages import language_named
+from repopilot.environments.agent.log import Log
+from repopilot.environments.agent.setup import Agent, Assignment, Limits, Setup
+from repopilot.environments.agent.workshop import Workshop
+from repopilot.environments.builder import build_environment
+from repopilot.environments.failures import BuildFailed
+from repopilot.environments.recipe.dates import parse_date
+from repopilot.environments.recipe.documents import Documents
+from repopilot.environments.recipe.history import today
+from repopilot.environments.recipe.project import read_project
+from repopilot.environments.recipe.pythons import asked_python, choose_python
+from repopilot.environments.sites import base_image
+from repopilot.llm.choice import choose_model, open_provider
+from repopilot.llm.provider import Provider
+from repopilot.sandbox.protocol import PROJECT
+from repopilot.sandbox.workspace import files_of
+from repopilot.settings import Settings
+from repopilot.source.tree import Tree
+from repopilot.store.home import Store
+
+_LIMITS = Limits(trials=2)
+
+
+def agent_for(settings: Settings, asked: bool | None = None) -> Provider | None:
+    """Unless it is asked for, only a model that the user has named: `auto` could download one and work for an hour."""
+    named = settings.provider != "auto" or bool(settings.llm_model or settings.llm_base_url)
+    if settings.provider == "none" or not (named if asked is None else asked):
+        return None
+    return open_provider(choose_model(settings), settings)
+
+
+def python_for(tree: Tree, asked: str | None, as_of: str | None, workshop: Workshop) -> str:
+    """The version that the recipe would take, as X.Y."""
+    documents, day = Documents(tree), parse_date(as_of) if as_of else today()
+    choice = asked_python(asked) if asked else choose_python(documents, read_project(documents), day)
+    return next((python for python in choice.good if workshop.image_id(base_image(python))), choice.good[0])
+
+
+def build_with_agent(
+    failure: BuildFailed,
+    root: Path,
+    tree: Tree,
+    settings: Settings,
+    store: Store,
+    *,
+    provider: Provider,
+    python: str | None = None,
+    as_of: str | None = None,
+    monitor: Monitor = SILENT,
+) -> Environment:
+    log = Log(monitor)
+    workshop = Workshop(settings, store, settings.build_timeout, log, folder=PROJECT)
+    wishes = [f"Install the Debian package {name}." for name in settings.system_packages]
+    assignment = Assignment(
+        files=list(files_of(tree)),
+        language=language_named("python"),
+        base_image=base_image(python_for(tree, python, as_of, workshop)),
+        hints=" ".join([*wishes, "The tests must run with `python -m pytest`."]),
+        as_of=parse_date(as_of) if as_of else None,
+        failure=f"{failure}\n{failure.log}",
+        secrets=settings.secrets(),
+    )
+
+    def replay(setup: Setup) -> Environment:
+        return build_environment(
+            root,
+            tree,
+            settings,
+            store,
+            sandbox="docker",
+            python=python,
+            as_of=as_of,
+            commands=setup.commands,
+            rebuild=True,
+            monitor=log,
+        )
+
+    monitor.notice(f"The recipe failed, so {provider.choice.model} now tries in a disposable container.")
+    file = store.folder("cache/builds") / f"{store.repositories.register(root).id}.agent.log"
+    try:
+        return Agent(provider, workshop, assignment, _LIMITS).set_up(replay)
+    except BuildFailed as last:
+        problem = str(last)
+    finally:
+        file.write_text(text := assignment.scrub(log.take()), "utf-8")
+    raise BuildFailed(
+        f"{failure} The setup agent failed too. {problem} Its log is {file}. A stronger model may do better.",
+        f"{failure.log}\n{text}",
+    )

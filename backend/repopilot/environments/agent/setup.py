@@ -1,0 +1,184 @@
+"""The set-up-then-verify loop. Nothing that the model did counts until it has been replayed from a clean image."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import TypeVar
+
+from repopilot.domain.errors import Refusal
+from repopilot.domain.frozen import Frozen
+from repopilot.environments.agent.dialogue import Dialogue, Move, OutOfSteps, render
+from repopilot.environments.agent.languages import Language
+from repopilot.environments.agent.systems import fill
+from repopilot.environments.agent.trials import Trial, try_tests
+from repopilot.environments.agent.workshop import Shell, Workshop
+from repopilot.environments.failures import BuildFailed
+from repopilot.llm.provider import Provider, Purpose
+from repopilot.sandbox.output import blank
+from repopilot.sandbox.protocol import File
+from repopilot.source.paths import is_secret
+
+T = TypeVar("T")
+
+_LOOKS = re.compile(
+    r"\s*((ls|cat|head|tail|grep|find|tree|pwd|cd|which|wc|sort|echo|printenv|sed -n|git (status|log|diff|show)"
+    r"|pip3? (list|show|freeze)|npm ls)(\s.*)?|\S+ (--version|--help|version)\s*|)"
+)
+_WRITES = re.compile(r">|`|\$\(|-exec|-delete")
+_HARMLESS_REDIRECTION = re.compile(r"2>&1|2?>\s*/dev/null")
+_MOST_LISTED = 60
+
+
+class Setup(Frozen):
+    base_image: str
+    commands: tuple[str, ...]
+    test_command: str
+
+
+@dataclass(frozen=True)
+class Limits:
+    trials: int = 1
+    setup_steps: int = 20
+    verify_steps: int = 20
+    organize_steps: int = 20
+
+
+@dataclass(frozen=True)
+class Assignment:
+    files: Sequence[File]
+    language: Language
+    base_image: str
+    hints: str = ""
+    as_of: date | None = None
+    failure: str = ""
+    """What went wrong in the try before this one."""
+    secrets: Sequence[str] = ()
+    """Values that the model must not see."""
+
+    def scrub(self, text: str) -> str:
+        held = [file.data.decode(errors="replace") for file in self.files if is_secret(file.path)]
+        return blank(text, [*self.secrets, *held])
+
+
+@dataclass(frozen=True)
+class Agent:
+    provider: Provider
+    workshop: Workshop
+    assignment: Assignment
+    limits: Limits = Limits()
+
+    def set_up(self, replay: Callable[[Setup], T]) -> T:
+        """`replay` builds from a clean image and runs the tests. The `BuildFailed` that it raises starts a new trial."""
+        self.workshop.obtain(self.assignment.base_image)
+        try:
+            return replay(self._explore())
+        except BuildFailed as failure:
+            if self.limits.trials <= 1:
+                raise
+            self.workshop.monitor.log(str(failure))
+            assignment = replace(self.assignment, failure=f"{failure}\n{failure.log}")
+            limits = replace(self.limits, trials=self.limits.trials - 1)
+        return replace(self, assignment=assignment, limits=limits).set_up(replay)
+
+    def verify(self, image: str, command: str, failed: Trial) -> str:
+        """Another test command, for a replayed image in which the first did not work offline."""
+        dialogue = self.dialogue("setup", self.limits.verify_steps)
+
+        def act(move: Move) -> str:
+            if move.action == "run":
+                raise dialogue.look(shell, move.command)
+            with self.workshop.shell(image, network=False) as untouched:
+                return accepted(dialogue, move.command, try_tests(untouched, move.command))
+
+        with self.workshop.shell(image, network=False) as shell:
+            outcome = dialogue.outcome(command, failed.done)
+            return dialogue.work(render("verify", problem=failed.problem, outcome=outcome), act)
+
+    def dialogue(self, purpose: Purpose, steps: int) -> Dialogue:
+        return Dialogue(self.provider, purpose, steps, self.assignment.scrub, self.workshop.monitor)
+
+    def _explore(self) -> Setup:
+        assignment, language = self.assignment, self.assignment.language
+        dialogue = self.dialogue("setup", self.limits.setup_steps)
+        kept = [language.cut_off.format(day=assignment.as_of)] if language.cut_off and assignment.as_of else []
+        working: list[Setup] = []
+
+        def setup_with(test_command: str) -> Setup:
+            warm_up = [fill(self.workshop.system.tolerated, test_command)] * language.tests_fetch
+            commands = (*(command for command in kept if command != test_command), *warm_up)
+            return Setup(base_image=assignment.base_image, commands=commands, test_command=test_command)
+
+        def act(move: Move) -> Setup:
+            if only_looks(move.command):
+                raise dialogue.look(shell, move.command)
+            trial = try_tests(shell, move.command)
+            if move.action == "test":
+                return setup_with(accepted(dialogue, move.command, trial))
+            if trial.done.ok and kept[-1:] != [move.command]:
+                kept.append(move.command)
+            if not trial.problem:
+                working.append(setup_with(move.command))
+            nudge = '\nTests pass. If that is the whole suite, give it with the action "test".' * (not trial.problem)
+            raise Refusal(dialogue.outcome(move.command, trial.done) + nudge)
+
+        shown = [file for file in assignment.files if not is_secret(file.path)]
+        with self.workshop.shell(assignment.base_image, shown, network=True) as shell:
+            for command in kept:
+                shell.run(command)
+            try:
+                return dialogue.work(self._briefing(dialogue, shell, shown), act)
+            except OutOfSteps:
+                if not working:
+                    raise
+                return working[-1]
+
+    def _briefing(self, dialogue: Dialogue, shell: Shell, files: Sequence[File]) -> str:
+        assignment = self.assignment
+        entries = {re.sub("/.*", "/", file.path) for file in files} - {".git/"}
+        return render(
+            "setup",
+            image=assignment.base_image,
+            shell=shell.system.shell[0],
+            folder=shell.folder,
+            advice=assignment.language.advice,
+            entries=dialogue.excerpt(" ".join(sorted(entries)[:_MOST_LISTED])),
+            withheld=len(files) < len(assignment.files),
+            as_of=assignment.as_of,
+            hints=assignment.hints,
+            failure=assignment.failure and dialogue.excerpt(assignment.failure),
+        )
+
+
+@contextmanager
+def replayed(
+    setup: Setup, files: Sequence[File], workshop: Workshop, agent: Agent | None = None, *, trusted: bool = False
+) -> Iterator[tuple[str, Setup]]:
+    """A draft image in which the tests have passed offline, and the set-up with the command that ran them."""
+    workshop.monitor.step(f"Replaying {len(setup.commands)} commands from a clean {setup.base_image}")
+    with workshop.draft(setup.base_image, setup.commands, files, trusted=trusted) as image:
+        workshop.monitor.step("Running the tests offline")
+        with workshop.shell(image, network=False) as shell:
+            trial = try_tests(shell, setup.test_command)
+        if trial.problem:
+            problem = f"Offline in a clean container, `{setup.test_command}` does not do: {trial.problem}."
+            if agent is None:
+                raise BuildFailed(problem, trial.done.output)
+            try:
+                setup = setup.replace(test_command=agent.verify(image, setup.test_command, trial))
+            except OutOfSteps as failure:
+                raise BuildFailed(f"{problem} {failure}", trial.done.output) from None
+        yield image, setup
+
+
+def accepted(dialogue: Dialogue, command: str, trial: Trial) -> str:
+    if trial.problem:
+        raise Refusal(f"The test command does not do: {trial.problem}.\n{dialogue.outcome(command, trial.done)}")
+    return command
+
+
+def only_looks(command: str) -> bool:
+    """Whether the command plainly changes nothing, and so has no place in a replay."""
+    command = _HARMLESS_REDIRECTION.sub("", command)
+    return not _WRITES.search(command) and all(map(_LOOKS.fullmatch, re.split(r"[;&|\n]", command)))

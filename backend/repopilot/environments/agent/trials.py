@@ -1,0 +1,85 @@
+"""Running a test command of any language, and telling from what it leaves whether tests really ran."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import PurePosixPath
+
+from repopilot.domain.environment import TestCounts
+from repopilot.environments.agent.junit_parser import parser as read_junit
+from repopilot.environments.agent.workshop import Shell
+from repopilot.environments.failures import cause_in
+from repopilot.sandbox.protocol import Completed
+
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_WORDINGS = [
+    # Totals: TAP and node, then .NET, then pytest, Jest, Vitest, Mocha, cargo and their like.
+    (r"^\S pass (\d+)$", r"^\S fail (\d+)$"),
+    (r"\bPassed: +(\d+)", r"\bFailed: +(\d+)"),
+    (r"^(?! *Test (?:Suites|Files)).*?\b(\d+) (?:tests? )?pass(?:ed|ing)\b", r"\b(\d+) (?:tests? )?fail(?:ed|ing)\b"),
+    (r"^\[  PASSED  \] (\d+) test", r"^\[  FAILED  \] (\d+) test"),
+    (r"^# PASS: +(\d+)", r"^# (?:FAIL|ERROR): +(\d+)"),
+    # A line for each test: CTest, Go, unittest, TAP, and the custom of hand-written runners.
+    (r"Test +#\d+: .* Passed", r"Test +#\d+: .*\*\*\*"),
+    (r"^ *--- PASS: ", r"^ *--- FAIL: "),
+    (r" \.\.\. ok$", r" \.\.\. (?:FAIL|ERROR)"),
+    (r"^ *ok\s", r"^ *not ok\s|^FAIL\s"),
+    (r"^\W*PASS(?:ED)?\b|\bPASS(?:ED)?\W*$", r"^\W*FAIL(?:ED)?\b|\bFAIL(?:ED)?\W*$"),
+]
+"""How runners word tests that passed, and tests that failed. A match without a number stands for one test."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    done: Completed
+    counts: TestCounts
+    reports: tuple[str, ...]
+    """The JUnit XML files that it wrote, as words for the shell."""
+
+    @property
+    def problem(self) -> str | None:
+        passed, failed = self.counts.passed, self.counts.failed
+        if self.done.timed_out:
+            return "it ran out of time"
+        if not passed:
+            return f"it shows no passing test ({cause_in(self.done.output)})"
+        return f"only {passed} of {passed + failed} tests pass" if failed > passed else None
+
+
+def try_tests(shell: Shell, command: str) -> Trial:
+    box, system = shell.box, shell.system
+    # Written in the container, whose clock may not be ours.
+    shell.capture(f"echo now > {box.scratch}/marker")
+    done = shell.run(command)
+    written = shell.capture(system.new_reports.format(marker=f"{box.scratch}/marker")).splitlines()
+    reports = tuple(_as_words(shell, [path for path in written if path.endswith(".xml")]))
+    xml = "\n".join(shell.capture(f"cat {word}") for word in reports)
+    statuses = Counter(read_junit(xml or done.output).values())
+    counts = TestCounts(passed=statuses["pass"], failed=statuses["fail"])
+    return Trial(done, counts if statuses else counts_in(done.output, command), reports)
+
+
+def counts_in(output: str, command: str = "") -> TestCounts:
+    """Roughly: enough to tell a suite that ran from one that did not. What the command merely echoes is no result."""
+    lines = (line.rstrip() for line in _COLOUR.sub("", output).splitlines())
+    text = "\n".join(line[:1000] for line in lines if line.strip() not in command)
+
+    def total(wording: str) -> int:
+        return sum(int(found[1]) if found.groups() else 1 for found in re.finditer(wording, text, re.MULTILINE))
+
+    for passing, failing in _WORDINGS:
+        if passed := total(passing):
+            return TestCounts(passed=passed, failed=total(failing))
+    return TestCounts()
+
+
+def _as_words(shell: Shell, paths: list[str]) -> list[str]:
+    """A folder with several reports has one for each suite, so it is named by a pattern that new suites match too."""
+    files = sorted((PurePosixPath(path.replace("\\", "/")) for path in paths), key=lambda file: file.parent)
+    words = []
+    for folder, group in groupby(files, key=lambda file: file.parent):
+        first, *others = group
+        whole = others and str(folder) not in (".", shell.system.temporary) and re.fullmatch(r"[\w:./-]+", str(folder))
+        words += [f"{folder}/*.xml"] if whole else [shell.system.quote(str(file)) for file in (first, *others)]
+    return words

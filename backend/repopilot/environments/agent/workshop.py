@@ -1,0 +1,157 @@
+"""Disposable containers that hold a repository, and images made by running a list of commands in a clean one."""
+
+import io
+import secrets
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Protocol
+
+from repopilot.domain.errors import Refusal, SandboxFault
+from repopilot.domain.monitor import SILENT, Monitor
+from repopilot.environments.access import Access, read_access
+from repopilot.environments.agent.anonymity import anonymous
+from repopilot.environments.agent.systems import LINUX, System, fill
+from repopilot.environments.failures import BuildFailed, cause_in
+from repopilot.sandbox.docker import DockerSandbox
+from repopilot.sandbox.engine import Engine, faults
+from repopilot.sandbox.output import blank
+from repopilot.sandbox.protocol import Box, Completed, File, Spec
+from repopilot.settings import Settings
+from repopilot.store.home import Store
+
+MAX_LOG_BYTES = 100_000_000
+
+_DRAFT_IMAGES = "repopilot-draft"
+_UNATTENDED = {"DEBIAN_FRONTEND": "noninteractive", "PIP_NO_CACHE_DIR": "1", "UV_NO_CACHE": "1"}
+
+
+class SavableBox(Box, Protocol):
+    def save(self, name: str) -> str: ...
+
+
+@dataclass(frozen=True)
+class Shell:
+    """Each command starts afresh in the repository's folder, as a line of a Dockerfile does."""
+
+    box: Box
+    system: System
+    folder: str
+    variables: Mapping[str, str]
+    timeout: float
+    monitor: Monitor
+
+    def run(self, command: str) -> Completed:
+        self.monitor.log(f"$ {command}")
+        done = self._run(command, self.monitor)
+        self.monitor.log(f"[exit {done.exit_code} after {done.seconds:.1f} s]")
+        return done
+
+    def capture(self, command: str) -> str:
+        """All that the command prints, where `run` leaves out the middle of a long output. It is not logged."""
+        file = f"{self.box.scratch}/captured"
+        self._run(fill(self.system.to_file, command, file=file), SILENT)
+        return (self.box.get(file, MAX_LOG_BYTES) or b"").decode("utf-8-sig", errors="replace")
+
+    def _run(self, command: str, monitor: Monitor) -> Completed:
+        script = self.system.in_folder.format(folder=self.system.quote(self.folder), command=command)
+        return self.box.run(
+            [*self.system.shell, script], timeout=self.timeout, variables=self.variables, monitor=monitor
+        )
+
+
+class Workshop:
+    """Its containers have no mount of this machine, and no credential unless the commands are `trusted`."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        store: Store,
+        timeout: float,
+        monitor: Monitor,
+        system: System = LINUX,
+        folder: str | None = None,
+    ) -> None:
+        self.system = system
+        self.folder = folder or system.folder
+        self.monitor = monitor
+        self._settings = settings
+        self._timeout = timeout
+        self._docker = DockerSandbox(settings, store)
+        require_engine(self._docker.engine, system)
+
+    def obtain(self, image: str) -> None:
+        if self.image_id(image) is None:
+            self._docker.engine.pull(image, self.monitor)
+
+    def image_id(self, image: str) -> str | None:
+        return self._docker.engine.image_id(image)
+
+    @contextmanager
+    def shell(self, image: str, files: Iterable[File] | None = None, *, network: bool) -> Iterator[Shell]:
+        """`files` are the repository, for an image that does not hold it yet."""
+        access = anonymous(read_access()) if network else None
+        with self._open(image, access) as box:
+            yield self._furnish(box, files, access)
+
+    @contextmanager
+    def draft(
+        self, image: str, commands: Sequence[str], files: Iterable[File] | None = None, *, trusted: bool = False
+    ) -> Iterator[str]:
+        """The image that the commands leave, which is removed unless it is published. No model wrote `trusted` ones."""
+        access = read_access() if trusted else anonymous(read_access())
+        name = f"{_DRAFT_IMAGES}:{secrets.token_hex(6)}"
+        try:
+            with self._open(image, access) as box:
+                shell = self._furnish(box, files, access)
+                for command in commands:
+                    if not (done := shell.run(command)).ok:
+                        cause = "it ran out of time" if done.timed_out else cause_in(done.output)
+                        shown = blank(command, access.secrets)
+                        raise BuildFailed(f"In a clean container, `{shown}` failed ({cause}).", done.output)
+                box.save(name)
+            yield name
+        finally:
+            with suppress(SandboxFault):
+                self._docker.engine.remove(name)
+
+    def publish(self, draft: str, name: str) -> str | None:
+        """Under its final name, and starting in the repository. Gives its id."""
+        dockerfile = io.BytesIO(f"FROM {draft}\nWORKDIR {self.folder}\n".encode())
+        with faults(f"name the image {name}"):
+            api = self._docker.engine.api
+            events = list(api.build(fileobj=dockerfile, tag=name, rm=True, decode=True, use_config_proxy=False))
+        if problem := next((event["error"] for event in events if "error" in event), None):
+            raise SandboxFault(f"Docker could not name the image {name}: {problem}. Check `image_prefix`.")
+        return self.image_id(name)
+
+    def _open(self, image: str, access: Access | None) -> AbstractContextManager[SavableBox]:
+        spec = Spec(image=image, installs=True, network=access is not None, secrets=access.secrets if access else ())
+        if self.system is LINUX:
+            return self._docker.open(spec)
+        from repopilot.environments.agent.windows import open_windows_box
+
+        return open_windows_box(self._docker.engine, spec, self._settings)
+
+    def _furnish(self, box: Box, files: Iterable[File] | None, access: Access | None) -> Shell:
+        if files is not None:
+            box.put(box.project, files)
+        if files is not None and self.folder != box.project:
+            copy = self.system.copy.format(source=box.project, target=self.system.quote(self.folder))
+            if not (done := box.run([*self.system.shell, copy], timeout=self._timeout)).ok:
+                raise SandboxFault(
+                    f"The repository could not be copied to {self.folder} ({cause_in(done.output)}). "
+                    f"Check that the image has {self.system.shell[0]} and that Docker has disk space."
+                )
+        granted = access.grant(box, in_container=True) if access else {}
+        # apt reads only the lower-case spelling of the proxy variables.
+        proxies = {name.lower(): value for name, value in granted.items() if name.endswith("_PROXY")}
+        return Shell(box, self.system, self.folder, _UNATTENDED | proxies | granted, self._timeout, self.monitor)
+
+
+def require_engine(engine: Engine, system: System) -> None:
+    if engine.system != system.engine:
+        raise Refusal(
+            f"This needs {system.engine.title()} containers, and Docker here runs {engine.system.title()} ones. "
+            f"Point DOCKER_HOST at a {system.engine.title()} engine, or change `os`."
+        )

@@ -1,0 +1,201 @@
+"""Organize: rules where they suffice, a model where they do not, and a run of every command before it is kept."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from pydantic import BaseModel
+
+from repopilot.domain.errors import Refusal
+from repopilot.domain.frozen import Frozen
+from repopilot.environments.agent.dialogue import Dialogue, Move, render
+from repopilot.environments.agent.languages import Language
+from repopilot.environments.agent.setup import Agent, Setup, accepted, only_looks
+from repopilot.environments.agent.systems import fill
+from repopilot.environments.agent.trials import Trial, try_tests
+from repopilot.environments.agent.workshop import Workshop
+from repopilot.environments.failures import BuildFailed
+from repopilot.environments.organize.commands import pytest_listing, pytest_single_test, rebuild_commands, single_test
+from repopilot.environments.organize.parsers import JUNIT, PYTEST, Parser, Statuses, require_plausible, write_parser
+from repopilot.repair.fences import fenced
+from repopilot.repair.structured import TEXT, read_json, record
+
+_ONE_COMMAND = record(command=TEXT)
+
+
+class Organized(Frozen):
+    layer: tuple[str, ...]
+    """What was added to the image, such as a reporter."""
+    rebuild_commands: tuple[str, ...]
+    test_commands: tuple[str, ...]
+    print_commands: tuple[str, ...]
+    parser: str
+    statuses: Statuses
+    single_tests: dict[str, str] | None
+
+
+class _Command(BaseModel):
+    command: str
+
+
+@dataclass(frozen=True)
+class _Listing:
+    """A test command that reports each test."""
+
+    command: str
+    parser: Parser | None
+    reports: tuple[str, ...] = ()
+    layer: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Organizer:
+    setup: Setup
+    language: Language
+    workshop: Workshop
+    agent: Agent | None
+    compiled: bool
+    """Whether a Python project has extensions."""
+    trusted: bool
+    """Whether the set-up is the recipe's, so that its rebuild may have the user's index logins."""
+
+    @contextmanager
+    def organize(self, image: str, *, single_tests: bool) -> Iterator[tuple[str, Organized]]:
+        """The image with its organize layer, as a draft, and what was found."""
+        listing = self._listing(image)
+        test_commands, print_commands = self._test_and_print(listing.command, listing.reports)
+        with self._after(image, listing.layer) as organized:
+            rebuild, log = self._rebuild(organized, listing)
+            parser = listing.parser or write_parser(self._dialogue, self.workshop, log)
+            statuses = parser.read(log)
+            require_plausible(statuses, log)
+            singles = self._single_tests(organized, listing, parser, statuses) if single_tests else None
+            yield (
+                organized,
+                Organized(
+                    layer=listing.layer,
+                    rebuild_commands=rebuild,
+                    test_commands=test_commands,
+                    print_commands=print_commands,
+                    parser=parser.source,
+                    statuses=statuses,
+                    single_tests=singles,
+                ),
+            )
+
+    @cached_property
+    def _dialogue(self) -> Dialogue:
+        if self.agent is None:
+            raise Refusal(
+                f"`{self.setup.test_command}` is not pytest and writes no JUnit XML, so organizing it needs a model. "
+                "Name one in `model_config`."
+            )
+        return self.agent.dialogue("organize", self.agent.limits.organize_steps)
+
+    def _listing(self, image: str) -> _Listing:
+        command = self.setup.test_command
+        if listing := pytest_listing(command):
+            return _Listing(listing, PYTEST)
+        self.workshop.monitor.step("Looking for JUnit XML")
+        with self.workshop.shell(image, network=False) as shell:
+            trial = try_tests(shell, command)
+        return _Listing(command, JUNIT, trial.reports) if _is_junit(trial) else self._ask_for_listing(image, trial)
+
+    def _ask_for_listing(self, image: str, first: Trial) -> _Listing:
+        dialogue = self._dialogue
+        layer: list[str] = []
+
+        def act(move: Move) -> _Listing:
+            if move.action == "test":
+                trial = try_tests(shell, move.command)
+                command = accepted(dialogue, move.command, trial)
+                if listing := pytest_listing(command):
+                    return _Listing(listing, PYTEST, layer=tuple(layer))
+                return _Listing(command, JUNIT if _is_junit(trial) else None, trial.reports, tuple(layer))
+            trial = try_tests(shell, move.command)
+            if trial.done.ok and not trial.counts.passed and not only_looks(move.command):
+                layer.append(move.command)
+            raise Refusal(dialogue.outcome(move.command, trial.done))
+
+        with self.workshop.shell(image, network=True) as shell:
+            return dialogue.work(render("report", outcome=dialogue.outcome(self.setup.test_command, first.done)), act)
+
+    def _rebuild(self, image: str, listing: _Listing) -> tuple[tuple[str, ...], str]:
+        """The commands, and the log of the tests after them."""
+
+        def check(commands: Sequence[str], trusted: bool = False) -> tuple[tuple[str, ...], str]:
+            self.workshop.monitor.step("Checking the rebuild and test commands")
+            with self._after(image, commands, trusted) as rebuilt:
+                return tuple(commands), self._log(rebuilt, listing.command, listing.reports)
+
+        by_rule = rebuild_commands(self.setup.commands, self.language, compiled=self.compiled)
+        try:
+            return check(by_rule, self.trusted and not listing.layer)
+        except BuildFailed:
+            if self.agent is None or not by_rule:
+                raise
+        question = render(
+            "rebuild", commands=fenced("\n".join(self.setup.commands)), test_command=fenced(listing.command)
+        )
+        return self._dialogue.settle(question, lambda reply: check([*filter(None, [_command(reply)])]), _ONE_COMMAND)
+
+    def _single_tests(self, image: str, listing: _Listing, parser: Parser, statuses: Statuses) -> dict[str, str] | None:
+        self.workshop.monitor.step("Checking a command for a single test")
+        quote, samples = self.workshop.system.quote, _samples(statuses)
+
+        def check(template: str) -> dict[str, str]:
+            for test in samples:
+                command = single_test(template, test, quote)
+                found = parser.read(self._log(image, command, listing.reports))
+                ran = [name for name, status in found.items() if status != "skip"]
+                # A runner that chooses by prefix also runs the tests whose names go on from this one's.
+                if found.get(test) != "pass" or any(test.rpartition("::")[2] not in name for name in ran):
+                    raise BuildFailed(f"`{command}` must run {test} alone, and it ran {ran[:5] or 'no test'}.")
+            return {test: single_test(template, test, quote) for test in statuses}
+
+        known = [template.replace("{command}", listing.command) for template in self.language.single_test]
+        for template in pytest_single_test(listing.command, statuses) or known:
+            with suppress(BuildFailed):
+                return check(template)
+        if self.agent and parser is not PYTEST:
+            question = render("single", command=fenced(listing.command), tests=fenced("\n".join(samples)))
+            with suppress(BuildFailed):
+                return self._dialogue.settle(
+                    question, lambda reply: check(template) if (template := _command(reply)) else None, _ONE_COMMAND
+                )
+        return None
+
+    def _test_and_print(self, command: str, reports: Sequence[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        system = self.workshop.system
+        if reports:
+            stale = tuple(system.remove.format(files=report) for report in reports)
+            return (*stale, command), tuple(f"cat {report}" for report in reports)
+        log = f"{system.temporary}/test-output.log"
+        return (fill(system.to_file, command, file=log),), (f"cat {log}",)
+
+    def _log(self, image: str, command: str, reports: Sequence[str]) -> str:
+        """Offline in a new container, and by the very commands that are stored."""
+        test_commands, print_commands = self._test_and_print(command, reports)
+        with self.workshop.shell(image, network=False) as shell:
+            if any(shell.run(each).timed_out for each in test_commands):
+                raise BuildFailed(f"`{command}` ran out of time. Raise `cmd_timeout`.")
+            return "".join(map(shell.capture, print_commands))
+
+    def _after(self, image: str, commands: Sequence[str], trusted: bool = False) -> AbstractContextManager[str]:
+        return self.workshop.draft(image, commands, trusted=trusted) if commands else nullcontext(image)
+
+
+def _is_junit(trial: Trial) -> bool:
+    return bool(trial.reports or JUNIT.read(trial.done.output))
+
+
+def _command(reply: str) -> str:
+    return read_json(reply, _Command).command.replace("\0", "").strip()
+
+
+def _samples(statuses: Statuses) -> list[str]:
+    """The first and last tests that pass, and the one whose name is hardest to quote."""
+    passing = [test for test, status in statuses.items() if status == "pass"]
+    oddest = max(passing, key=lambda test: len({mark for mark in test if not mark.isalnum()}))
+    return list(dict.fromkeys([passing[0], passing[-1], oddest]))

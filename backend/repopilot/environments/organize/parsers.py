@@ -1,0 +1,83 @@
+"""Log parsers: our own two, and a model's, which runs only in a container."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from types import ModuleType
+from typing import Literal
+
+from pydantic import TypeAdapter, ValidationError
+
+from repopilot.domain.errors import Refusal
+from repopilot.environments.agent import junit_parser
+from repopilot.environments.agent.dialogue import Dialogue, render
+from repopilot.environments.agent.languages import language_named
+from repopilot.environments.agent.systems import LINUX
+from repopilot.environments.agent.trials import counts_in
+from repopilot.environments.agent.workshop import Workshop
+from repopilot.environments.failures import BuildFailed, cause_in
+from repopilot.environments.organize import pytest_parser
+from repopilot.repair.fences import code_blocks
+from repopilot.sandbox.protocol import File
+
+Statuses = dict[str, Literal["pass", "fail", "skip"]]
+
+_PARSING_SECONDS = 60
+_LEAST_SHARE_FOUND = 0.8
+"""Of the tests that the log's own totals count. Not all of them, since tests may share a name."""
+_RUNNER = b"""
+import json, pathlib
+names = {"__name__": "log_parser"}
+exec(pathlib.Path("source.txt").read_text("utf-8"), names)
+statuses = names["parser"](pathlib.Path("log.txt").read_bytes().decode())
+pathlib.Path("statuses.json").write_text(json.dumps(statuses))
+"""
+
+
+@dataclass(frozen=True)
+class Parser:
+    source: str
+    """Defines `parser(log: str) -> dict[str, str]`."""
+    read: Callable[[str], Statuses]
+
+
+def _ours(module: ModuleType) -> Parser:
+    return Parser(inspect.getsource(module), module.parser)
+
+
+PYTEST, JUNIT = _ours(pytest_parser), _ours(junit_parser)
+
+
+def write_parser(dialogue: Dialogue, workshop: Workshop, log: str) -> Parser:
+    def read(reply: str) -> Parser:
+        source = code_blocks(reply)[0]
+        parser = Parser(source, partial(run_parser, workshop, source))
+        require_plausible(parser.read(log), log)
+        if parser.read(""):
+            raise Refusal("The parser finds tests in an empty log. It must take them from the log alone.")
+        return parser
+
+    return dialogue.settle(render("parser", log=dialogue.excerpt(log)), read)
+
+
+def run_parser(workshop: Workshop, source: str, log: str) -> Statuses:
+    image = language_named("python").image_for("linux" if workshop.system is LINUX else "windows")
+    workshop.obtain(image)
+    files = [File("run.py", _RUNNER), File("source.txt", source.encode()), File("log.txt", log.encode())]
+    with workshop.shell(image, files, network=False) as shell:
+        if not (done := replace(shell, timeout=_PARSING_SECONDS).run("python run.py")).ok:
+            raise BuildFailed(f"The parser {'never ends' if done.timed_out else f'fails ({cause_in(done.output)})'}.")
+        try:
+            return TypeAdapter(Statuses).validate_json(shell.capture("cat statuses.json"))
+        except ValidationError:
+            raise BuildFailed('The parser must give a dict from names to "pass", "fail" or "skip".') from None
+
+
+def require_plausible(statuses: Statuses, log: str) -> None:
+    counts, found = counts_in(log), list(statuses.values())
+    if not found.count("pass") or found.count("pass") < counts.passed * _LEAST_SHARE_FOUND:
+        expected = f"about {counts.passed}" if counts.passed else "some"
+        raise BuildFailed(f"The parser finds {found.count('pass')} passing tests in a log that has {expected}.", log)
+    if counts.failed and "fail" not in found and "error" not in log.lower():
+        raise BuildFailed("The parser finds no failing test in a log that has some.", log)
