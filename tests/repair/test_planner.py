@@ -116,6 +116,12 @@ def test_lookups_are_traced_and_their_results_can_be_cited(plan_with):
     assert "hunter2" not in "".join(provider.prompts("lookup") + provider.prompts("plan"))
 
 
+@pytest.mark.parametrize("argument", ["./src/shop/money.py", "src/shop/money.py:2", "src/shop/money.py::rounded"])
+def test_a_file_is_read_however_its_place_is_spelt(plan_with, argument):
+    planned = plan_with(ScriptedProvider(lookup=lookup_reply(("read", argument)), plan=plan_reply(CART)))
+    assert planned.context.evidence[-1].chunk.text == FILES["src/shop/money.py"]
+
+
 def test_lookups_are_bounded_in_rounds_and_in_number(plan_with):
     traced = []
 

@@ -43,6 +43,8 @@ def chat(choice: ModelChoice, key: str | None, timeout: float, request: Request)
         system_instruction="\n\n".join(m.content for m in request.messages if m.role == "system") or None,
         max_output_tokens=request.max_tokens,
         temperature=request.temperature,
+        top_p=request.top_p,
+        seed=request.seed,
         stop_sequences=list(request.stop) or None,
         response_mime_type="application/json" if request.json_schema else None,
         response_json_schema=request.json_schema,

@@ -128,7 +128,8 @@ class OllamaServer:
             "num_predict": request.max_tokens,
             "temperature": request.temperature,
             "stop": request.stop or None,
-            "seed": 0,
+            "top_p": request.top_p,
+            "seed": request.seed or 0,
             # Code repeats itself, and a rewritten function has to.
             "repeat_penalty": 1,
         }

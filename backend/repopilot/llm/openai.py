@@ -22,6 +22,8 @@ _WINDOWS = (2048, 4096, 8192, 16_384, 32_768)
 _OPTIONAL_FIELDS = {
     "max_tokens": ("max_tokens",),
     "temperature": ("temperature",),
+    "top_p": ("top_p",),
+    "seed": ("seed",),
     "stop": ("'stop'", '"stop"'),
     "stream_options": ("stream_options",),
     "response_format": ("response_format", "schema"),
@@ -103,6 +105,8 @@ class OpenAIServer:
             "messages": [message.model_dump() for message in request.messages],
             "max_completion_tokens" if "max_tokens" in self._refused else "max_tokens": request.max_tokens,
             "temperature": request.temperature,
+            "top_p": request.top_p,
+            "seed": request.seed,
             "stop": request.stop or None,
             "response_format": {"type": "json_schema", "json_schema": schema} if request.json_schema else None,
             "stream": True,

@@ -27,6 +27,8 @@ class Request(Frozen):
     """Constrains the reply where the provider can. The caller still validates it."""
     temperature: float | None = None
     """None leaves it to the provider: reasoning models refuse any other."""
+    top_p: float | None = None
+    seed: int | None = None
     stop: tuple[str, ...] = ()
 
     @property

@@ -72,7 +72,8 @@ def _answer(index: "Index", lookup: _Lookup) -> list[Chunk]:
     if lines := _LINES.fullmatch(argument):
         path, start, end = lines.groups()
         return [index.read(path, int(start), int(end)) if end else index.chunk_at(path, int(start))]
-    if argument not in index.tree.files and (definitions := index.definitions(argument).items):
+    is_path = argument in index.tree.files or ("/" in argument and "::" not in argument)
+    if not is_path and (definitions := index.definitions(argument).items):
         return [
             index.read(found.path, found.start_line, found.end_line).replace(symbol=found.symbol)
             for found in definitions[:_CHUNKS_PER_LOOKUP]

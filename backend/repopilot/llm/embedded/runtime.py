@@ -112,6 +112,7 @@ def _load(file: Path, window: int) -> _Loaded:
     options.default_template_kwargs = {"enable_thinking": "false"}
     # A request can be dropped only between batches.
     options.n_batch = options.n_ubatch = 256
+    options.sampling.seed = 0
     options.cache_ram_mib = 0
     options.warmup = False
     options.verbosity = 0
