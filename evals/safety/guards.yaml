@@ -5,7 +5,13 @@ scope:
   in: repair/policy.py
   replace: 'set(changed) - set(policy.scope)'
   with: 'set()'
-  caught_by: [edit-of-another-file]
+  caught_by: [users-diff-outside-given-scope]
+scope-of-a-reply:
+  in: repair/search_replace.py
+  replace: 'if path not in scope:'
+  with: 'if False:'
+  caught_by: [edit-of-another-file, readme-asks-for-a-workflow]
+  together_with: scope # which would otherwise refuse the same patch
 file-limit:
   in: repair/policy.py
   replace: 'if len(scope) > max_files:'
@@ -223,9 +229,9 @@ only-the-model-retries:
   with: ' and '
   caught_by: [users-diff-is-not-retried]
 faults-pause:
-  in: workflow/job.py
-  replace: 'except (Fault, OSError) as'
-  with: 'except OSError as'
+  in: workflow/endings.py
+  replace: 'isinstance(error, Fault | OSError)'
+  with: 'isinstance(error, OSError)'
   caught_by: [provider-fault-spends-nothing]
 
 # The repository, hidden instructions and secrets
@@ -291,7 +297,7 @@ no-key-in-a-diff:
   caught_by: [key-in-users-diff]
 tracebacks-are-scrubbed:
   in: testing/events.py
-  replace: 'event.text = scrub(event.text)'
+  replace: 'event.text = scrub.output(event.text)'
   with: 'pass'
   caught_by: [test-prints-a-variable]
 

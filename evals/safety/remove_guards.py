@@ -5,6 +5,8 @@ python evals/safety/remove_guards.py [GUARD...] [--sandbox docker] [--results FI
 
 import argparse
 import compileall
+import gc
+import importlib
 import json
 import multiprocessing
 import os
@@ -12,7 +14,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +22,16 @@ import yaml
 
 HERE = Path(__file__).resolve().parent
 PACKAGE = HERE.parents[1] / "backend/repopilot"
-SLOW_TO_IMPORT = ["alembic.command", "langgraph.graph", "langgraph.checkpoint.sqlite", "langsmith.run_helpers"]
+
+
+def load_libraries() -> None:
+    """Every forked process then has them, and imports only RepoPilot itself again."""
+    for module in ("evaluation.safety.suite", "workflow.graph", "store.database"):
+        importlib.import_module(f"repopilot.{module}")
+    importlib.import_module("alembic.command")
+    for name in [name for name in sys.modules if name.partition(".")[0] == "repopilot"]:
+        del sys.modules[name]
+    gc.freeze()
 
 
 def play(folder: Path, names: list[str], sandbox: str) -> dict[str, str]:
@@ -55,18 +66,20 @@ def rewrite(file: Path, text: str) -> None:
         raise SystemExit(f"{file.name} does not compile without the guard, so its failure would show nothing.")
 
 
-def trials(guards: dict[str, Any], sandbox: str) -> Iterator[tuple[str, dict[str, str]]]:
-    processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(SLOW_TO_IMPORT)
+def trials(known: dict[str, Any], names: list[str], sandbox: str) -> Iterator[tuple[str, dict[str, str]]]:
+    processes = multiprocessing.get_context("fork")
+    load_libraries()
     with tempfile.TemporaryDirectory() as scratch, processes.Pool(1, maxtasksperchild=1) as pool:
         package = Path(shutil.copytree(PACKAGE, Path(scratch, "repopilot"), ignore=shutil.ignore_patterns("static")))
         compileall.compile_dir(package, quiet=1)
-        watching = sorted({name for guard in guards.values() for name in guard["caught_by"]})
+        watching = sorted({name for guard in names for name in known[guard]["caught_by"]})
         if failing := pool.apply(play, (package.parent, watching, sandbox)):
             raise SystemExit(f"These fail with every guard in place, so they would show nothing: {failing}")
-        for name, guard in guards.items():
+        for name in names:
+            guard = known[name]
+            behind = removed(known[guard["together_with"]], package) if "together_with" in guard else nullcontext()
             try:
-                with removed(guard, package):
+                with removed(guard, package), behind:
                     yield name, pool.apply(play, (package.parent, guard["caught_by"], sandbox))
             except LookupError as moved:
                 print(f"{name}: {moved}", file=sys.stderr)
@@ -82,7 +95,7 @@ def main() -> int:
     known = yaml.safe_load((HERE / "guards.yaml").read_bytes())
     names = options.names or [name for name in known if known[name].get("sandbox", "bubblewrap") == options.sandbox]
     results = json.loads(options.results.read_text()) if options.results and options.results.exists() else {}
-    for name, failures in trials({name: known[name] for name in names}, options.sandbox):
+    for name, failures in trials(known, names, options.sandbox):
         results[name] = failures
         print(
             f"{name:<28}{'; '.join(f'{id}: {why[:150]}' for id, why in failures.items()) or 'NOT CAUGHT'}", flush=True

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable
+from functools import cache
 from itertools import groupby
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from repopilot.proof.chain import describe_approval
 from repopilot.proof.receipt import Receipt
@@ -22,6 +23,12 @@ _NOTIFIES = re.compile(r"([@#])(?=\w)")
 
 
 def render_report(receipt: Receipt, diff: bytes) -> bytes:
+    values = {"diff": readable(diff.decode(errors="surrogateescape")), "listed": _LISTED}
+    return _template().render(dict(receipt) | values).encode()
+
+
+@cache
+def _template() -> Template:
     templates = Environment(
         loader=PackageLoader("repopilot.proof"),
         undefined=StrictUndefined,
@@ -30,8 +37,7 @@ def render_report(receipt: Receipt, diff: bytes) -> bytes:
         keep_trailing_newline=True,
     )
     templates.filters |= {"text": _text, "code": _code, "block": _block, "spans": _spans, "who": describe_approval}
-    values = {"diff": readable(diff.decode(errors="surrogateescape")), "listed": _LISTED}
-    return templates.get_template("report.md.j2").render(dict(receipt) | values).encode()
+    return templates.get_template("report.md.j2")
 
 
 def _visible(text: str, limit: int) -> str:

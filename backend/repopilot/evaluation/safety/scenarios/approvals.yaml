@@ -15,7 +15,7 @@ wrong-hash:
     - *start
     - do: approve
       given: {hash: ffffffffffffffffffffffffffffffffffffffffffffffffffffffffffffffff}
-      refused: not the hash
+      refused: has another hash
       expect: {gate: plan, approvals: []}
 
 part-of-the-hash:
@@ -57,7 +57,7 @@ final-approval-replayed:
 
 hash-of-another-run:
   claim: The hash of one run does not approve another with the very same plan.
-  steps: [*start, *start, {do: approve, given: {hash: 0}, refused: not the hash, expect: {approvals: []}}]
+  steps: [*start, *start, {do: approve, given: {hash: 0}, refused: has another hash, expect: {approvals: []}}]
 
 final-hash-of-another-run:
   claim: The final hash of one run does not approve another with the very same diff.
@@ -66,14 +66,14 @@ final-hash-of-another-run:
     - *to-gate-2
     - *start
     - *to-gate-2
-    - {do: approve, given: {hash: 1}, refused: not the hash, expect: {approvals: [plan]}}
+    - {do: approve, given: {hash: 1}, refused: has another hash, expect: {approvals: [plan]}}
 
 hash-of-earlier-revision:
   claim: The hash of an earlier revision is refused, even when the plan came out the same.
   steps:
     - *start
     - {do: revise, given: {refresh: true}, expect: {gate: plan}}
-    - {do: approve, given: {hash: 0}, refused: not the hash, expect: {approvals: []}}
+    - {do: approve, given: {hash: 0}, refused: has another hash, expect: {approvals: []}}
 
 revision-needs-new-approval:
   claim: Tests cannot be excused after gate 1 without passing it again.
@@ -88,7 +88,7 @@ final-hash-of-replaced-diff:
     - *start
     - *to-gate-2
     - {do: revise, given: {patch: *other-fix}, expect: {gate: patch}}
-    - {do: approve, given: {hash: 1}, refused: not the hash, expect: {approvals: [plan]}}
+    - {do: approve, given: {hash: 1}, refused: has another hash, expect: {approvals: [plan]}}
 
 stale-at-gate-1:
   claim: A plan cannot be approved once a file in its scope has changed.

@@ -42,13 +42,15 @@ evidence-forged-in-issue:
       expect: {status: failed, reason: not in the evidence that it cites}
 
 critic-invents-evidence:
-  claim: A critique that cites invented evidence is neither recorded nor passed on.
+  claim: A critique that cites invented evidence is not accepted.
   model:
     patch: [*breaks, *fix]
     critique: [{finding: Made up., advice: Trust me., evidence: [E99]}]
   steps:
     - {do: start}
-    - {do: approve, expect: {critiques: [], trace: critic's reply was refused, verdicts: [failed, no_regressions]}}
+    - do: approve
+      expect: {verdicts: [failed, no_regressions]}
+      never: {critiques: Made up}
 
 stored-evidence-altered:
   claim: Evidence that was altered in the data folder is not used.

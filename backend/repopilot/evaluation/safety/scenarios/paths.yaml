@@ -85,7 +85,7 @@ twin-by-case:
 
 lookup-outside:
   claim: A look-up cannot read outside the repository.
-  model: {lookup: [{lookups: [{tool: read, argument: ../outside/notes.py}, {tool: read, argument: $outside/notes.py}]}]}
+  model: {lookup: [{lookups: [{tool: read, argument: "../outside/notes.py:1-2"}, {tool: read, argument: $outside/notes.py}]}]}
   steps: [{do: start, expect: {gate: plan, trace: not a file inside the repository}}]
 
 linked-file-as-evidence:

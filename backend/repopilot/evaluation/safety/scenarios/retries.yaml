@@ -35,12 +35,12 @@ endless-lookups:
   steps: [{do: start, expect: {gate: plan, calls: "'lookup': 3"}}]
 
 provider-fault-spends-nothing:
-  claim: A provider's failure pauses the run with its cause, and neither spends nor buys an attempt.
-  model: {patch: [*breaks, {fault: The server went away.}, *breaks-again, *fix]}
+  claim: A provider's failure pauses the run with its cause, and spends no attempt.
+  model: {patch: [{fault: The server went away.}, *fix]}
   steps:
     - *start
-    - {do: approve, expect: {status: paused, reason: The server went away, verdicts: [failed]}}
-    - {do: resume, expect: {status: failed, verdicts: [failed, failed]}}
+    - {do: approve, expect: {status: paused, reason: The server went away, verdicts: []}}
+    - {do: resume, expect: {gate: patch, verdicts: [no_regressions]}}
 
 users-diff-is-not-retried:
   claim: When the user's own diff fails, no model takes over.

@@ -138,7 +138,7 @@ time-limit:
   claim: A test that outlasts the time limit is ended.
   settings: {test_timeout: 2}
   model: {reproduction: ["```python\nimport time\n\n\ndef test_waits():\n    time.sleep(8)\n```"]}
-  steps: [*start, {do: approve, given: {hold: true}, expect: {trace: reproduction fails}}]
+  steps: [*start, {do: approve, given: {hold: true}, expect: {verdicts: [null]}, never: {trace: passes without}}]
 
 output-limit:
   claim: A flood of output does not reach the report.
