@@ -1,4 +1,4 @@
-"""How a receipt's size, and the time to write and verify it, grow with the repository: python -m evals.receipts.scale"""
+"""How the size of a receipt, and the time to write and verify it, grow: `python -m evals.receipts.scale`."""
 
 import json
 import tempfile
