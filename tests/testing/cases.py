@@ -20,10 +20,10 @@ TEST_DOUBLE = "tests/test_calc.py::test_double"
 REPRODUCED = "tests/test_repopilot_reproduction.py::test_half"
 
 
-def quick_environment(**options):
+def quick_environment(sandbox="local", **options):
     """Our own interpreter without the pytest plugins that it happens to hold, which double each start."""
     recipe = Recipe(test_variables={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
-    return this_interpreter(**options).replace(recipe=recipe)
+    return this_interpreter(sandbox, **options).replace(recipe=recipe)
 
 
 def reproduction(source=HALF, author="user", **options):

@@ -134,7 +134,7 @@ def test_flaky_tests_show_neither_a_fix_nor_a_regression(store, settings, projec
                 turns.write(".")
                 assert turns.tell() != failing_turn
     """
-    bench = Bench(store, quick_environment(sandbox="local"), settings)
+    bench = Bench(store, quick_environment(), settings)
     report = judged(bench, project({"tests/test_flaky.py": flaky}), {"calc.py": HARMLESS})
     assert (report.verdict, report.fixed, report.broken, len(report.flaky)) == ("no_regressions", (), (), 2)
 
@@ -160,7 +160,7 @@ def test_tests_that_load_another_copy_are_inconclusive(store, settings, make_tre
     elsewhere = write_files(tmp_path / "checkout", {"calc.py": BUGGY})
     conftest = f"import sys\nsys.path.insert(0, {str(elsewhere)!r})\n"
     tree = make_tree({"src/calc.py": BUGGY, "tests/test_calc.py": DOUBLE, "conftest.py": conftest})
-    bench = Bench(store, quick_environment(sandbox="local", import_roots=("src",)), settings)
+    bench = Bench(store, quick_environment(import_roots=("src",)), settings)
 
     report = judged(bench, tree, {"src/calc.py": BREAKING})
     assert report.verdict == "inconclusive"
@@ -198,7 +198,7 @@ def test_a_report_holds_no_secret_and_no_path_of_this_machine(store, settings, p
             json.loads(f"{value} {tmp_path}") if "/" in value else pytest.fail(f"{value} {tmp_path} {pytest.__file__}")
     """
     secretive = settings.model_copy(update={"test_env": {"API_TOKEN": SecretStr("hunter2-token")}})
-    bench = Bench(store, quick_environment(sandbox="local"), secretive)
+    bench = Bench(store, quick_environment(), secretive)
     report = judged(bench, project({"tests/test_leak.py": leaky}), {"calc.py": HARMLESS})
 
     assert [test.partition("::")[2] for test in report.already_failing] == [

@@ -36,3 +36,7 @@ def test_tracebacks_do_not_show_where_other_checkouts_lie(scrub, folder):
 
 def test_ids_that_only_look_like_local_paths_stay_apart(scrub):
     assert scrub.exactly("[/home/a-/home/b]") == "[/home/a-/home/b]"
+
+
+def test_what_pytest_leaves_of_a_shortened_secret_goes_too(scrub):
+    assert scrub.output("assert 'first-l...ond-line' == ''") == "assert '<secret>...<secret>' == ''"

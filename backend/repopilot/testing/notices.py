@@ -64,7 +64,7 @@ def _on_what_ran(report: TestReport, found: Findings) -> Iterator[str]:
     if errors := [path for path in report.before.collection_errors if path in report.after.collection_errors]:
         yield f"Not collected, with or without the patch: {listed(errors)}."
     if strict := [test for test, result in found.suite.after.results.items() if result.text.startswith(STRICT_XPASS)]:
-        yield f"Now passing, which pytest reports as a failure until the xfail(strict) mark goes: {listed(strict)}."
+        yield f"Now passing, which pytest reports as a failure until its xfail mark goes: {listed(strict)}."
 
 
 def _on_what_shows_no_fix(report: TestReport, found: Findings) -> Iterator[str]:

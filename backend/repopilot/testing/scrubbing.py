@@ -54,7 +54,13 @@ class Scrubber:
 
     def output(self, text: str) -> str:
         """For what tests print, whose tracebacks may pass through any other checkout on the machine."""
-        return _OTHER_CODE.sub(r"<elsewhere>/\1", self(text))
+        text = self(text)
+        if "..." in text:  # pytest shortens long values, and leaves their ends.
+            for secret in self._secrets:
+                for length in range(len(secret) - 1, MIN_SECRET_LENGTH - 1, -1):
+                    text = text.replace(f"{secret[:length]}...", "<secret>...")
+                    text = text.replace(f"...{secret[-length:]}", "...<secret>")
+        return _OTHER_CODE.sub(r"<elsewhere>/\1", text)
 
 
 def _substitute(text: str, patterns: Iterable[tuple[re.Pattern[str], str]]) -> str:

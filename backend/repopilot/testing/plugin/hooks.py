@@ -72,6 +72,7 @@ def pytest_runtest_logstart() -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionfinish() -> None:
+    _watchdog.rest()
     _imports.look_back()
     _lines.report()
 

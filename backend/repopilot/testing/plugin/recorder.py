@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import pytest
@@ -12,7 +13,8 @@ from .names import EVERYTHING, holders_of
 from .watchdog import Watchdog
 
 _HEAD, _TAIL = 1000, 3000
-STRICT_XPASS = "[XPASS(strict)]"
+STRICT_XPASS = ("[XPASS(strict)]", "Unexpected success", "Failed: Unexpected success")
+"""How pytest and unittest begin the failure of a test that passes but must not."""
 
 
 class Recorder:
@@ -24,6 +26,8 @@ class Recorder:
         self._limits = limits
         self._concerns = concerns
         self._reports: list[Any] = []
+        self._started = 0.0
+        self._rests = False
 
     def pytest_collectstart(self, collector: Any) -> None:
         self._journal.write("collecting", test=collector.nodeid or EVERYTHING)
@@ -35,11 +39,15 @@ class Recorder:
             event = "uncollectable" if report.failed else "passed_over"
             self._journal.write(event, test=report.nodeid or EVERYTHING, text=trimmed(report.longreprtext))
 
-    def pytest_collection_finish(self) -> None:
-        self._watchdog.rest()  # An xdist worker may now wait long for work.
+    def pytest_collection_finish(self, session: Any) -> None:
+        self._watchdog.rest()
+        # An xdist worker may wait long between tests, and faulthandler_timeout takes the timer for each.
+        self._rests = hasattr(session.config, "workerinput")
+        with suppress(ValueError):
+            self._rests |= bool(float(session.config.getini("faulthandler_timeout") or 0))
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        self._reports = []
+        self._reports, self._started = [], self._journal.age()
         self._journal.write("started", test=nodeid)
         limits = self._limits["tests"]
         self._watchdog.allow(
@@ -63,15 +71,17 @@ class Recorder:
             self._watchdog.resume()
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
-        self._watchdog.rest()
-        seconds = {report.when: max(getattr(report, "duration", 0), 0) for report in self._reports}
+        if self._rests or any(report.failed for report in self._reports):
+            self._watchdog.rest()
+        seconds = self._journal.age() - self._started  # pytest's own durations may come from a frozen clock.
+        fixtures = sum(getattr(report, "duration", 0) for report in self._reports if report.when != "call")
         self._journal.write(
             "finished",
             test=nodeid,
             outcome=_outcome(self._reports),
             text=trimmed("\n".join(report.longreprtext for report in self._reports if _explains(report))),
-            seconds=sum(seconds.values()),
-            fixture_seconds=seconds.get("setup", 0) + seconds.get("teardown", 0),
+            seconds=seconds,
+            fixture_seconds=min(fixtures, seconds),
         )
 
 

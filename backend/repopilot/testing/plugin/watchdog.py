@@ -9,6 +9,9 @@ from pathlib import Path
 
 from .journal import HANGS
 
+_SLACK = 0.05
+"""Setting the timer starts a thread, which on a busy machine takes longer than most tests. Slack makes it rare."""
+
 
 class Watchdog:
     """faulthandler's timer needs neither signals nor the GIL, so it also stops a loop in C or in a regex."""
@@ -26,13 +29,15 @@ class Watchdog:
             )
 
     def allow(self, seconds: float) -> None:
-        self._deadline = self._clock() + seconds
-        self.resume()
+        """At least this long from now, and a little more."""
+        due = self._clock() + seconds
+        if self._deadline is None or not due <= self._deadline <= due + seconds * _SLACK:
+            self._deadline = due + seconds * _SLACK
+            self.resume()
 
     def rest(self) -> None:
         self._deadline = None
-        if not self._forked:
-            faulthandler.cancel_dump_traceback_later()
+        faulthandler.cancel_dump_traceback_later()
 
     def resume(self) -> None:
         """Set the timer going again. There is one to a process, and pytest cancels it at every failure."""
