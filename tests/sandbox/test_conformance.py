@@ -20,11 +20,13 @@ from repopilot.sandbox.owners import Owners
 from repopilot.sandbox.protocol import File, Spec
 
 IMAGE = "python:3.12-slim"
+DAEMON = "setsid" if sys.platform == "linux" else ""
 DOCKER = pytest.param("docker", marks=pytest.mark.services)
-isolating = pytest.mark.parametrize("name", ["bubblewrap", DOCKER])
+BUBBLEWRAP = pytest.param("bubblewrap", marks=pytest.mark.bubblewrap)
+isolating = pytest.mark.parametrize("name", [BUBBLEWRAP, DOCKER])
 
 
-@pytest.fixture(params=["local", "bubblewrap", DOCKER])
+@pytest.fixture(params=["local", BUBBLEWRAP, DOCKER])
 def name(request):
     return request.param
 
@@ -138,7 +140,7 @@ def test_long_output_keeps_its_start_and_its_end(python):
 
 
 def test_a_time_out_ends_every_process_and_keeps_the_files(box, nap):
-    done = sh(box, f"echo partial > {box.scratch}/result; setsid {nap} & {nap}", timeout=2)
+    done = sh(box, f"echo partial > {box.scratch}/result; ({DAEMON} {nap} &); {nap}", timeout=2)
     assert (done.timed_out, done.exit_code) == (True, 137)
     assert not running(nap)
     assert box.get(f"{box.scratch}/result", 100) == b"partial\n"
@@ -146,7 +148,7 @@ def test_a_time_out_ends_every_process_and_keeps_the_files(box, nap):
 
 
 def test_a_daemon_ends_with_its_command(box, nap):
-    assert sh(box, f"(setsid {nap} &); sleep 0.1").ok
+    assert sh(box, f"({DAEMON} {nap} &); sleep 0.1").ok
     assert not running(nap)
 
 
@@ -206,7 +208,7 @@ def test_commands_are_unprivileged_and_see_none_of_the_users_files(box, tmp_path
     assert sh(box, "touch /new /usr/new /etc/new").output.count("Read-only file system") == 3
 
 
-@pytest.mark.parametrize("name", ["local", "bubblewrap"])
+@pytest.mark.parametrize("name", ["local", BUBBLEWRAP])
 def test_a_link_left_by_a_command_does_not_lead_our_writes_outside(box, tmp_path):
     assert sh(box, f"ln -s {tmp_path} folder").ok
     with pytest.raises(SandboxFault, match="leads out"):

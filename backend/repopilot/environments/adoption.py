@@ -10,10 +10,10 @@ from packaging.version import Version
 from repopilot.domain.environment import Environment, Recipe, Runtime, SandboxName
 from repopilot.domain.errors import InputError, Refusal
 from repopilot.domain.monitor import SILENT, Monitor
-from repopilot.domain.snapshot import FileEntry
 from repopilot.environments.catalog import adopt, matching
 from repopilot.environments.failures import cause_in
 from repopilot.environments.interpreters import needs_of, real_interpreter
+from repopilot.environments.leftovers import left_in_checkout, left_in_image
 from repopilot.environments.probe import ANSWER, Probe, probe_arguments
 from repopilot.environments.recipe import layout
 from repopilot.environments.recipe.automation import read_automation
@@ -29,7 +29,6 @@ from repopilot.source.tree import Tree
 from repopilot.store.home import Store
 
 _OLDEST_PYTEST = Version("4.6")
-_GENERATED = re.compile(r"_*(scm_)?version_*\.py|.+\.(so|pyd)")
 _PROBE_SECONDS = 120
 
 
@@ -39,13 +38,7 @@ def adopt_virtualenv(
     """`python` is an interpreter, the name of one on PATH, or a virtualenv's folder."""
     interpreter = real_interpreter(_locate(python), root)
     sandbox = _sandbox_for_virtualenv(settings)
-    products = _generated_files(root, tree)
-    runtime = Runtime(
-        python=str(interpreter),
-        readable=needs_of(interpreter),
-        products=products,
-        compiled_from=layout.compiled_from(tree, products),
-    )
+    runtime = Runtime(python=str(interpreter), readable=needs_of(interpreter) + _linked_folders(interpreter, root))
     draft = Environment(id="", sandbox=sandbox, origin="virtualenv", python="", packages={}, runtime=runtime)
     return _take(draft, str(python), root, tree, settings, store, monitor)
 
@@ -74,9 +67,13 @@ def _take(
     draft: Environment, called: str, root: Path, tree: Tree, settings: Settings, store: Store, monitor: Monitor
 ) -> Environment:
     monitor.step(f"Looking at {called}")
-    probe = _probe(draft, called, tree, settings, store)
     documents = Documents(tree)
     roots = layout.import_roots(documents)
+    probe = _probe(draft, called, layout.top_modules(tree, roots), tree, settings, store)
+    if draft.origin == "image":
+        leftovers = left_in_image(draft, probe, roots, tree, settings, store)
+    else:
+        leftovers = left_in_checkout(root, tree)
     pytest = read_pytest_settings(documents, read_automation(documents, probe.markers["python_version"]), roots)
     environment = draft.replace(
         python=probe.python,
@@ -84,7 +81,7 @@ def _take(
         inputs=dependency_inputs(tree),
         recipe=Recipe(test_args=tuple(pytest.arguments), test_variables=pytest.variables),
         runtime=draft.runtime.replace(
-            import_roots=roots, readable=draft.runtime.readable + _linked_folders(draft, probe, root)
+            import_roots=roots, products=leftovers.products, compiled_from=leftovers.compiled_from
         ),
     )
     environment = environment.replace(id=environment.digest[:12])
@@ -98,10 +95,10 @@ def _take(
     return adopt(root, environment.replace(tests=verification.run.counts, notices=notices), store)
 
 
-def _probe(draft: Environment, called: str, tree: Tree, settings: Settings, store: Store) -> Probe:
+def _probe(draft: Environment, called: str, modules: list[str], tree: Tree, settings: Settings, store: Store) -> Probe:
     nothing = Tree(tree.snapshot.replace(files={}), tree.blobs)
     with open_workspace(draft, nothing, settings.model_copy(update={"services_command": None}), store) as workspace:
-        done = workspace.python(probe_arguments(workspace.scratch, ["pytest"]), timeout=_PROBE_SECONDS)
+        done = workspace.python(probe_arguments(workspace.scratch, ["pytest", *modules]), timeout=_PROBE_SECONDS)
         answer = workspace.read(ANSWER)
     if answer is None:
         raise Refusal(
@@ -143,22 +140,9 @@ def _sandbox_for_virtualenv(settings: Settings) -> SandboxName:
     return "bubblewrap"
 
 
-def _linked_folders(draft: Environment, probe: Probe, root: Path) -> tuple[str, ...]:
+def _linked_folders(interpreter: Path, root: Path) -> tuple[str, ...]:
     """Other checkouts that the virtualenv has in editable mode. Never the repository: tests get only its copy."""
-    places = [Path(place) for place in probe.search_path] if draft.origin == "virtualenv" else []
-    links = [file for place in places if place.name == "site-packages" for file in place.glob("*.pth")]
+    links = interpreter.parent.parent.glob("lib/python*/site-packages/*.pth")
     lines = [line.strip() for file in links for line in file.read_text(errors="replace").splitlines()]
-    folders = [Path(line).resolve() for line in lines if os.path.isabs(line) and os.path.isdir(line)]  # noqa: PTH112, PTH117
+    folders = [Path(line).resolve() for line in lines if line.startswith("/") and Path(line).is_dir()]
     return tuple(str(each) for each in folders if not each.is_relative_to(root) and not root.is_relative_to(each))
-
-
-def _generated_files(root: Path, tree: Tree) -> dict[str, FileEntry]:
-    """What the user's own editable install left in the packages, and git ignores: versions and extensions."""
-    packages = {path.removesuffix("/__init__.py") for path in tree.files if path.endswith("/__init__.py")}
-    products = {}
-    for file in (file for package in sorted(packages) for file in (root / package).glob("*")):
-        path = file.relative_to(root).as_posix()
-        if _GENERATED.fullmatch(file.name) and path not in tree.files and file.is_file() and not file.is_symlink():
-            data = file.read_bytes()
-            products[path] = FileEntry(tree.blobs.put(data), len(data), "file")
-    return products

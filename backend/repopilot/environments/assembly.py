@@ -55,13 +55,14 @@ class Assembly:
         self._installer, self._documents, self._project = installer, documents, project
         self._build_variables, self._settings, self._monitor = dict(build_variables), settings, monitor
         self._tree = documents.tree
-        self._dependencies = Dependencies(installer, until, locked_versions(documents), self.notices)
+        self._dependencies = Dependencies(installer, project.name, until, locked_versions(documents), self.notices)
         self._automation = read_automation(documents, installer.site.python)
         self._selection = select(project, self._automation, inner_projects(documents))
         self._roots = layout.import_roots(documents)
         self._pytest = read_pytest_settings(documents, self._automation, self._roots)
         self._isolated = project.build_backend != _REBUILDS_ON_IMPORT
         self._build_tools_as_of: date | None = None
+        self._installed = False
         self._on_search_path = True
         self._locales: dict[str, bool] = {}
         self._products: dict[str, FileEntry] = {}
@@ -124,7 +125,7 @@ class Assembly:
             locales=locales,
             requirements=tuple(dependencies.accepted),
             not_from_index=tuple(canonicalize_name(each.name) for each in probe.distributions if each.by_address),
-            project=dependencies.project,
+            project=self._project.name if self._installed else None,
             isolated_build=self._isolated,
             build_tools_as_of=self._build_tools_as_of.isoformat() if self._build_tools_as_of else None,
             build_variables=self._build_variables,
@@ -176,10 +177,14 @@ class Assembly:
             return
         probe = self._installer.probe(layout.top_modules(self._tree, self._roots))
         self._project = _as_installed(self._project, probe)
+        self._installed = True
         self._dependencies.project = self._project.name
         self._selection = select(self._project, self._automation, inner_projects(self._documents))
-        inside = self._installer.site.box.project
-        self._on_search_path = self._isolated and any(not str(at).startswith(inside) for at in probe.origins.values())
+        # A script at the top of the repository is no part of the install, so it may well not be found.
+        packages = layout.top_modules(self._tree, self._roots[:-1])
+        origins = [at or "" for module, at in probe.origins.items() if at or module in packages] or [""]
+        finds_copy = all(at.startswith(self._installer.site.box.project) for at in origins)
+        self._on_search_path = self._isolated and not finds_copy
 
     def _build_in_isolation(self) -> str | None:
         """None on success, else the output of the last try."""
@@ -218,7 +223,7 @@ class Assembly:
 
     def _install_imports(self) -> None:
         """What the code plainly imports, at one go: pytest would complain of one module at a time."""
-        imports = read_imports(self._tree, tests_only=self._dependencies.project is not None)
+        imports = read_imports(self._tree, tests_only=self._installed)
         origins = self._installer.probe(
             {name.partition(".")[0] for name in imports.required | imports.optional}
         ).origins

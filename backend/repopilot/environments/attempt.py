@@ -85,7 +85,7 @@ class Attempts:
             verification = verify(environment, self.tree, self.settings, self.store, self.monitor)
             self.log.append(f"$ pytest, offline\n{verification.run.log}\n")
             runs += 1
-            if runs == _MOST_RUNS:
+            if runs == _MOST_RUNS or verification.run.timed_out:
                 return environment, verification
             redirected = bool(verification.other_copies) and assembly.put_on_search_path()
             if not (assembly.mend(verification.complaints) or redirected):

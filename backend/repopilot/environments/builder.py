@@ -23,7 +23,7 @@ from repopilot.store.home import Store
 if TYPE_CHECKING:
     from repopilot.environments.attempt import Attempts
 
-_HEALTHY = 0.8
+_HEALTHY = 0.9
 """With a smaller share of tests passing, another date is worth a try."""
 
 
@@ -66,7 +66,7 @@ def build_environment(
 
 
 def _best(attempts: "Attempts", python: PythonChoice | None, as_of: date | None, locks: ExitStack) -> Environment:
-    """Where the user named no date, that of the repository's last change is tried as well as today's."""
+    """Where the user named no date, the repository's own time is tried as well as today."""
     from repopilot.environments.recipe.history import dates_to_try
 
     built: list[Environment] = []
@@ -82,12 +82,12 @@ def _best(attempts: "Attempts", python: PythonChoice | None, as_of: date | None,
             break
     if not built:
         raise failures[0]
-    best = max(built, key=_share_passing)
+    best = max(built, key=lambda environment: environment.tests.passed if environment.tests else 0)
     for other in built:
         if other is not best and other.runtime.name:
             discard(other.sandbox, other.runtime.name, attempts.settings, attempts.store)
     if best.as_of and not as_of:
-        notice = f"Packages are as of {best.as_of}, when the repository last changed. --as-of names another date."
+        notice = f"Packages are as of {best.as_of}, going by the repository's age. --as-of names another date."
         return best.replace(notices=(notice, *best.notices))
     return best
 

@@ -15,9 +15,12 @@ _OLDEST_PYTEST = {8: "4.6", 9: "4.6", 10: "6.2.5", 11: "6.2.5", 12: "7.3.2"}
 class Dependencies:
     """Every install names all that was accepted before, so that nothing new breaks what is there."""
 
-    def __init__(self, installer: Installer, until: date | None, locked: Sequence[str], notices: list[str]) -> None:
+    def __init__(
+        self, installer: Installer, project: str | None, until: date | None, locked: Sequence[str], notices: list[str]
+    ) -> None:
         self.until = until
-        self.project: str | None = None
+        self.project = project
+        """Never taken from the index, even if it cannot be built: tests would run on that copy."""
         self.accepted: list[str] = []
         self.system_packages: list[str] = []
         self._installer = installer
@@ -28,7 +31,9 @@ class Dependencies:
 
     def add(self, requirements: Sequence[str]) -> bool:
         """Whether anything new was accepted."""
-        new = [each for each in dict.fromkeys(requirements) if each not in self._asked]
+        new = [
+            each for each in dict.fromkeys(requirements) if each not in self._asked and name_of(each) != self.project
+        ]
         self._asked.update(new)
         before = len(self.accepted)
         if new and not self._install(new, self.until):

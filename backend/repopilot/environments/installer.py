@@ -74,7 +74,7 @@ class Installer:
         project: str | None = None,
         prefer_wheels: bool = True,
     ) -> Completed:
-        """`project` is installed already, and a package that depends on it must not bring in another copy."""
+        """A package that depends on `project`, as pytest itself may, does not bring in another copy of it."""
         box, arguments = self.site.box, []
         for option, lines in {"constraints": constraints, "excludes": [project] if project else []}.items():
             if lines:

@@ -25,7 +25,6 @@ class Probe(Frozen):
     distributions: tuple[Distribution, ...]
     origins: dict[str, str | None]
     """For each module asked about, its file; None where it cannot be found."""
-    search_path: tuple[str, ...]
 
     @property
     def packages(self) -> dict[str, str]:

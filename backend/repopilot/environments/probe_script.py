@@ -54,7 +54,6 @@ def main(answer: str, *modules: str) -> None:
         "markers": markers,
         "distributions": [describe(each) for each in installed if each.metadata["Name"] and each.version],
         "origins": {module: origin(module) for module in modules},
-        "search_path": sys.path,
     }
     Path(answer).write_text(json.dumps(found))
 

@@ -15,7 +15,6 @@ from repopilot.domain.environment import Runtime, SandboxName
 from repopilot.domain.errors import SandboxFault
 from repopilot.domain.frozen import digest_of
 from repopilot.domain.monitor import Monitor
-from repopilot.environments.access import Access
 from repopilot.environments.interpreters import needs_of, obtain_interpreter
 from repopilot.environments.recipe.pythons import PythonChoice
 from repopilot.sandbox.choice import open_sandbox
@@ -27,6 +26,7 @@ from repopilot.settings import Settings
 from repopilot.store.home import Store
 
 if TYPE_CHECKING:
+    from repopilot.environments.access import Access
     from repopilot.sandbox.docker import DockerBox, DockerSandbox
 
 ENVIRONMENT_IMAGES = "repopilot-env"
@@ -120,7 +120,7 @@ def open_site(
     sandbox: SandboxName,
     name: str,
     choice: PythonChoice,
-    access: Access,
+    access: "Access",
     settings: Settings,
     store: Store,
     monitor: Monitor,
@@ -166,7 +166,7 @@ def _obtain_image(docker: "DockerSandbox", choice: PythonChoice, monitor: Monito
     return choice.good[0]
 
 
-def _with_uv(docker: "DockerSandbox", base: str, access: Access, settings: Settings, monitor: Monitor) -> str:
+def _with_uv(docker: "DockerSandbox", base: str, access: "Access", settings: Settings, monitor: Monitor) -> str:
     """An image that all builds on this base share. No repository's code has ever run in it."""
     wanted = f"uv=={version('uv')}"
     name = f"{_TOOL_IMAGES}:{digest_of([docker.engine.image_id(base), wanted])[:16]}"

@@ -30,6 +30,8 @@ class Verification:
             copy = self.other_copies[0]
             return f"the tests import {copy.path} from {copy.origin}, and not from the repository"
         outcomes = set(self.run.outcomes.values())
+        if self.run.timed_out and not outcomes:
+            return "no test finished within the setting test_timeout"
         if "error" in outcomes and outcomes <= {"error", "skipped"}:
             first = next(iter(self.run.failures.values()), "") or self.run.log
             return f"no test could run ({cause_in(first)})"
@@ -37,6 +39,8 @@ class Verification:
 
     @property
     def notices(self) -> list[str]:
+        if self.run.timed_out:
+            return ["The tests did not all run in time. Raise test_timeout, or give `fix` --only or --test-budget."]
         if not self.run.outcomes:
             return ["pytest found no tests, so only a reproduction can show a fix."]
         if broken := self.run.collection_errors:

@@ -71,7 +71,9 @@ def open_sandbox(name: SandboxName, settings: Settings, store: Store) -> Sandbox
         from repopilot.sandbox.docker import DockerSandbox
 
         return DockerSandbox(settings, store)
-    return (BubblewrapSandbox if name == "bubblewrap" else LocalSandbox)(settings, store)
+    if name == "bubblewrap":
+        return BubblewrapSandbox(settings, store)
+    return LocalSandbox(settings, store)
 
 
 def fallback_notice(name: SandboxName) -> str | None:

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import IO, Any
 
 from docker.errors import APIError, NotFound
-from docker.types import Mount
+from docker.types import LogConfig, Mount
 from docker.utils import parse_repository_tag
 
 from repopilot.domain.environment import SandboxName
@@ -60,6 +60,7 @@ class DockerBox:
             return unpack_file(archive, limit) if archive else None
 
     def files(self, folder: str) -> Iterator[File]:
+        """Any folder of the container, and not only the box's own."""
         with self._received(folder, math.inf) as archive:
             yield from unpack_folder(archive) if archive else ()
 
@@ -74,7 +75,7 @@ class DockerBox:
                 ["sh", "-c", _RUN_THEN_TIDY, "sh", *command],
                 environment={**self.variables, **variables},
                 workdir=PROJECT,
-            )
+            )["Id"]
             chunks = self._api.exec_start(execution, stream=True)
         output, timed_out = follow(chunks, self._kill_commands, timeout, self._spec.secrets, monitor)
         code = self._exit_code(execution)
@@ -92,13 +93,13 @@ class DockerBox:
 
     def _kill_commands(self) -> None:
         with faults("stop a command"), suppress(APIError):
-            execution = self._api.exec_create(self._container, ["sh", "-c", f"{_KILL_THE_REST}; true"])
+            execution = self._api.exec_create(self._container, ["sh", "-c", f"{_KILL_THE_REST}; true"])["Id"]
             self._api.exec_start(execution)
             if self._exit_code(execution) == 0:
                 return
         raise _died()
 
-    def _exit_code(self, execution: Any) -> int:
+    def _exit_code(self, execution: str) -> int:
         with faults("report on a command"):
             try:
                 while (state := self._api.exec_inspect(execution))["Running"]:
@@ -193,7 +194,7 @@ class DockerSandbox:
             pids_limit=settings.sandbox_processes,
             mounts=[Mount(_VOLUME, source=None, no_copy=True)],
             tmpfs=temporary,
-            log_config={"type": "none"},
+            log_config=LogConfig(type="none"),
             auto_remove=True,
         )
         api.create_container(

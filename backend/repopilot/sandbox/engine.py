@@ -50,6 +50,7 @@ class Engine:
                 f"Docker does not answer{place} ({_root_cause(error)}). "
                 "Start it, correct DOCKER_HOST, or choose another sandbox with --sandbox."
             ) from error
+        self._client = client
         self.api = client.api
         self.api.timeout = _CALL_SECONDS
         self.version: str = about["Version"]
@@ -58,7 +59,7 @@ class Engine:
     def inspect(self, image: str) -> dict[str, Any] | None:
         with faults(f"look for the image {image}"):
             try:
-                return self.api.inspect_image(image)
+                return self._client.images.get(image).attrs
             except ImageNotFound:
                 return None
 

@@ -12,8 +12,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import psutil
-
 from repopilot.domain.environment import SandboxName
 from repopilot.domain.errors import SandboxFault
 from repopilot.domain.monitor import SILENT, Monitor
@@ -176,6 +174,8 @@ class HostSandbox:
 
 
 def _kill_marked(box: str) -> None:
+    import psutil
+
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             if process.environ().get(_MARK) == box:

@@ -10,15 +10,14 @@ import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
-
-import psutil
 
 KILLED = 137
 
 _NOT_FOUND = 127
-_WATCH_SECONDS = 0.25
+_WATCH_SECONDS = 0.5
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -46,8 +45,8 @@ def main() -> int:
         print(f"{order.command[0]}: {error.strerror}")
         return _NOT_FOUND
     ended = threading.Event()
-    threading.Thread(target=lambda: (_wait_for(child), ended.set()), daemon=True).start()
-    threading.Thread(target=lambda: (os.read(0, 1), ended.set()), daemon=True).start()
+    _set_after(lambda: _wait_for(child), ended)
+    _set_after(lambda: os.read(0, 1), ended)
     excess = None
     while not excess and not ended.wait(_WATCH_SECONDS):
         excess = _excess(order)
@@ -56,6 +55,16 @@ def main() -> int:
     if excess:
         print(f"\nKilled: {excess}")
     return KILLED if code is None else code if code >= 0 else 128 - code
+
+
+def _set_after(wait: Callable[[], object], event: threading.Event) -> None:
+    def watch() -> None:
+        try:
+            wait()
+        finally:
+            event.set()
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _adopt_orphans() -> None:
@@ -94,26 +103,36 @@ def _limit(order: Order) -> None:
 
 
 def _excess(order: Order) -> str | None:
+    import psutil  # Late, so that a short command does not wait for it.
+
     family = psutil.Process().children(recursive=True)
     if len(family) > order.processes:
         return f"more than {order.processes} processes (the setting sandbox_processes)."
-    if sum(map(_resident_bytes, family)) > order.memory_bytes:
+    resident = 0
+    for process in family:
+        with suppress(psutil.Error):
+            resident += process.memory_info().rss
+    if resident > order.memory_bytes:
         return f"more than {order.memory_bytes >> 20} MB of memory (the setting sandbox_memory_mb)."
     return None
 
 
-def _resident_bytes(process: psutil.Process) -> int:
-    try:
-        return process.memory_info().rss
-    except psutil.Error:
-        return 0
+def _has_children() -> bool:
+    if sys.platform == "linux":
+        try:
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        except ChildProcessError:
+            return False
+    return True
 
 
 def _end_everything(group: int) -> None:
     if sys.platform != "win32":
         with suppress(OSError):
             os.killpg(group, signal.SIGKILL)
-    while True:
+    while _has_children():
+        import psutil
+
         killed = []
         for process in psutil.Process().children(recursive=True):
             with suppress(psutil.Error):

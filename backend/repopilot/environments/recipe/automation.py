@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-import yaml
-
 from repopilot.environments.recipe import requirements
 from repopilot.environments.recipe.documents import Documents, Table, dig, items, strings, table
 
@@ -121,6 +119,8 @@ def _workflows(documents: Documents) -> list[str]:
 
 
 def _test_jobs(documents: Documents) -> Iterator[str]:
+    import yaml
+
     for path in _workflows(documents):
         with suppress(yaml.YAMLError, ValueError, RecursionError):
             for job in table(yaml.safe_load(documents.text(path)), "jobs").values():

@@ -7,6 +7,8 @@ from pathlib import Path
 from packaging.version import VERSION_PATTERN
 
 from repopilot.environments.recipe.documents import Documents
+from repopilot.environments.recipe.project import read_project
+from repopilot.environments.recipe.pythons import heyday
 from repopilot.source.git import Git
 from repopilot.source.tree import Tree
 
@@ -30,7 +32,12 @@ def today() -> date:
 def dates_to_try(root: Path, tree: Tree) -> list[date | None]:
     """Best first; None is today. A repository that has long lain still is best served by the packages of its day."""
     day = _last_change(root, tree)
-    return [day, None] if day and _EARLIEST < day < today() - _DORMANT_AFTER else [None]
+    if day and _EARLIEST < day < today() - _DORMANT_AFTER:
+        return [day, None]
+    # A recent day may be only that of a copy, a fork's one commit or an import into git.
+    documents = Documents(tree)
+    day = heyday(documents, read_project(documents))
+    return [None, day] if day and day < today() - _DORMANT_AFTER else [None]
 
 
 def _last_change(root: Path, tree: Tree) -> date | None:

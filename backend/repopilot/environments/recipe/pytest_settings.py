@@ -12,7 +12,8 @@ from repopilot.environments.recipe.known import plugins_for
 
 _DEFAULT_FILES = ("test_*.py", "*_test.py")
 _OTHER_FILES = ("test*.py", "*_tests.py", "*Test.py", "*Tests.py", "*tests.py", "unittest_*.py")
-_DEFINES_TESTS = re.compile(r"^\s*(async )?def test", re.MULTILINE)
+_DEFINES_TESTS = re.compile(r"^[ \t]*(async )?def test", re.MULTILINE)
+_CHECKS = re.compile(r"\bassert|TestCase|\bimport (pytest|nose)|\bfrom (pytest|nose)")
 _NOT_THE_SUITE = re.compile(r"(^|/)(docs?|examples?|bench\w*|scripts|tools|vendor|_vendor)/")
 _LINTING = re.compile(
     r"--(black|flake8|flakes|isort|mypy.*|pep8|pep257|pycodestyle|(py)?docstyle|pylint.*|ruff.*|mccabe)"
@@ -83,7 +84,7 @@ def _other_test_files(documents: Documents) -> list[str]:
             continue  # Where the usual names are in use, the others are most likely helpers.
         if pattern is None and {"test", "tests"} & {*path.parts[:-1]} and path.name != "conftest.py":
             pattern = f"{path.parent.name}/*.py"
-        if pattern and _DEFINES_TESTS.search(documents.text(str(path))):
+        if pattern and _DEFINES_TESTS.search(text := documents.text(str(path))) and _CHECKS.search(text):
             patterns.append(path.name if path.name in ("test.py", "tests.py") else pattern)
     return list(dict.fromkeys(patterns))
 

@@ -45,8 +45,7 @@ def asked_python(version: str) -> PythonChoice:
 def choose_python(documents: Documents, project: Project, day: date) -> PythonChoice:
     allowed = [minor for minor in _RELEASED if _admits(project.requires_python, minor)] or list(_RELEASED)
     pinned = re.search(r"\b3\.(\d+)", documents.text(".python-version") or documents.text("runtime.txt"))
-    classified = {int(minor) for minor in re.findall(r"Python :: 3\.(\d+)", "\n".join(project.classifiers))}
-    supported = classified | (tested_pythons(documents) & {*range(_OLDEST), *_RELEASED})
+    supported = _supported(documents, project)
     if pinned and int(pinned[1]) in allowed:
         good = [int(pinned[1])]
     else:
@@ -62,6 +61,17 @@ def cut_off(as_of: date, python: str) -> date:
     minor = int(python.split(".")[1])
     released = _RELEASED.get(minor) or date(2011 + minor, 10, 7)
     return max(as_of, released + _CATCHING_UP)
+
+
+def heyday(documents: Documents, project: Project) -> date | None:
+    """When the newest Python that the repository knows of had just settled."""
+    supported = _supported(documents, project)
+    return cut_off(date.min, f"3.{max(_OLDEST, *supported)}") if supported else None
+
+
+def _supported(documents: Documents, project: Project) -> set[int]:
+    classified = {int(minor) for minor in re.findall(r"Python :: 3\.(\d\d?)", "\n".join(project.classifiers))}
+    return classified | (tested_pythons(documents) & {*range(_OLDEST), *_RELEASED})
 
 
 def _admits(requires_python: str, minor: int) -> bool:

@@ -16,7 +16,7 @@ _FILLER = re.compile(r"req(uire(ment)?)?s?|txt|in|pip|hatch|deps|unit|core|base|
 _TOOLING = re.compile(
     r"""(
         sphinx|mkdocs|mkdocstrings|furo|myst|numpydoc|pdoc|towncrier|readme-renderer|doc8
-      | rst-linker|jaraco-(packaging|tidelift)|python-semantic-release|commitizen
+      | rst-linker|reno|portray|jaraco-(packaging|tidelift)|python-semantic-release|commitizen
       | flake8|pylint|pyflakes|pycodestyle|pydocstyle|pep8|autopep8|black|isort|yapf|ruff|bandit|safety|codespell|pylama
       | mypy(?!-extensions)|pyright|basedpyright|pytype|ty|types|.*-stubs|pre-commit|prek|pyupgrade|autoflake
       | tox|nox|twine|bump2?version|bump-my-version|zest|check-manifest|pip-tools|cibuildwheel

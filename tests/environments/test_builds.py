@@ -1,0 +1,184 @@
+"""Real builds, with uv and the package index."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from repopilot.domain.errors import NotFound
+from repopilot.environments.builder import build_environment
+from repopilot.environments.catalog import NoEnvironment, find_environment, remove_abandoned, remove_environment
+from repopilot.environments.dockerfile import dockerfile
+from repopilot.environments.failures import BuildFailed
+from repopilot.environments.sites import build_lock
+from repopilot.sandbox.engine import Engine
+from repopilot.sandbox.workspace import open_workspace
+from repopilot.settings import SettingsSource
+from repopilot.store.environments import Environments
+from tests.projects import write_files
+
+PYTHON = "{}.{}".format(*sys.version_info)
+SANDBOXES = [
+    "local",
+    pytest.param("bubblewrap", marks=pytest.mark.bubblewrap),
+    pytest.param("docker", marks=pytest.mark.services),
+]
+PACKAGED = {
+    "pyproject.toml": """
+[build-system]
+requires = ["hatchling", "hatch-vcs"]
+build-backend = "hatchling.build"
+[project]
+name = "greeter"
+dynamic = ["version"]
+scripts = {greet = "greeter:main"}
+optional-dependencies = {test = ["six"], docs = ["sphinx"]}
+[tool.hatch]
+version.source = "vcs"
+build.hooks.vcs.version-file = "src/greeter/_version.py"
+""",
+    "src/greeter/__init__.py": "from ._version import version\n\ndef main():\n    print('hello', version)\n",
+    "tests/test_greeter.py": """
+import subprocess
+
+def test_the_entry_point():
+    assert subprocess.check_output(["greet"], text=True) == "hello 0.1.0\\n"
+
+def test_an_import_that_is_declared_nowhere():
+    import toml
+""",
+}
+
+
+@pytest.fixture
+def root(tmp_path):
+    return tmp_path / "project"
+
+
+@pytest.fixture
+def build(root, store):
+    def run(tree, sandbox="local", as_of=None, **settings):
+        loaded = SettingsSource().load(**settings)
+        return build_environment(root, tree, loaded, store, sandbox=sandbox, python=PYTHON, as_of=as_of)
+
+    yield run
+    for listed in Environments(store).all():
+        remove_environment(listed.environment.id, SettingsSource().load(), store)
+
+
+@pytest.mark.parametrize("sandbox", SANDBOXES)
+def test_a_packaged_project_is_built_once_and_its_tests_import_the_snapshot(build, make_tree, root, store, sandbox):
+    tree, settings = make_tree(PACKAGED), SettingsSource().load(sandbox=sandbox)
+    environment = build(tree, sandbox)
+    assert (environment.tests.passed, environment.tests.failed) == (2, 0)
+    assert {"six", "toml", "pytest"} <= environment.packages.keys() and "sphinx" not in environment.packages
+    assert list(environment.runtime.products) == ["src/greeter/_version.py"]
+    assert not (root / "src/greeter/_version.py").exists()
+    assert str(root.parent) not in environment.description.model_dump_json()
+
+    edited = tree.with_files({"src/greeter/__init__.py": b"print('edited')"})
+    assert build(edited, sandbox) == find_environment(root, edited, settings, store) == environment
+    with open_workspace(environment, edited, settings, store) as workspace:
+        assert workspace.python(["-c", "import greeter"], timeout=60).output == "edited\n"
+
+    changed = tree.with_files({"pyproject.toml": PACKAGED["pyproject.toml"].replace("six", "idna").encode()})
+    with pytest.raises(NoEnvironment, match=r"dependency files have changed.*repopilot env build"):
+        find_environment(root, changed, settings, store)
+
+
+def test_an_old_date_gives_old_packages_and_what_cannot_be_had_is_named(build, make_tree):
+    files = {
+        "setup.py": "from setuptools import setup\nsetup(name='old', py_modules=['old'], install_requires=['idna'])",
+        "requirements-test.txt": "pytest==3.0.0\nsix==0.0.404\n",
+        "old.py": "",
+        "tests.py": "import old\ndef test_it(): assert old",
+    }
+    environment = build(make_tree(files), as_of="2025-06-01")
+    assert (environment.packages["idna"], environment.packages["pytest"]) == ("3.10", "8.3.5")
+    assert environment.tests.passed == 1
+    assert [notice.split(", which")[0] for notice in environment.notices] == [
+        "pytest is not held to pytest==3.0.0",
+        "six is not held to six==0.0.404",
+    ]
+    assert environment.build_command() == f"repopilot env build . --python {PYTHON} --as-of 2025-06-01"
+
+
+def test_an_extension_is_compiled_and_editing_its_source_is_noticed(build, make_tree, root, store):
+    source = """#include <Python.h>
+static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, "fast"};
+PyMODINIT_FUNC PyInit_fast(void) { return PyModule_Create(&module); }
+"""
+    setup = "from setuptools import *\nsetup(name='fast', ext_modules=[Extension('fast', ['fast.c'])])"
+    tree = make_tree({"setup.py": setup, "fast.c": source, "test_fast.py": "def test_it():\n    import fast"})
+    assert build(tree).tests.passed == 1
+    with pytest.raises(NoEnvironment, match=r"fast\.c has changed since it was compiled"):
+        find_environment(root, tree.with_files({"fast.c": b""}), SettingsSource().load(sandbox="local"), store)
+
+
+def test_a_project_that_cannot_be_built_is_never_replaced_by_its_release(build, make_tree):
+    setup = "from setuptools import *\nsetup(name='ujson', ext_modules=[Extension('ujson', ['broken.c'])])"
+    with pytest.raises(BuildFailed, match=r"No module named 'ujson'.*could not be installed"):
+        build(make_tree({"setup.py": setup, "broken.c": "}", "test_a.py": "import ujson"}))
+
+
+def test_a_build_whose_tests_cannot_run_gives_its_cause_and_keeps_nothing(build, make_tree, store):
+    with pytest.raises(BuildFailed, match=r"No module named 'unheard_of'.*not a safe guess.*--setup") as failed:
+        build(make_tree({"test_a.py": "import unheard_of"}))
+    assert Path(str(failed.value).rpartition("The log is ")[2][:-1]).read_text() == failed.value.log
+    assert "unheard_of" in failed.value.log
+    assert not list(store.folder("environments").iterdir()) and not Environments(store).all()
+
+
+def test_an_index_that_does_not_answer_is_named_without_its_password(build, make_tree, monkeypatch, closed_address):
+    monkeypatch.setenv("UV_DEFAULT_INDEX", closed_address.replace("://", "://me:hunter2@"))
+    monkeypatch.setenv("UV_HTTP_RETRIES", "0")
+    with pytest.raises(BuildFailed, match="index cannot be reached") as failed:
+        build(make_tree({"a.py": ""}), setup_commands=["true"])
+    assert "hunter2" not in f"{failed.value} {failed.value.log}"
+
+
+def test_the_command_line_builds_lists_shows_and_removes(cli, root, store):
+    write_files(root, {"app.py": ""})
+    flags = ["--sandbox", "local", "--setup", "echo made > made.txt", "--test-env", "TOKEN=hunter2-secret", "--json"]
+    built = json.loads(cli("env", "build", root, "--python", PYTHON, *flags).stdout)
+    assert built["tests"] == {"passed": 0, "failed": 0, "skipped": 0} and "found no tests" in built["notices"][0]
+    assert list(Environments(store).get(built["id"]).runtime.products) == ["made.txt"]
+    assert SettingsSource().load(root).test_env["TOKEN"].get_secret_value() == "hunter2-secret"
+    assert built["id"] in cli("env", "list", root).stdout
+    shown = cli("env", "show", built["id"][:5]).stdout
+    assert f"pytest=={built['packages']['pytest']}" in shown and "hunter2" not in shown
+    assert cli("env", "remove", built["id"]).returncode == 0
+    assert not list(store.folder("environments").iterdir())
+    with pytest.raises(NotFound):
+        Environments(store).get(built["id"])
+
+
+def test_only_what_a_killed_build_left_is_swept(settings, store):
+    for name in ("killed", "building"):
+        (store.folder("environments") / name).mkdir()
+    with store.locks.hold(build_lock("building")):
+        assert remove_abandoned(settings, store) == 1
+    assert [folder.name for folder in store.folder("environments").iterdir()] == ["building"]
+
+
+@pytest.mark.services
+def test_no_image_holds_the_users_index_settings_and_the_dockerfile_builds_it_again(
+    build, make_tree, root, settings, monkeypatch
+):
+    monkeypatch.setenv("UV_INDEX_OURS_PASSWORD", "hunter2-secret")
+    environment = build(make_tree(PACKAGED), "docker", setup_commands=['test -n "$UV_INDEX_OURS_PASSWORD"'])
+    image = Engine(settings).inspect(environment.runtime.image_id)
+    assert "hunter2" not in json.dumps(image) + environment.model_dump_json()
+
+    exported = dockerfile(environment.replace(recipe=environment.recipe.replace(setup_commands=())))
+    (root / "Dockerfile").write_text(exported)
+    network = [f"--network={settings.build_network}"] if settings.build_network else []
+    made = subprocess.run(["docker", "build", "--quiet", "--force-rm", *network, root], capture_output=True, text=True)
+    assert made.returncode == 0, made.stderr
+    try:
+        ran = subprocess.run(["docker", "run", "--rm", "--network=none", made.stdout.strip()], capture_output=True)
+    finally:
+        Engine(settings).remove(made.stdout.strip())
+    assert b"2 passed" in ran.stdout

@@ -1,0 +1,33 @@
+"""Which sandbox `auto` comes to, and what is said when there is none."""
+
+import pytest
+
+from repopilot.domain.errors import SandboxFault
+from repopilot.sandbox.choice import NoSandbox, choose_sandbox, sandbox_status
+from repopilot.settings import SettingsSource
+from tests.projects import write_files
+
+
+@pytest.mark.services
+def test_auto_takes_docker_first(settings):
+    assert choose_sandbox(settings) == "docker"
+
+
+@pytest.mark.bubblewrap
+def test_without_docker_auto_takes_bubblewrap_and_says_how_to_do_better(settings):
+    status = sandbox_status(settings)
+    assert status.name == "bubblewrap" and "Docker" in status.advice
+
+
+def test_auto_never_takes_local_even_when_bubblewrap_is_installed_but_forbidden(settings, tmp_path, monkeypatch):
+    write_files(tmp_path, {"bwrap": "#!/bin/sh\necho 'bwrap: No permissions' >&2; exit 1"})
+    (tmp_path / "bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(NoSandbox, match=r"No permissions.*--sandbox local"):
+        choose_sandbox(settings)
+    assert sandbox_status(settings).name is None
+
+
+def test_a_named_docker_that_is_stopped_is_not_swapped_for_another():
+    with pytest.raises(SandboxFault, match=r"^Docker does not answer at unix:.*Start it.*--sandbox\.$"):
+        choose_sandbox(SettingsSource().load(sandbox="docker"))
