@@ -21,8 +21,10 @@ def tree(make_tree):
 def plan_with(store, tree):
     with open_index(store, tree) as index:
 
-        def plan_with(provider, issue=ISSUE, **options):
-            return make_plan(provider, index, tree, issue, evidence_from(tree), **{"reproduce": False} | options)
+        def plan_with(provider, issue=ISSUE, context=None, **options):
+            return make_plan(
+                provider, index, tree, issue, context or evidence_from(tree), **{"reproduce": False} | options
+            )
 
         yield plan_with
 
@@ -133,11 +135,11 @@ def test_lookups_are_bounded_in_rounds_and_in_number(plan_with):
     assert (len(provider.asked("lookup")), len(traced)) == (3, 12)
 
 
-def test_lookups_are_bounded_in_tokens(plan_with):
+def test_lookups_are_bounded_in_tokens(plan_with, tree):
     traced = []
     provider = ScriptedProvider(lookup=lookup_reply(("read", "src/shop/cart.py:1-14")), plan=plan_reply(CART))
-    provider.profile = provider.profile.replace(evidence_tokens=70)
-    assert len(plan_with(provider, on_lookup=traced.append).context.evidence) == 3
+    context = evidence_from(tree).replace(budget_tokens=70)
+    assert len(plan_with(provider, context=context, on_lookup=traced.append).context.evidence) == 3
     assert "no room" in traced[0]
 
 

@@ -44,9 +44,13 @@ class Profile(Frozen):
         """An issue longer than this should be trimmed, visibly, before it is planned for."""
         return min(self.context_tokens // 4, self.evidence_tokens)
 
+    def room_beside(self, text: str) -> int:
+        """What is left of the window after this text, our instructions and the reply."""
+        return self.context_tokens - estimate_tokens(text) - _INSTRUCTION_TOKENS - self.reply_tokens
+
     def evidence_budget(self, issue: str) -> int:
         """The evidence that fits beside this issue, with room left for a failed attempt and the reply."""
-        room = self.context_tokens - estimate_tokens(issue) - _INSTRUCTION_TOKENS - 2 * self.reply_tokens
+        room = self.room_beside(issue) - self.reply_tokens
         if room < _LEAST_EVIDENCE_TOKENS:
             raise PromptTooLong(
                 f"an issue of about {estimate_tokens(issue):,} tokens leaves no room for code "

@@ -39,7 +39,7 @@ class _Reply(BaseModel):
 def look_up(conversation: Conversation, index: "Index", history: str, on_lookup: Callable[[str], None]) -> Conversation:
     """The conversation with more evidence: at most as much again as was budgeted for it."""
     context = conversation.context
-    limit = 2 * conversation.provider.profile.evidence_budget(conversation.issue)
+    limit = 2 * context.budget_tokens
     done: dict[_Lookup, str] = {}
     for _ in range(conversation.provider.profile.lookup_rounds):
         conversation.monitor.step("Looking for more evidence")

@@ -54,7 +54,8 @@ def write_patch(
     profile = provider.profile
     scope = check_scope(tree, plan.files, policy.max_files)
     revision = Revision(feedback, previous.diff, previous.report) if previous else Revision(feedback)
-    told = {"plan": plan, "history": revision.told(profile), "critique": previous and previous.critique}
+    history = revision.told(profile)
+    told = {"plan": plan, "history": history, "critique": previous and previous.critique}
     target = _function_to_rewrite(tree, plan, profile)
     if target:
         function = target[1]
@@ -67,7 +68,8 @@ def write_patch(
         )
     else:
         reproduction = plan.checks.reproduction
-        room = profile.evidence_budget(issue) * (2 if profile.lookup_rounds else 1) - context.used_tokens
+        beside = "".join([issue, history, plan.diagnosis, *plan.steps])
+        room = min(profile.room_beside(beside) - context.used_tokens, profile.evidence_tokens)
         source = reproduction.source if reproduction and estimate_tokens(reproduction.source) < room else ""
         files = _files_shown(tree, scope, room - estimate_tokens(source))
         task = render("patch_replace", scope=scope, files=files, reproduction=source, **told)

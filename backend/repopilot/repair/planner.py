@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 __all__ = ["Planned", "Revision", "make_plan", "plan_from_evidence"]
 
 _CITED_WITHOUT_A_MODEL = 3
+_FUNCTIONS = ("function", "method")
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,10 @@ def plan_from_evidence(context: ContextPack, scope: Sequence[str] = ()) -> Plan:
 
 def _choose_a_function(context: ContextPack, scope: Sequence[str], history: str) -> Question:
     """The scope follows from the choice, so a small model has no path to get wrong."""
-    candidates = [label(item) for item in _suspects(context, scope)]
+    suspects = _suspects(context, scope)
+    # Offered a class beside its method, a small model takes the class, which it cannot rewrite.
+    offered = [e for e in suspects if e.chunk.kind in _FUNCTIONS or (e is suspects[0] and e.chunk.kind != "class")]
+    candidates = [label(item) for item in offered or suspects]
     schema = record(
         evidence=several(one_of(candidates), 1, 1),
         diagnosis=SENTENCE,

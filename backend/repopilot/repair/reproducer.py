@@ -64,33 +64,30 @@ def _read_test(reply: str, imports: Mapping[str, str], stated: str) -> str:
 
 def _mended(source: str, module: ast.Module, imports: Mapping[str, str], stated: str) -> str:
     """Without what would make the test fail, or pass, whatever the patch does."""
+    functions = [node for node in ast.walk(module) if isinstance(node, ast.FunctionDef)]
+    tests = {function.name for function in functions if function.name.startswith("test")}
+    unwanted = [
+        *(node for node in module.body if _stands_in_for_real_code(node, imports, stated) or _runs_tests(node, tests)),
+        *(node for function in functions for node in function.body if (_message_compared(node) or "") not in stated),
+    ]
     lines = split_lines(source)
-    tests = {node.name for node in module.body if isinstance(node, ast.FunctionDef) and node.name.startswith("test")}
-    for node in module.body:
-        if _stands_in_for_real_code(node, imports, stated) or _runs_tests(node, tests):
-            lines[first_line(node) - 1 : last_line(node)] = [""] * (last_line(node) - first_line(node) + 1)
-    for test in (node for node in ast.walk(module) if isinstance(node, ast.FunctionDef)):
-        for node in test.body:
-            if (message := _message_compared(node)) and message not in stated:
-                lines[node.lineno - 1 : last_line(node)] = [""] * (last_line(node) - node.lineno + 1)
     for node in ast.walk(module):
         if isinstance(node, ast.keyword) and node.arg == "match" and _is_invented(node.value, stated):
             argument = re.escape(ast.get_source_segment(source, node) or "")
             lines[node.lineno - 1] = re.sub(rf",\s*{argument}", "", lines[node.lineno - 1])
-    return "".join(lines).strip("\n") + "\n"
+    dropped = {number for node in unwanted for number in range(first_line(node), last_line(node) + 1)}
+    return "".join(line for number, line in enumerate(lines, 1) if number not in dropped).strip("\n") + "\n"
 
 
 def _stands_in_for_real_code(node: ast.stmt, imports: Mapping[str, str], stated: str) -> bool:
     """A copy of the code under test, or an import of it from a placeholder such as `your_module`."""
     if isinstance(node, ast.FunctionDef | ast.ClassDef):
         return node.name in imports
-    if isinstance(node, ast.ImportFrom) and all(alias.name in imports for alias in node.names):
-        package = (node.module or "").partition(".")[0]
-        real = package in sys.stdlib_module_names or re.search(rf"(import|from) {package}\b", stated)
-        return bool(node.level) or not (
-            real or any(line.split()[1].split(".")[0] == package for line in imports.values())
-        )
-    return False
+    if not isinstance(node, ast.ImportFrom) or any(alias.name not in imports for alias in node.names):
+        return False
+    package = (node.module or "").partition(".")[0]
+    is_known = re.search(rf"(import|from) {package}\b", "\n".join([stated, *imports.values()]))
+    return bool(node.level) or not (is_known or package in sys.stdlib_module_names)
 
 
 def _runs_tests(node: ast.stmt, tests: set[str]) -> bool:

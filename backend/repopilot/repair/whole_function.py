@@ -33,7 +33,7 @@ class Function:
         if is_docstring(first) and alone:
             return range(first.lineno, last_line(first) + 1)
         start = first_line(first)
-        while start - 1 > self.node.lineno and self.lines[start - 2].strip()[:1] in ("", "#"):
+        while start - 1 > self.node.lineno and not _is_code(self.lines[start - 2]):
             start -= 1
         return range(start, start)
 
@@ -50,9 +50,8 @@ class Function:
     def moved(self, start: int, *, indent: str, docstring: list[str], like: "Function | None" = None) -> list[str]:
         """Its lines from `start` at another indentation, with another docstring, and indented as `like` is."""
         strings = self._string_lines
-        # A string's own lines are data: those of the original stay as they were, wherever the model put them.
-        kept = {like.lines[n - 1].strip(): like.lines[n - 1] for n in like._string_lines} if like else {}
-        own_lines = {like.lines[n - 1] for n in like._string_lines} if like else set()
+        # The lines of a string are data: those of the original stay as they were, wherever the model put them.
+        originals = [like.lines[number - 1] for number in sorted(like._string_lines)] if like else []
         lines = []
         for number in range(start, last_line(self.node) + 1):
             line = self.lines[number - 1].removesuffix("\n") + "\n"
@@ -61,7 +60,8 @@ class Function:
             if number in self.docstring:
                 continue
             if number in strings:
-                lines.append(line if line in own_lines else kept.get(line.strip(), line))
+                alike = [original for original in originals if original.strip() == line.strip()]
+                lines.append(alike[0] if alike and line not in alike else line)
             else:
                 lines.append(reindented(_restepped(line, self, like), self.indent, indent))
         return lines
@@ -87,10 +87,12 @@ class Rewrite:
 
 
 def function_at(text: str, start_line: int, end_line: int) -> Function | None:
-    """The function or method that holds these lines."""
+    """The function or method that holds all the code on these lines."""
+    lines = split_lines(text)
+    code = [n for n, line in enumerate(lines[start_line - 1 : end_line], start_line) if _is_code(line)]
     for node in _definitions(parse(text) or ast.Module([], [])):
-        if node.lineno <= end_line <= last_line(node) and _only_comments(text, start_line, first_line(node)):
-            return Function(node, split_lines(text))
+        if code and first_line(node) <= code[0] and code[-1] <= last_line(node):
+            return Function(node, lines)
     return None
 
 
@@ -125,8 +127,8 @@ def _definitions(node: ast.AST) -> Iterator[Definition]:
             yield from _definitions(child)
 
 
-def _only_comments(text: str, start_line: int, before_line: int) -> bool:
-    return all(line.strip()[:1] in ("", "#") for line in split_lines(text)[start_line - 1 : before_line - 1])
+def _is_code(line: str) -> bool:
+    return line.strip()[:1] not in ("", "#")
 
 
 def _mended(block: str, name: str) -> str:
