@@ -7,10 +7,13 @@ Each build leaves one file in that folder and is not repeated, so the script can
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -30,31 +33,36 @@ BASELINE_PYTHON = "3.12"
 BASELINE_SECONDS = 300
 
 
+def stopwatch():
+    """Processor time is the steadier on a busy machine, but counts nothing that happens inside Docker."""
+    started, used = time.monotonic(), sum(os.times()[:4])
+    return lambda: {"seconds": time.monotonic() - started, "cpu_seconds": sum(os.times()[:4]) - used}
+
+
 def repopilot(*arguments):
-    started = time.monotonic()
+    elapsed = stopwatch()
     command = [sys.executable, "-m", "repopilot", *map(str, arguments), "--json"]
     done = subprocess.run(command, capture_output=True, text=True)
-    return json.loads(done.stdout or json.dumps({"error": done.stderr})), time.monotonic() - started
+    return json.loads(done.stdout or json.dumps({"error": done.stderr})), elapsed()
 
 
 def with_recipe(root, row, options, settings, store):
     flags = ["--sandbox", options.sandbox]
     if options.dated:
         flags += ["--as-of", row["released"], *(["--python", row["python"]] if "python" in row else [])]
-    built, seconds = repopilot("env", "build", root, *flags, "--rebuild")
+    built, times = repopilot("env", "build", root, *flags, "--rebuild")
     if "error" in built:
-        return {"seconds": seconds, "error": built["error"]}
-    reused, reuse_seconds = repopilot("env", "build", root, *flags)
+        return times | {"error": built["error"]}
+    reused, reuse_times = repopilot("env", "build", root, *flags)
     assert reused["id"] == built["id"]
+    times |= {f"reuse_{key}": value for key, value in reuse_times.items()}
     remove_environment(built["id"], settings, store)
-    return {"seconds": seconds, "reuse_seconds": reuse_seconds} | {
-        key: built[key] for key in ("tests", "python", "as_of", "notices", "recipe")
-    }
+    return times | {key: built[key] for key in ("tests", "python", "as_of", "notices", "recipe")}
 
 
 def with_pip(root, row, options, settings, store):
     """In the same sandbox, with the same index and no cache. Unlike ours, its tests may use the network."""
-    started, name, access = time.monotonic(), new_name(), read_access()
+    elapsed, name, access = stopwatch(), new_name(), read_access()
     choice = PythonChoice((BASELINE_PYTHON,))
     with open_site(options.sandbox, name, choice, access, settings, store, SILENT) as site:
         box, python = site.box, f"{site.box.installed}/venv/bin/python"
@@ -65,18 +73,31 @@ def with_pip(root, row, options, settings, store):
         pytest = [python, "-m", "pytest", "--continue-on-collection-errors", f"--junitxml={box.scratch}/junit.xml"]
         ran = box.run(pytest, timeout=BASELINE_SECONDS) if installed.ok else installed
         report = box.get(f"{box.scratch}/junit.xml", 10**9)
-        seconds = time.monotonic() - started
+        times = elapsed()
     discard(options.sandbox, name, settings, store)
     if report is None:
-        return {"seconds": seconds, "error": ran.output[-1000:]}
+        return times | {"error": ran.output[-1000:]}
     cases = [{child.tag for child in case} for case in ElementTree.fromstring(report).iter("testcase")]
     failed = sum(bool(tags & {"failure", "error"}) for tags in cases)
     skipped = sum("skipped" in tags and not tags & {"failure", "error"} for tags in cases)
     tests = {"passed": len(cases) - failed - skipped, "failed": failed, "skipped": skipped}
-    return {"seconds": seconds, "install_seconds": installed.seconds, "tests": tests}
+    return times | {"install_seconds": installed.seconds, "tests": tests}
 
 
 SYSTEMS = {"recipe": with_recipe, "pip": with_pip}
+
+
+def measure(options, deadline, job):
+    row, system = job
+    file = options.results / f"{row['package']}-{row['version']}.{system}.json"
+    if not file.exists() and time.time() < deadline:
+        settings = SettingsSource().load()
+        store = Store(settings.home)
+        root = fetch_release(store, Release(**{key: row[key] for key in Release.model_fields}))
+        result = SYSTEMS[system](root, row, options, settings, store)
+        file.write_text(json.dumps(result, indent=2))
+        print(file.stem, f"{result['seconds']:.0f} s", result.get("tests", "failed"), flush=True)
+    return json.loads(file.read_text()) if file.exists() else None
 
 
 def share_passing(result):
@@ -93,7 +114,7 @@ def summarize(system, results):
     print(f"{system}: over 80% passing {counted(lambda share: share > 0.8)}")
     print(f"{system}: 95% passing or more {counted(lambda share: share >= 0.95)}")
     print(f"{system}: none failing {counted(lambda share: share == 1)}")
-    for key in ("seconds", "install_seconds", "reuse_seconds"):
+    for key in ("seconds", "cpu_seconds", "install_seconds", "reuse_seconds", "reuse_cpu_seconds"):
         if times := [result[key] for result in results if key in result]:
             print(f"{system}: median {key} {statistics.median(times):.2f}")
 
@@ -106,25 +127,19 @@ def main():
     parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=list(SYSTEMS))
     parser.add_argument("--dated", action="store_true", help="pass each row's date, and its Python if it has one")
     parser.add_argument("--stop-after", type=float, default=float("inf"), help="start nothing after these seconds")
+    parser.add_argument("--jobs", type=int, default=1)
     options = parser.parse_args()
-    settings = SettingsSource().load()
-    store, deadline = Store(settings.home), time.monotonic() + options.stop_after
     options.results.mkdir(parents=True, exist_ok=True)
-    rows = {row["sdist"]: row for row in map(json.loads, options.releases.read_text().splitlines())}
-    results = {system: [] for system in options.systems}
-    for row in rows.values():
-        for system in options.systems:  # Turn about, so that both meet the same load on the machine.
-            file = options.results / f"{row['package']}-{row['version']}.{system}.json"
-            if not file.exists():
-                if time.monotonic() > deadline:
-                    sys.exit("Stopped early. Run it again to go on.")
-                root = fetch_release(store, Release(**{key: row[key] for key in Release.model_fields}))
-                result = SYSTEMS[system](root, row, options, settings, store)
-                file.write_text(json.dumps(result, indent=2))
-                print(file.stem, f"{result['seconds']:.0f} s", result.get("tests", "failed"), flush=True)
-            results[system].append(json.loads(file.read_text()))
-    for system, found in results.items():
-        summarize(system, found)
+    rows = {row["sdist"]: row for row in map(json.loads, options.releases.read_text().splitlines())}.values()
+    # Turn about, so that both systems meet the same load on the machine.
+    work = [(row, system) for row in rows for system in options.systems]
+    with ProcessPoolExecutor(options.jobs) as pool:
+        results = list(pool.map(partial(measure, options, time.time() + options.stop_after), work))
+    for system in options.systems:
+        if found := [result for (_, by), result in zip(work, results, strict=True) if by == system and result]:
+            summarize(system, found)
+    if None in results:
+        sys.exit("Stopped early. Run it again to go on.")
 
 
 if __name__ == "__main__":
