@@ -3,6 +3,7 @@
 from textwrap import dedent
 
 from repopilot.domain.environment import Recipe
+from repopilot.domain.monitor import SILENT
 from repopilot.domain.plan import Checks, Reproduction
 from repopilot.repair.policy import PatchPolicy, make_patch
 from repopilot.testing.judge import judge
@@ -30,9 +31,9 @@ def reproduction(source=HALF, author="user", **options):
     return Reproduction(source=dedent(source), author=author, **options)
 
 
-def judged(bench, tree, changes, **checks):
+def judged(bench, tree, changes, monitor=SILENT, **checks):
     contents = {path: text and dedent(text).encode() for path, text in changes.items()}
-    return judge(bench, tree, make_patch(tree, contents, PatchPolicy(tuple(changes))), Checks(**checks))
+    return judge(bench, tree, make_patch(tree, contents, PatchPolicy(tuple(changes))), Checks(**checks), monitor)
 
 
 def causes(report):

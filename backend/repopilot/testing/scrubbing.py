@@ -33,8 +33,10 @@ class Scrubber:
     """`Scrubber(settings, repository)(text)`. Paths under the `projects` folders become relative ones."""
 
     def __init__(self, settings: Settings, *projects: PurePath | str) -> None:
-        secrets = (part for secret in settings.secrets() for part in (secret, *secret.splitlines()))
-        self._secrets = _spellings(secret for secret in secrets if len(secret) >= MIN_SECRET_LENGTH)
+        parts = (part for secret in settings.secrets() for part in (secret, *secret.splitlines()))
+        secrets = [part for part in parts if len(part) >= MIN_SECRET_LENGTH]
+        as_folder_names = [re.sub(r"\W", "_", secret) for secret in secrets]  # pytest names tmp_path after the test id.
+        self._secrets = _spellings([*secrets, *as_folder_names])
         self._projects = [_folder(name) for name in _spellings(map(str, projects))]
         self._places = _patterns({str(settings.home): "<data>", sys.prefix: "<python>", str(Path.home()): "~"})
         self._temporary = _patterns({tempfile.gettempdir(): "<tmp>"})
