@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from repopilot.domain.errors import NotFound
+from repopilot.domain.errors import Fault, NotFound
 from repopilot.environments.builder import build_environment
 from repopilot.environments.catalog import NoEnvironment, find_environment, remove_abandoned, remove_environment
 from repopilot.environments.dockerfile import dockerfile
@@ -59,9 +59,11 @@ def root(tmp_path):
 
 @pytest.fixture
 def build(root, store):
-    def run(tree, sandbox="local", as_of=None, **settings):
+    def run(tree, sandbox="local", as_of=None, commands=None, **settings):
         loaded = SettingsSource().load(**settings)
-        return build_environment(root, tree, loaded, store, sandbox=sandbox, python=PYTHON, as_of=as_of)
+        return build_environment(
+            root, tree, loaded, store, sandbox=sandbox, python=PYTHON, as_of=as_of, commands=commands
+        )
 
     yield run
     for listed in Environments(store).all():
@@ -117,6 +119,25 @@ PyMODINIT_FUNC PyInit_fast(void) { return PyModule_Create(&module); }
         find_environment(root, tree.with_files({"fast.c": b""}), SettingsSource().load(sandbox="local"), store)
 
 
+@pytest.mark.services
+def test_a_setup_script_that_imports_what_it_does_not_declare_is_given_it(build, make_tree):
+    setup = "import six, setuptools\nsetuptools.setup(name='needy', package_dir={'': 'src'}, py_modules=['needy'])"
+    environment = build(
+        make_tree({"setup.py": setup, "src/needy.py": "", "test_a.py": "def test(): import needy"}), "docker"
+    )
+    assert (environment.recipe.project, environment.runtime.import_roots, environment.tests.passed) == ("needy", (), 1)
+
+
+@pytest.mark.services
+def test_a_models_commands_replace_the_recipe_and_get_no_credential(build, make_tree, monkeypatch):
+    monkeypatch.setenv("UV_INDEX_OURS_PASSWORD", "hunter2-secret")
+    tree = make_tree({"requirements.txt": "six", "test_a.py": "def test(): import made"})
+    environment = build(tree, "docker", commands=['[[ -z "$UV_INDEX_OURS_PASSWORD" ]] && touch made.py'])
+    assert environment.tests.passed == 1 and "six" not in environment.packages
+    assert build(tree, "docker") == environment
+
+
+@pytest.mark.services
 def test_a_project_that_cannot_be_built_is_never_replaced_by_its_release(build, make_tree):
     setup = "from setuptools import *\nsetup(name='ujson', ext_modules=[Extension('ujson', ['broken.c'])])"
     with pytest.raises(BuildFailed, match=r"No module named 'ujson'.*could not be installed"):
@@ -131,12 +152,14 @@ def test_a_build_whose_tests_cannot_run_gives_its_cause_and_keeps_nothing(build,
     assert not list(store.folder("environments").iterdir()) and not Environments(store).all()
 
 
-def test_an_index_that_does_not_answer_is_named_without_its_password(build, make_tree, monkeypatch, closed_address):
+def test_an_index_that_does_not_answer_is_named_without_its_password(
+    build, make_tree, store, monkeypatch, closed_address
+):
     monkeypatch.setenv("UV_DEFAULT_INDEX", closed_address.replace("://", "://me:hunter2@"))
     monkeypatch.setenv("UV_HTTP_RETRIES", "0")
-    with pytest.raises(BuildFailed, match="index cannot be reached") as failed:
-        build(make_tree({"a.py": ""}), setup_commands=["true"])
-    assert "hunter2" not in f"{failed.value} {failed.value.log}"
+    with pytest.raises(Fault, match="index cannot be reached") as failed:
+        build(make_tree({"a.py": ""}))
+    assert "hunter2" not in str(failed.value) + next(store.folder("cache/builds").iterdir()).read_text()
 
 
 def test_the_command_line_builds_lists_shows_and_removes(cli, root, store):

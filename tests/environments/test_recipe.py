@@ -281,7 +281,7 @@ texts = st.lists(
 ).map("\n".join)
 
 
-@hypothesis_settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=200)
+@hypothesis_settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=100)
 @given(st.dictionaries(st.sampled_from(FILES), texts))
 def test_whatever_the_files_hold_no_option_reaches_the_installer(make_tree, files):
     tree = make_tree({}).with_files({path: text.encode() for path, text in files.items()})

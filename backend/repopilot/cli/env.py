@@ -10,6 +10,10 @@ from repopilot.cli.invocation import EnvFile, Json, RepositoryPath, SandboxFlag,
 app = Typer(help="Build, adopt and inspect test environments.")
 
 Id = Annotated[str, Argument(metavar="ID", help="An environment's id, or a prefix of it.")]
+Agent = Annotated[
+    bool | None,
+    Option("--agent/--no-agent", help="If the recipe fails in Docker, let a model try. Default: if one is configured."),
+]
 Many = list[str] | None
 Setup = Annotated[Many, Option("--setup", metavar="COMMAND", help="Run this after the install, with the network.")]
 SystemPackage = Annotated[Many, Option("--system-package", metavar="NAME", help="Install this Debian package.")]
@@ -26,6 +30,7 @@ def build(
     python: Annotated[str | None, Option("--python", metavar="X.Y", help="Use this Python.")] = None,
     ref: Annotated[str | None, Option("--ref", metavar="REF", help="Build for this commit.")] = None,
     rebuild: Annotated[bool, Option("--rebuild", help="Build even if nothing has changed.")] = False,
+    agent: Agent = None,
     setup: Setup = None,
     system_package: SystemPackage = None,
     test_arg: TestArg = None,
@@ -44,21 +49,32 @@ def build(
     from repopilot.cli.environment_flags import Needs
     from repopilot.cli.environment_views import report_ready
     from repopilot.environments.builder import build_environment
+    from repopilot.environments.failures import BuildFailed
 
     with invocation(as_json, env_file, sandbox=sandbox) as call:
         needs = Needs(setup, system_package, test_arg, test_env, include_ignored, services)
         root, tree, settings = needs.applied(call, path, ref)
-        environment = build_environment(
-            root,
-            tree,
-            settings,
-            call.store,
-            sandbox=sandbox_for(call, settings),
-            python=python,
-            as_of=as_of,
-            rebuild=rebuild,
-            monitor=call.monitor,
-        )
+        chosen, store, monitor = sandbox_for(call, settings), call.store, call.monitor
+        try:
+            environment = build_environment(
+                root,
+                tree,
+                settings,
+                store,
+                sandbox=chosen,
+                python=python,
+                as_of=as_of,
+                rebuild=rebuild,
+                monitor=monitor,
+            )
+        except BuildFailed as failure:
+            from repopilot.environments.agent.fallback import agent_for, build_with_agent
+
+            if chosen != "docker" or (provider := agent_for(settings, agent)) is None:
+                raise
+            environment = build_with_agent(
+                failure, root, tree, settings, store, provider=provider, python=python, as_of=as_of, monitor=monitor
+            )
         needs.remember(call, root)
         report_ready(call, environment)
 

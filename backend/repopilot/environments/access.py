@@ -106,6 +106,11 @@ class Access:
         return f"file://{box.scratch}/{inside}"
 
 
+def without_logins(text: str) -> str:
+    """For what is stored. The `git@` of an SSH address is no secret."""
+    return re.sub(r"(https?://)[^/\s]+@", r"\1", text)
+
+
 def read_access(environ: Mapping[str, str] = os.environ) -> Access:
     """uv's settings come before pip's, and variables before files. The repository's own are never read."""
     pip, uv = _pip_settings(environ), _uv_settings(environ)

@@ -1,24 +1,22 @@
 """One build in one site: the project, its dependencies, then whatever its tests turn out to lack."""
 
 import re
-from collections import defaultdict
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import replace
+import shlex
+from collections.abc import Mapping, Sequence
 from datetime import date
 
-from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.utils import canonicalize_name
 
 from repopilot.domain.environment import Environment, Recipe
 from repopilot.domain.frozen import digest_of
 from repopilot.domain.monitor import Monitor
 from repopilot.domain.snapshot import FileEntry
+from repopilot.environments.access import without_logins
 from repopilot.environments.dependencies import Dependencies
+from repopilot.environments.editable import Editable, as_installed, install_editable
 from repopilot.environments.failures import BuildFailed, cause_in
-from repopilot.environments.installer import EDITABLE_SINCE, Installer
-from repopilot.environments.probe import Probe
-from repopilot.environments.recipe import layout, requirements
+from repopilot.environments.installer import Installer
+from repopilot.environments.recipe import layout
 from repopilot.environments.recipe.automation import read_automation
 from repopilot.environments.recipe.documents import Documents
 from repopilot.environments.recipe.imports import read_imports
@@ -37,7 +35,6 @@ _NO_PRODUCT = re.compile(
     r"(^|/)(__pycache__|\.git|\.eggs)/|\.py[co]$|(^|/)(build/(lib|temp|bdist)[^/]*|target/(debug|release))/"
 )
 _COMPILERS = {r"\.(c|pyx)$": ("gcc", ["gcc", "libc6-dev"]), r"\.(cc|cpp|cxx)$": ("g++", ["g++"])}
-_REBUILDS_ON_IMPORT = "mesonpy"
 
 
 class Assembly:
@@ -60,38 +57,33 @@ class Assembly:
         self._selection = select(project, self._automation, inner_projects(documents))
         self._roots = layout.import_roots(documents)
         self._pytest = read_pytest_settings(documents, self._automation, self._roots)
-        self._isolated = project.build_backend != _REBUILDS_ON_IMPORT
-        self._build_tools_as_of: date | None = None
-        self._installed = False
+        self._editable: Editable | None = None
+        self._commands: list[str] = []
         self._on_search_path = True
         self._locales: dict[str, bool] = {}
         self._products: dict[str, FileEntry] = {}
         self.notices += self._pytest.notices
 
     def install(self) -> None:
-        box, settings = self._installer.site.box, self._settings
-        box.put(box.project, files_of(self._tree))
-        self._install_system_packages()
-        self._installer.create_virtualenv()
+        self._prepare()
         if self._project.installable:
             self._install_project()
         self._monitor.step("Installing its dependencies and pytest")
         plugins = [self._selection.named.get(plugin, plugin) for plugin in self._pytest.plugins]
-        self._dependencies.add(
-            [*self._selection.needed, *plugins, "pytest", *(["pip"] * bool(settings.setup_commands))]
-        )
-        for command in settings.setup_commands:
-            self._monitor.step("Running a setup command")
-            if not (done := self._installer.shell(command)).ok:
-                raise BuildFailed(f"The setup command `{command}` failed ({cause_in(done.output)}). Correct it.")
-        self._take_products()
+        pip = ["pip"] if self._settings.setup_commands else []
+        self._dependencies.add([*self._selection.needed, *plugins, "pytest", *pip])
+        self._finish_with(self._settings.setup_commands)
         self._install_imports()
-        self._monitor.step("Collecting the tests")
         for _ in range(_MOST_ROUNDS):
-            if not self.mend(
-                self._installer.collect(self._pytest.arguments, self._pytest.variables, self._search_path)
-            ):
+            if not self.mend(self._collect()):
                 break
+
+    def follow(self, commands: Sequence[str]) -> None:
+        """In place of `install`: these commands do it all, in a virtualenv that has only pip and pytest."""
+        self._prepare()
+        self._dependencies.add(["pytest", "pip"])
+        self._finish_with([shlex.join(["bash", "-c", command]) for command in commands])
+        self._collect()
 
     def mend(self, output: str) -> bool:
         """Add what this output of pytest says is missing. Whether anything changed."""
@@ -117,19 +109,19 @@ class Assembly:
 
     def environment(self) -> Environment:
         """As it now stands, ready to run tests."""
-        site, dependencies = self._installer.site, self._dependencies
+        site, dependencies, editable = self._installer.site, self._dependencies, self._editable
         probe = self._installer.probe()
         locales = tuple(name for name, defined in self._locales.items() if defined)
         recipe = Recipe(
             system_packages=tuple(dependencies.system_packages),
             locales=locales,
-            requirements=tuple(dependencies.accepted),
+            requirements=tuple(map(without_logins, dependencies.accepted)),
             not_from_index=tuple(canonicalize_name(each.name) for each in probe.distributions if each.by_address),
-            project=self._project.name if self._installed else None,
-            isolated_build=self._isolated,
-            build_tools_as_of=self._build_tools_as_of.isoformat() if self._build_tools_as_of else None,
+            project=self._project.name if editable else None,
+            isolated_build=editable.isolated if editable else True,
+            build_tools_as_of=str(editable.tools_as_of) if editable and editable.tools_as_of else None,
             build_variables=self._build_variables,
-            setup_commands=tuple(self._without_secrets(command) for command in self._settings.setup_commands),
+            setup_commands=tuple(self._commands),
             test_args=tuple(self._pytest.arguments),
             test_variables=self._pytest.variables,
         )
@@ -156,6 +148,16 @@ class Assembly:
             return (*layout.inner_roots(self._tree, self._dependencies.accepted), *self._roots)
         return ()
 
+    def _prepare(self) -> None:
+        box = self._installer.site.box
+        box.put(box.project, files_of(self._tree))
+        self._install_system_packages()
+        self._installer.create_virtualenv()
+
+    def _collect(self) -> str:
+        self._monitor.step("Collecting the tests")
+        return self._installer.collect(self._pytest.arguments, self._pytest.variables, self._search_path)
+
     def _install_system_packages(self) -> None:
         if wanted := self._settings.system_packages:
             self._monitor.step("Installing system packages")
@@ -170,60 +172,26 @@ class Assembly:
 
     def _install_project(self) -> None:
         self._monitor.step("Installing the project")
-        output = self._build_in_isolation() if self._isolated else ""
-        if output is not None and (output := self._build_among_dependencies(output)) is not None:
-            self._isolated = True
-            self.notices.append(f"The project is on PYTHONPATH, as it could not be installed ({cause_in(output)}).")
+        editable = install_editable(
+            self._project, self._build_variables, self._installer, self._dependencies, self.mend
+        )
+        if editable.failure is not None:
+            cause = cause_in(editable.failure)
+            self.notices.append(f"The project is on PYTHONPATH, as it could not be installed ({cause}).")
             return
+        self._editable = editable
         probe = self._installer.probe(layout.top_modules(self._tree, self._roots))
-        self._project = _as_installed(self._project, probe)
-        self._installed = True
+        self._project = as_installed(self._project, probe)
         self._dependencies.project = self._project.name
         self._selection = select(self._project, self._automation, inner_projects(self._documents))
         # A script at the top of the repository is no part of the install, so it may well not be found.
         packages = layout.top_modules(self._tree, self._roots[:-1])
         origins = [at or "" for module, at in probe.origins.items() if at or module in packages] or [""]
-        finds_copy = all(at.startswith(self._installer.site.box.project) for at in origins)
-        self._on_search_path = self._isolated and not finds_copy
-
-    def _build_in_isolation(self) -> str | None:
-        """None on success, else the output of the last try."""
-        until = self._dependencies.until
-        output = ""
-        for day in dict.fromkeys([until, until and max(until, EDITABLE_SINCE), None]):
-            while not (done := self._installer.install_project(day, self._build_variables, isolated=True)).ok:
-                output += done.output
-                remedies = find_remedies(done.output, self._tree, self._selection.named)
-                if remedies.requirements:
-                    return output
-                if not self._dependencies.add_system_packages(remedies.system_packages):
-                    break
-            else:
-                self._build_tools_as_of = day
-                return None
-        return output
-
-    def _build_among_dependencies(self, output: str) -> str | None:
-        """For a setup.py that imports what it does not declare, and for installs that rebuild on import."""
-        project = self._project
-        if self._isolated and not _lacks_module(output):
-            return output
-        self._isolated = False
-        tools = ["ninja"] if project.build_backend == _REBUILDS_ON_IMPORT else ["setuptools>=64", "wheel"]
-        self._dependencies.add([*project.build_requires, *tools, *project.dependencies])
-        for _ in range(_MOST_ROUNDS):
-            self.mend(output)
-            done = self._installer.install_project(None, self._build_variables, isolated=False)
-            if done.ok:
-                return None
-            if cause_in(done.output) == cause_in(output):
-                break
-            output = done.output
-        return output
+        self._on_search_path = not all(at.startswith(self._installer.site.box.project) for at in origins)
 
     def _install_imports(self) -> None:
         """What the code plainly imports, at one go: pytest would complain of one module at a time."""
-        imports = read_imports(self._tree, tests_only=self._installed)
+        imports = read_imports(self._tree, tests_only=self._editable is not None)
         origins = self._installer.probe(
             {name.partition(".")[0] for name in imports.required | imports.optional}
         ).origins
@@ -247,37 +215,17 @@ class Assembly:
         self._locales |= {name: self._installer.define_locale(name) for name in new}
         return any(self._locales[name] for name in new)
 
-    def _take_products(self) -> None:
+    def _finish_with(self, commands: Sequence[str]) -> None:
+        """The products are taken now, before any test has had the chance to leave files among them."""
+        for command in commands:
+            self._monitor.step("Running a setup command")
+            self._commands.append(without_logins(blank(command, self._settings.secrets())))
+            if not (done := self._installer.shell(command)).ok:
+                cause = cause_in(done.output)
+                raise BuildFailed(f"The setup command `{self._commands[-1]}` failed ({cause}). Correct it.")
         box = self._installer.site.box
         self._products = {
             file.path: FileEntry(self._tree.blobs.put(file.data), len(file.data), file.kind)
             for file in box.files(box.project)
             if file.path not in self._tree.files and not _NO_PRODUCT.search(file.path)
         }
-
-    def _without_secrets(self, command: str) -> str:
-        return re.sub(r"://[^/\s]+@", "://[secret]@", blank(command, self._settings.secrets()))
-
-
-def _lacks_module(output: str) -> bool:
-    return "No module named" in output or "ImportError" in output
-
-
-def _as_installed(project: Project, probe: Probe) -> Project:
-    """With the dependencies and extras that the build itself reported, for the Python that it ran on."""
-    if probe.project is None:
-        return project
-    by_extra = defaultdict(list)
-    for requirement in filter(None, map(requirements.parse, probe.project.requires)):
-        marker, requirement.marker = requirement.marker, None
-        for extra in re.findall(r'extra == "([^"]+)"', str(marker)) or [""]:
-            with suppress(UndefinedComparison, UndefinedEnvironmentName):
-                if marker is None or marker.evaluate(probe.markers | {"extra": extra}):
-                    by_extra[str(canonicalize_name(extra))].append(_inside_or_as_is(str(requirement)))
-    name = canonicalize_name(probe.project.name)
-    return replace(project, name=name, dependencies=by_extra.pop("", []), extras=dict(by_extra))
-
-
-def _inside_or_as_is(requirement: str) -> str:
-    """A path dependency comes back as an address in the box. Installed from there, it would be a stale copy."""
-    return re.sub(r"^[^@]+@ file://\S*?/project/(\S+)$", r"-e ./\1", requirement)

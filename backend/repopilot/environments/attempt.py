@@ -1,12 +1,14 @@
 """One try at an environment, for one Python and one date: assemble, verify, mend, and verify again."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
 from repopilot.domain.environment import Environment, SandboxName
 from repopilot.domain.monitor import Monitor
-from repopilot.environments.access import Access, read_access
+from repopilot.environments.access import Access, read_access, without_logins
+from repopilot.environments.agent.anonymity import anonymous
 from repopilot.environments.assembly import Assembly
 from repopilot.environments.failures import BuildFailed
 from repopilot.environments.installer import Installer
@@ -40,6 +42,8 @@ class Attempts:
     store: Store
     log: list[str]
     monitor: Monitor
+    commands: Sequence[str] | None
+    """A model's, to be followed in place of the recipe. They get none of the user's credentials."""
 
     def build(self, name: str, python: PythonChoice | None, as_of: date | None) -> Environment:
         """What it installs is kept under `name`."""
@@ -47,7 +51,7 @@ class Attempts:
         documents = Documents(self.tree)
         project = read_project(documents)
         choice = python or choose_python(documents, project, as_of or today())
-        access = read_access()
+        access = read_access() if self.commands is None else anonymous(read_access())
         with open_site(self.sandbox, name, choice, access, settings, self.store, monitor) as site:
             monitor.step(
                 f"Building with Python {site.python} in {self.sandbox}" + (f", as of {as_of}" if as_of else "")
@@ -58,11 +62,12 @@ class Attempts:
             assembly = Assembly(installer, documents, project, until, versions, settings, monitor)
             if site.python not in choice.good:
                 assembly.notices.append(f"Python {choice.good[0]} would suit better, but could not be had.")
-            assembly.install()
+            if self.commands is None:
+                assembly.install()
+            else:
+                assembly.follow(self.commands)
             environment, verification = self._settle(assembly, as_of)
-            unreadable = documents.unreadable.items()
-            notices = [f"{path} was ignored: {why}. Save it as valid UTF-8 of its format." for path, why in unreadable]
-            notices += assembly.notices + self._unknown_modules(verification)
+            notices = self._notices(documents, assembly, verification)
             scrub = Scrubber(settings, site.box.project, self.root)
             if problem := verification.problem:
                 self.log.append("\n".join(notices))
@@ -85,19 +90,26 @@ class Attempts:
             verification = verify(environment, self.tree, self.settings, self.store, self.monitor)
             self.log.append(f"$ pytest, offline\n{verification.run.log}\n")
             runs += 1
-            if runs == _MOST_RUNS or verification.run.timed_out:
+            if runs == _MOST_RUNS or verification.run.timed_out or self.commands is not None:
                 return environment, verification
             redirected = bool(verification.other_copies) and assembly.put_on_search_path()
             if not (assembly.mend(verification.complaints) or redirected):
                 return environment, verification
 
-    def _unknown_modules(self, verification: Verification) -> list[str]:
+    def _notices(self, documents: Documents, assembly: Assembly, verification: Verification) -> list[str]:
+        """Those that may explain why tests do not run."""
+        notices = [
+            f"{path} was ignored: {why}. Correct it, and save it as UTF-8."
+            for path, why in documents.unreadable.items()
+        ]
+        notices += map(without_logins, assembly.notices)
         failures = "\n".join(verification.run.failures.values())
-        modules = ", ".join(find_remedies(failures, self.tree, {}).unknown_modules[:5])
-        advice = "Declare the package, or add --setup 'pip install PACKAGE'."
-        return [f"Tests import {modules}, and a module's name is not a safe guess at its package. {advice}"] * bool(
-            modules
-        )
+        if modules := find_remedies(failures, self.tree, {}).unknown_modules:
+            notices.append(
+                f"Tests import {', '.join(modules[:5])}, and a module's name is not a safe guess at its package. "
+                "Declare the package, or add --setup 'pip install PACKAGE'."
+            )
+        return notices
 
 
 def _left_out(access: Access) -> list[str]:

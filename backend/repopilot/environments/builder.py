@@ -1,5 +1,6 @@
 """`env build`: reuse an environment that was made for the same request, or build one."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from datetime import date
 from pathlib import Path
@@ -36,9 +37,11 @@ def build_environment(
     sandbox: SandboxName,
     python: str | None = None,
     as_of: str | None = None,
+    commands: Sequence[str] | None = None,
     rebuild: bool = False,
     monitor: Monitor = SILENT,
 ) -> Environment:
+    """`commands` are what the setup agent found. They replace the recipe, and their result serves the same request."""
     choice, day = asked_python(python) if python else None, parse_date(as_of) if as_of else None
     if wrong := next((name for name in settings.system_packages if not name[:1].isalnum() or " " in name), None):
         raise InputError(f"{wrong!r} is not the name of a system package. Give one Debian package for each entry.")
@@ -52,7 +55,7 @@ def build_environment(
 
     from repopilot.environments.attempt import Attempts
 
-    attempts = Attempts(root, tree, sandbox, inputs, request, settings, store, [], monitor)
+    attempts = Attempts(root, tree, sandbox, inputs, request, settings, store, [], monitor, commands)
     log_file = store.folder("cache/builds") / f"{store.repositories.register(root).id}.log"
     with ExitStack() as locks:
         try:
@@ -71,7 +74,7 @@ def _best(attempts: "Attempts", python: PythonChoice | None, as_of: date | None,
 
     built: list[Environment] = []
     failures = []
-    for day in [as_of] if as_of else dates_to_try(attempts.root, attempts.tree):
+    for day in [as_of] if as_of or attempts.commands is not None else dates_to_try(attempts.root, attempts.tree):
         name = new_name()
         locks.enter_context(attempts.store.locks.hold(build_lock(name)))
         try:

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 
+from repopilot.domain.errors import Fault
 from repopilot.domain.monitor import Monitor
 from repopilot.environments.access import Access
 from repopilot.environments.failures import BuildFailed, cause_in
@@ -127,7 +128,7 @@ class Installer:
             command += cut_off_arguments(until)
         done = self._run([*command, *arguments], {**self._access, **variables})
         if not done.ok and _INDEX_UNREACHABLE.search(done.output):
-            raise BuildFailed(
+            raise Fault(
                 f"The package index cannot be reached from the sandbox ({cause_in(done.output)}). Check the network "
                 "and your index, proxy and certificate settings; in Docker, REPOPILOT_BUILD_NETWORK=host often helps."
             )

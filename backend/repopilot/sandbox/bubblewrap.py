@@ -5,6 +5,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from repopilot.domain.environment import SandboxName
 from repopilot.domain.errors import SandboxFault
 from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.sandbox.host import HostBox, HostSandbox
@@ -84,5 +85,5 @@ def _steers_loader(name: str) -> bool:
 
 
 class BubblewrapSandbox(HostSandbox):
-    name = "bubblewrap"
+    name: SandboxName = "bubblewrap"
     _box = BubblewrapBox

@@ -4,6 +4,7 @@ import os
 import sys
 from pathlib import Path
 
+from repopilot.domain.environment import SandboxName
 from repopilot.sandbox.host import HostBox, HostSandbox
 from repopilot.sandbox.protocol import Spec
 from repopilot.settings import Settings
@@ -26,5 +27,5 @@ class LocalBox(HostBox):
 
 
 class LocalSandbox(HostSandbox):
-    name = "local"
+    name: SandboxName = "local"
     _box = LocalBox
