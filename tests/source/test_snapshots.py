@@ -30,6 +30,11 @@ def test_ignore_rules_hold_with_or_without_git(store, tmp_path, create):
     assert tree.snapshot.skipped == (("env/", "a virtualenv"),)
 
 
+def test_an_unpacked_release_keeps_the_generated_files_that_it_ships(store, tmp_path):
+    root = write_files(tmp_path / "release", {"PKG-INFO": "", ".gitignore": "_version.py\n", "pkg/_version.py": ""})
+    assert "pkg/_version.py" in take_snapshot(store, root).files
+
+
 def test_uncommitted_edits_are_taken_and_listed(store, tmp_path):
     root = committed_project(tmp_path / "repo", {"a.py": "1\n", "b.py": "1\n", "c.py": "1\n", "crlf.py": "1\n"})
     write_files(root, {"a.py": "2\n", "new.py": "", "crlf.py": "1\r\n"})

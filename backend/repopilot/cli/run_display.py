@@ -64,6 +64,7 @@ def next_steps(view: RunView) -> Shown:
 
 def export_summary(view: RunView, export: Export) -> Shown:
     yield _text(f"\nExported to {export.directory}", "bold green")
+    yield _text(f"Signed by {export.signer}", "dim")
     yield "Apply the patch, and check its proof:"
     yield "  " + shlex.join(["cd", view.repository_path])
     yield "  " + shlex.join(["git", "apply", str(export.directory / "fix.patch")])

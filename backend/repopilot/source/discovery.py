@@ -22,7 +22,7 @@ _Rules = tuple[tuple[str, GitIgnoreSpec], ...]
 def discover(root: Path, git: Git | None, data_folder: Path) -> tuple[list[str], list[Skipped]]:
     """The project's paths in order, and the folders that were left out, with the reason."""
     paths: list[str] = []
-    for path in _listed(root, git) if git else _walk(root, "", ()):
+    for path in _listed(root, git) if git else _walk(root, ""):
         paths.append(path)
         if len(paths) > MAX_FILES:
             raise InputError(
@@ -47,24 +47,25 @@ def _listed(root: Path, git: Git) -> Iterator[str]:
         if not _NEVER_SOURCE.isdisjoint(path.split("/")):
             continue
         place = f"{root}/{path}"
-        if os.path.isdir(place) and not os.path.islink(place):  # noqa: PTH112, PTH114
+        if os.path.isdir(place) and not os.path.islink(place):
             # A submodule or a nested repository: tests may need its files.
-            yield from _walk(root, path.rstrip("/") + "/", ())
+            yield from _walk(root, path.rstrip("/") + "/")
         else:
             yield path
 
 
-def _walk(root: Path, start: str, rules: _Rules) -> Iterator[str]:
+def _walk(root: Path, start: str) -> Iterator[str]:
     """Never follows a symlink, and keeps its own stack, so neither loops nor depth can stop it."""
-    pending = [(start, rules)]
+    # A source release ships generated files on purpose, often beside a .gitignore that lists them.
+    is_sdist = (root / start / "PKG-INFO").is_file()
+    pending: list[tuple[str, _Rules]] = [(start, ())]
     while pending:
         folder, rules = pending.pop()
-        ignore_file = root / folder / ".gitignore"
         try:
-            if ignore_file.is_file():
-                lines = ignore_file.read_text("utf-8-sig", "replace").splitlines()
+            entries = list(os.scandir(f"{root}/{folder}"))
+            if not is_sdist and any(entry.name == ".gitignore" and entry.is_file() for entry in entries):
+                lines = (root / folder / ".gitignore").read_text("utf-8-sig", "replace").splitlines()
                 rules = (*rules, (folder, GitIgnoreSpec.from_lines(lines)))
-            entries = list(os.scandir(root / folder))
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot list {root / folder}: {error}. Mend that, or ignore the folder.") from error
         for entry in entries:

@@ -74,7 +74,7 @@ def _digest_on_disk(place: Path) -> str | None:
 
 def _of_working_tree(store: Store, root: Path, git: Git | None, monitor: Monitor) -> Snapshot:
     paths, skipped = discover(root, git, store.home)
-    statuses = _survey(root, paths, skipped)
+    statuses = _survey(root, paths, _linked_folders(root, paths) if git else (), skipped)
     cache = StatCache(store, root)
     files: dict[str, FileEntry] = {}
     git_ids: dict[str, str] = {}
@@ -92,10 +92,11 @@ def _of_working_tree(store: Store, root: Path, git: Git | None, monitor: Monitor
     return snapshot.replace(prefix=git.prefix, base_commit=commit, uncommitted=uncommitted)
 
 
-def _survey(root: Path, paths: list[str], skipped: list[Skipped]) -> dict[str, tuple[FileKind, os.stat_result]]:
+def _survey(
+    root: Path, paths: list[str], linked: tuple[str, ...], skipped: list[Skipped]
+) -> dict[str, tuple[FileKind, os.stat_result]]:
     """Looks at every file before any is read, so that a tree past the limit is refused at once."""
     statuses = {}
-    linked = _linked_folders(root, paths)
     for path in paths:
         place = f"{root}/{path}"
         try:
@@ -123,7 +124,7 @@ def _linked_folders(root: Path, paths: list[str]) -> tuple[str, ...]:
     for folder in list(folders):
         while (folder := folder.rpartition("/")[0]) not in folders:
             folders.add(folder)
-    return tuple(f"{folder}/" for folder in folders if folder and (root / folder).is_symlink())
+    return tuple(f"{folder}/" for folder in folders if folder and os.path.islink(f"{root}/{folder}"))
 
 
 def _uncommitted(git: Git, commit: str, git_ids: dict[str, str]) -> tuple[str, ...]:

@@ -26,8 +26,9 @@ class Hashes(NamedTuple):
 def read_entry(place: str, status: os.stat_result) -> bytes:
     """A file's bytes, or a symlink's target."""
     if stat.S_ISLNK(status.st_mode):
-        return os.fsencode(os.readlink(place))  # noqa: PTH115
-    return Path(place).read_bytes()
+        return os.fsencode(os.readlink(place))
+    with open(place, "rb", buffering=0) as file:
+        return file.read()
 
 
 class StatCache:

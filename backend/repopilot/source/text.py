@@ -22,7 +22,8 @@ def split_lines(text: str) -> list[str]:
 
 def readable(text: str) -> str:
     """For people and models: LF line ends, and U+FFFD for each byte that did not decode."""
-    return _UNDECODED.sub("\ufffd", text.replace("\r\n", "\n"))
+    text = text.replace("\r\n", "\n")
+    return text if text.isascii() else _UNDECODED.sub("\ufffd", text)
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,15 @@ from repopilot.domain.frozen import Frozen, sha256
 Value = TypeVar("Value", bound=Frozen)
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path | str, data: bytes) -> None:
     """Readers see the old file or the whole new one, wherever this process is killed."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}")
+    partial = f"{path}.{os.getpid()}.{threading.get_ident()}.partial"
     try:
-        partial.write_bytes(data)
-        partial.replace(path)
+        with open(partial, "wb") as file:
+            file.write(data)
+        os.replace(partial, path)
     except OSError:
-        partial.unlink(missing_ok=True)
+        Path(partial).unlink(missing_ok=True)
         raise
 
 
@@ -26,21 +27,28 @@ class Blobs:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
+    def place(self, digest: str) -> str:
+        return f"{self.folder}/{digest[:2]}/{digest[2:]}"
+
     def path(self, digest: str) -> Path:
-        return self.folder / f"{digest[:2]}/{digest[2:]}"
+        return Path(self.place(digest))
 
     def put(self, data: bytes) -> str:
         digest = sha256(data)
-        path = self.path(digest)
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(path, data)
+        place = self.place(digest)
+        if not os.path.exists(place):
+            try:
+                write_atomically(place, data)
+            except FileNotFoundError:
+                os.makedirs(os.path.dirname(place), exist_ok=True)
+                write_atomically(place, data)
         return digest
 
     def get(self, digest: str) -> bytes:
-        path = self.path(digest)
+        path = self.place(digest)
         try:
-            data = path.read_bytes()
+            with open(path, "rb", buffering=0) as file:
+                data = file.read()
         except FileNotFoundError:
             data = None
         if data is None or sha256(data) != digest:

@@ -36,6 +36,8 @@ class Export(Frozen):
     id: str
     directory: Path
     files: tuple[Path, ...]
+    signer: str
+    """The fingerprint of the key that signed the receipt."""
     drift: tuple[str, ...]
     """Files in scope that have changed in the repository since the snapshot."""
 
@@ -117,11 +119,14 @@ class Service:
 
     def export(self, run: str, out: Path | None = None) -> Export:
         from repopilot.proof.export import write_export
+        from repopilot.proof.keys import signer
 
         record = self._allowing("export", self._runs.resolve(run))
         out = (out or self.store.folder("exports") / record.id).resolve()
-        files = write_export(approvals.approved_run(record), self.store, self.source.load(record.root), out)
-        return Export(id=record.id, directory=out, files=tuple(files), drift=tuple(approvals.drift(record)))
+        settings = self.source.load(record.root)
+        files = tuple(write_export(approvals.approved_run(record), self.store, settings, out))
+        drift = tuple(approvals.drift(record))
+        return Export(id=record.id, directory=out, files=files, signer=signer(self.store, settings), drift=drift)
 
     def export_files(self, run: str) -> dict[str, bytes]:
         """What `export` writes, by file name."""
