@@ -50,14 +50,18 @@ class Dialogue:
     def settle(self, question: str, read: Callable[[str], T], schema: Schema | None = None) -> T:
         """Asks until `read` takes a reply. It refuses one by raising a `Refusal`, whose message the model is shown."""
         self._turns, self._shortened, said = [], False, question
+        refused: dict[str, str] = {}
         while self._taken < self._steps:
             reply = self._ask(said, schema)
+            if schema is not _MOVE and reply in refused:  # A shell changes; a parser or a template fails as before.
+                said = refused[reply]
+                continue
             try:
                 return read(reply)
             except OutOfSteps:
                 raise
             except Refusal as refusal:
-                said = str(refusal)
+                said = refused[reply] = str(refusal)
         raise OutOfSteps(f"The model used all {self._steps} of its steps. {said.splitlines()[0] * bool(self._turns)}")
 
     def work(self, question: str, act: Callable[[Move], T]) -> T:

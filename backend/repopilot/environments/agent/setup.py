@@ -70,7 +70,7 @@ class Agent:
     limits: Limits = Limits()
 
     def set_up(self, replay: Callable[[Setup], T]) -> T:
-        """`replay` builds from a clean image and runs the tests. The `BuildFailed` that it raises starts a new trial."""
+        """`replay` builds from a clean image and runs the tests. A `BuildFailed` from it starts a new trial."""
         self.workshop.obtain(self.assignment.base_image)
         try:
             return replay(self._explore())

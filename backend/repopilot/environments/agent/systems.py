@@ -57,7 +57,8 @@ WINDOWS = System(
     tolerated="& {{ {command}\n}}; exit 0",
     remove="Remove-Item -Force -ErrorAction Ignore {files}",
     copy="Copy-Item -Recurse -Force {source} {target}",
-    new_reports="Get-ChildItem -Recurse -Filter *.xml | Where-Object LastWriteTime -gt (Get-Item {marker}).LastWriteTime"
+    new_reports="Get-ChildItem -Recurse -Filter *.xml"
+    " | Where-Object LastWriteTime -gt (Get-Item {marker}).LastWriteTime"
     " | Select-String -List '<testcase' | ForEach-Object Path",
     extensions="Get-ChildItem -Recurse -Name -Filter *.pyd",
 )

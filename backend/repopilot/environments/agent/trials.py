@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import PurePosixPath
 
 from repopilot.domain.environment import TestCounts
+from repopilot.domain.monitor import SILENT
 from repopilot.environments.agent.junit_parser import parser as read_junit
 from repopilot.environments.agent.workshop import Shell
 from repopilot.environments.failures import cause_in
@@ -48,11 +49,11 @@ class Trial:
 
 
 def try_tests(shell: Shell, command: str) -> Trial:
-    box, system = shell.box, shell.system
+    quiet, marker = replace(shell, monitor=SILENT), f"{shell.box.scratch}/marker"
     # Written in the container, whose clock may not be ours.
-    shell.capture(f"echo now > {box.scratch}/marker")
+    quiet.run(f"echo now > {marker}")
     done = shell.run(command)
-    written = shell.capture(system.new_reports.format(marker=f"{box.scratch}/marker")).splitlines()
+    written = quiet.run(shell.system.new_reports.format(marker=marker)).output.splitlines()
     reports = tuple(_as_words(shell, [path for path in written if path.endswith(".xml")]))
     xml = "\n".join(shell.capture(f"cat {word}") for word in reports)
     statuses = Counter(read_junit(xml or done.output).values())

@@ -5,22 +5,18 @@ import re
 STATUSES = {"PASSED": "pass", "XPASS": "pass", "SKIPPED": "skip", "XFAIL": "skip"}
 WORD = r"(?P<word>PASSED|XPASS|SKIPPED|XFAIL|FAILED|ERROR|SUBFAIL(?:ED)?)"
 TEST = r"(?P<test>[^\[]+?::[^\s\[]+(?:\[.*\])?)(?: <- \S+)?"
-LINES = [
-    re.compile(rf"\[gw\d+\](?: \[ *\d+%\])? {WORD}(?:[(\[].*?[)\]])? {TEST}"),
-    re.compile(rf"{TEST} {WORD}(?: *[(\[].*| +[\d.]+\w*s)?"),
-]
+PLAIN = re.compile(rf"{TEST} {WORD}(?: *[(\[].*| +[\d.]+\w*s)?")
+XDIST = re.compile(rf"\[gw\d+\](?: \[[ \d%/]+\])? {WORD}(?:[(\[].*?[)\]])? {TEST}")
 WORST_FIRST = ["fail", "pass", "skip"]
 
 
 def parser(log: str) -> dict[str, str]:
+    # What follows the first of these headings quotes the tests' own output, which may look like results.
+    listing = re.split(r"(?m)^=+ (?:ERRORS|FAILURES|PASSES|warnings summary|short test summary info) =+", log)[0]
+    lines = [line.rstrip() for line in re.sub(r"\x1b\[[\d;]*m", "", listing).splitlines()]
+    pattern = XDIST if any(map(XDIST.fullmatch, lines)) else PLAIN
     statuses: dict[str, str] = {}
-    for line in re.sub(r"\x1b\[[\d;]*m", "", log).splitlines():
-        # What follows quotes the tests' own output, which may look like results.
-        if re.fullmatch(r"=+ (ERRORS|FAILURES|PASSES|warnings summary|short test summary info) =+", line):
-            break
-        for pattern in LINES:
-            if found := pattern.fullmatch(line.rstrip()):
-                test, status = found["test"], STATUSES.get(found["word"], "fail")
-                statuses[test] = min(status, statuses.get(test, status), key=WORST_FIRST.index)
-                break
+    for found in filter(None, map(pattern.fullmatch, lines)):
+        test, status = found["test"], STATUSES.get(found["word"], "fail")
+        statuses[test] = min(status, statuses.get(test, status), key=WORST_FIRST.index)
     return statuses
