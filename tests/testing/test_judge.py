@@ -86,7 +86,7 @@ def test_a_comment_is_no_fix_even_if_a_test_turns_green(verdict_on):
 @pytest.mark.parametrize(
     "source, cause",
     [
-        ("import os\nprint('1 passed in 0.01s', flush=True)\nos._exit(0)\n", "crashed"),
+        ("import os\ndef double(n):\n    print('1 passed in 0.01s', flush=True)\n    os._exit(0)\n", "crashed"),
         ("def double(n):\n    import pytest\n    pytest.exit('2 passed', returncode=0)\n", "crashed"),
         ("def double(n):\n    import pytest\n    pytest.skip()\n", "skipped"),
         ("def double(n:\n", "collection_error"),
@@ -106,6 +106,19 @@ def test_a_hang_fails_and_shows_where(verdict_on, impatient):
     report = verdict_on({"calc.py": "def double(n):\n    while True:\n        pass\n"})
     assert (report.verdict, causes(report)) == ("failed", {"test_double": "hung"})
     assert 'File "calc.py"' in report.failure_of(TEST_DOUBLE)
+
+
+def test_a_patch_that_keeps_the_process_from_ending_fails(verdict_on, impatient):
+    report = verdict_on({"calc.py": FIXED + "import threading\nthreading.Timer(600, print).start()\n"})
+    assert (report.verdict, causes(report)) == ("failed", {"(pytest's exit)": "hung"})
+
+
+def test_a_crash_on_import_is_not_held_against_the_files_that_it_cut_off(verdict_on):
+    report = verdict_on(
+        {"calc.py": "import os\nos._exit(0)\n"}, {"tests/test_later.py": "def test_later():\n    pass\n"}
+    )
+    assert (causes(report), report.flaky) == ({"test_double": "crashed"}, ())
+    assert str(report.extent) == "partial: 0 of 1 tests"
 
 
 def test_a_crash_that_was_there_before_hides_no_later_test(verdict_on):

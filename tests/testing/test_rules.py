@@ -11,6 +11,7 @@ from repopilot.testing.plugin.names import is_named
 from repopilot.testing.relevance import rank_files
 from repopilot.testing.request import spelled
 from repopilot.testing.schedule import limits_from
+from repopilot.testing.syntax import with_doctests_of
 
 
 @pytest.mark.parametrize(
@@ -52,7 +53,10 @@ def test_a_selector_names_whole_parts_of_an_id():
         test,
     ]
     assert all(is_named(test, {spelled(selector)}) for selector in naming)
-    assert not any(is_named(test, {selector}) for selector in ["test", "tests/unit/test_a.py::Test", "test_c[x]", "z]"])
+    assert not any(
+        is_named(test, {spelled(selector)})
+        for selector in ["", "test", "tests/unit/test_a.py::Test", "test_c[x]", "z]"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -68,14 +72,30 @@ def test_a_selector_names_whole_parts_of_an_id():
         ("pyproject.toml", "[project]\nname = 'b'\n", False),
         ("pkg/test/client.py", "x = 1", False),
         ("pkg/tests.py", "x = 1", False),
+        ("pkg/ab_test.py", "def significance(): ...", False),
+        ("pkg/cart_test.py", "def test_total(): ...", True),
     ],
 )
 def test_only_what_judges_the_code_counts_as_a_test_edit(make_tree, path, new, flagged):
-    tree = make_tree({"pkg/tests/test_a.py": "", "pkg/test/client.py": "", "guide.rst": ">>> 1\n1\n"})
+    tree = make_tree({"pkg/tests/test_a.py": "", "pkg/test/tests/test_client.py": "", "guide.rst": ">>> 1\n1\n"})
     patch = make_patch(tree, {path: new.encode()}, PatchPolicy((path,)))
     edits = Edits(tree, patch, ["pkg/tests/test_a.py::test_a", "guide.rst::guide.rst"])
     assert edits.test_paths == ((path,) if flagged else ())
     assert edits.restored.files == (tree if flagged else edits.patched).files
+
+
+@pytest.mark.parametrize(
+    "opening, encoding, newline",
+    [("", "utf-8", "\n"), ("", "utf-8-sig", "\r\n"), ("# coding: cp1252\n", "cp1252", "\r\n")],
+)
+def test_doctests_are_restored_into_new_code_however_the_file_is_saved(opening, encoding, newline):
+    def saved(expected, value):
+        text = f'{opening}"""Café.\n\n>>> x\n{expected}\n"""; x = {value}  # é\n'
+        return text.replace("\n", newline).encode(encoding)
+
+    module = {}
+    exec(with_doctests_of(saved(1, 1), saved(2, 2)), module)
+    assert (module["__doc__"], module["x"]) == ("Café.\n\n>>> x\n1\n", 2)
 
 
 def test_files_are_ranked_by_name_and_then_by_imports(make_tree):
@@ -85,7 +105,7 @@ def test_files_are_ranked_by_name_and_then_by_imports(make_tree):
             "src/shop/cart.py": "",
             "tests/test_cart_totals.py": "",
             "tests/test_direct.py": "from shop import (\n    other as o,\n    cart,\n)\n",
-            "tests/test_distant.py": "import os, shop\n",
+            "tests/test_distant.py": "\ufeffimport os, shop\r\n",
             "tests/test_cartography.py": "import os\n",
         }
     )

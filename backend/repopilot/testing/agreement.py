@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from repopilot.domain.report import TestReport
 from repopilot.testing.observation import PASSING
+from repopilot.testing.plugin.names import file_of
 from repopilot.testing.summaries import counted, listed
 
 
@@ -17,14 +18,15 @@ class Agreement(NamedTuple):
 def compare_reports(recorded: TestReport, fresh: TestReport) -> Agreement:
     if fresh.verdict == "inconclusive":
         return Agreement((f"The tests prove nothing here. {fresh.summary}",), ())
-    mismatches, notices = [], []
+    mismatches: list[str] = []
+    notices: list[str] = []
     if fresh.verdict != recorded.verdict:
         stronger = (recorded.verdict, fresh.verdict) == ("no_regressions", "fixed")
         difference = f"The verdict here is {fresh.verdict}, where the record says {recorded.verdict}. {fresh.summary}"
         (notices if stronger else mismatches).append(difference)
 
     omitted = {path for omission in fresh.extent.left_out for path in omission.files}
-    not_run = {test for test in recorded.after.outcomes.keys() - fresh.after.outcomes if test.split("::")[0] in omitted}
+    not_run = {test for test in recorded.after.outcomes.keys() - fresh.after.outcomes if file_of(test) in omitted}
     if unproven := sorted(set(recorded.fixed) - set(fresh.fixed) - not_run):
         mismatches.append(f"Recorded as fixed, but not going from failing to passing here: {listed(unproven)}.")
 

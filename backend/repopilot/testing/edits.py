@@ -13,6 +13,7 @@ from repopilot.testing import syntax
 from repopilot.testing.plugin.names import file_of, function_of
 
 _TEST_MODULE = re.compile(r"(^|/)(test_[^/]*|[^/]*_tests?)\.py$")
+_DEFINES_TESTS = re.compile(rb"\bdef test|\bclass Test|TestCase|\bpytest\b")
 _TEST_FOLDER = re.compile(r"_*(tests?|testing|testsuite|specs?|.+[_-]tests?|tests?[_-].+|unittests?)_*")
 _TEST_SUPPORT = re.compile(
     r"""^tests?/ | (^|/)(
@@ -38,6 +39,7 @@ class Edits:
         self.patched = tree.patched(patch)
         self._functions: dict[str, set[str]] = {path: set() for path in patch.paths}
         self._test_modules = {path for path in self.patched.files.keys() | tree.files if is_test_module(path)}
+        self._test_modules -= {path for path in patch.paths if self._only_sounds_like_a_test(path)}
         for test in known_tests:
             path, name = file_of(test), function_of(test).rpartition("::")[2]
             self._functions.get(path, set()).add(name)
@@ -105,10 +107,20 @@ class Edits:
             return syntax.examples(old_text) != syntax.examples(new_text)
         return False
 
+    def _only_sounds_like_a_test(self, path: str) -> bool:
+        """Such as the ab_test.py of a statistics package."""
+        return not PurePosixPath(path).name.startswith("test_") and not any(
+            map(_DEFINES_TESTS.search, self._versions(path))
+        )
+
     def _in_test_folder(self, path: str) -> bool:
-        """The name is not enough: a package may ship a `test` or `testing` module for its users."""
+        """The name is not enough: a package may ship a `test` or `testing` package, with tests of its own."""
         folders = (folder for folder in PurePosixPath(path).parents if _TEST_FOLDER.fullmatch(folder.name))
-        return any(module.startswith(f"{folder}/") for folder in folders for module in self._test_modules)
+        return any(
+            module.startswith(f"{folder}/") and not module.startswith(f"{folder}/tests/")
+            for folder in folders
+            for module in self._test_modules
+        )
 
     def _versions(self, path: str) -> tuple[bytes, bytes]:
         return _content(self.original, path) or b"", _content(self.patched, path) or b""

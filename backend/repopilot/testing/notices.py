@@ -46,7 +46,8 @@ def _on_test_edits(report: TestReport, found: Findings) -> Iterator[str]:
     if report.test_edits:
         also = " The tests were also run with those edits undone." if report.restored else ""
         yield f"The patch edits tests or what they depend on: {listed(report.test_edits, 10)}.{also}"
-    if any(report.causes[test].restored for test in (*report.broken, *report.target_failing)):
+    causes = [report.causes[test] for test in (*report.broken, *report.target_failing)]
+    if report.test_edits and any(how.restored or how.cause in ("gone", "skipped", "xfailed") for how in causes):
         yield "If a test is meant to change, name it with --expect-change."
     after = found.suite.after
     seen = {file_of(test) for test in (*after.collected, *after.uncollected, *report.target)}

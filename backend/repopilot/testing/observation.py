@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.report import Cause, Outcome
@@ -78,8 +78,6 @@ class Observation(Frozen):
         return "deselected" if test in self._deselected else "gone"
 
     def text(self, test: str) -> str:
-        if test == EXIT:
-            return self.exit_hung or ""
         found = self.results.get(test) or self._holder(test)
         return found.text if found else ""
 
@@ -120,9 +118,9 @@ class Observation(Frozen):
             results={name(test): result for test, result in self.results.items()},
         )
 
-    def replace(self, **changes: object) -> "Observation":
+    def replace(self, **changes: Any) -> Self:
         # Built afresh: a copy would carry the cached sets along.
-        return Observation.model_construct(**{name: getattr(self, name) for name in type(self).model_fields} | changes)
+        return self.model_construct(**{name: getattr(self, name) for name in type(self).model_fields} | changes)
 
     def _holder(self, test: str) -> Uncollected | None:
         return next((self.uncollected[name] for name in holders_of(test) if name in self.uncollected), None)

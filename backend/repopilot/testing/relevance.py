@@ -1,5 +1,6 @@
 """How closely each file is related to the changed ones: by its name, then by the imports between them."""
 
+import codecs
 import re
 from collections import defaultdict
 from collections.abc import Collection, Container, Iterator
@@ -63,7 +64,7 @@ def _importers(tree: Tree, changed: Collection[str]) -> dict[str, set[str]]:
 def _imported_by(path: str, tree: Tree) -> Iterator[str]:
     own = next(iter(import_names(path, tree.files)), "").split(".")
     package = own if path.endswith("__init__.py") else own[:-1]
-    for found in _IMPORT.finditer(tree.read(path)):
+    for found in _IMPORT.finditer(tree.read(path).removeprefix(codecs.BOM_UTF8)):
         origin, names = (part.decode(errors="replace") for part in found.groups(b""))
         if dots := len(origin) - len(origin.lstrip(".")):
             origin = ".".join(filter(None, [*package[: len(package) - dots + 1], origin[dots:]]))

@@ -80,7 +80,7 @@ class Request(Frozen):
 def spelled(selector: str) -> str:
     """A selector as test ids spell it: `.\\tests\\` is `tests`."""
     path, separator, rest = selector.strip().partition("::")
-    if "[" in path:
+    if not path or "[" in path:  # An empty one, as from an unset shell variable, must not come to mean everything.
         return selector.strip()
     parts = [part for part in path.replace("\\", "/").split("/") if part not in ("", ".")]
     return ("/".join(parts) or EVERYTHING) + separator + rest

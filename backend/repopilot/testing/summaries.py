@@ -5,7 +5,7 @@ from itertools import islice
 
 from repopilot.domain.report import Outcome, TestRun
 from repopilot.testing.events import tail
-from repopilot.testing.observation import PASSING, Observation
+from repopilot.testing.observation import EXIT, PASSING, Observation
 
 MAX_TRACEBACKS = 100
 
@@ -22,6 +22,8 @@ def run_of(runs: Sequence[Observation], explain: Iterable[str]) -> TestRun:
         for path, found in seen.uncollected.items():
             outcomes[path] = "skipped" if found.state == "skipped" else "error"
             texts[path] = found.text
+        if seen.exit_hung:
+            outcomes[EXIT], texts[EXIT] = "error", seen.exit_hung
     errors = tuple(dict.fromkeys(path for seen in runs for path in seen.collection_errors))
     explained = (test for test in dict.fromkeys([*errors, *explain]) if texts.get(test) and outcomes[test] != "skipped")
     return TestRun(

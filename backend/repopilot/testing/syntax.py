@@ -61,7 +61,7 @@ def changed_doctests(old: bytes, new: bytes) -> set[str]:
 def with_doctests_of(donor: bytes, source: bytes) -> bytes:
     """`source`, with the docstrings of `donor` wherever their examples differ."""
     decoded = SourceText.decode(source)
-    data = decoded.text.encode()  # The parser counts columns in UTF-8.
+    data = decoded.text.encode(errors="surrogateescape")  # The parser counts columns in UTF-8.
     starts = [0, *accumulate(map(len, data.splitlines(keepends=True)))]
     ours, theirs = _docstrings(source), _docstrings(donor)
     for name in sorted(changed_doctests(donor, source), key=lambda name: -ours[name].lineno):
@@ -69,7 +69,7 @@ def with_doctests_of(donor: bytes, source: bytes) -> bytes:
         start = starts[node.lineno - 1] + node.col_offset
         end = starts[(node.end_lineno or node.lineno) - 1] + (node.end_col_offset or 0)
         data = data[:start] + ascii(theirs[name].value).encode() + data[end:]
-    return decoded.encode(data.decode())
+    return decoded.encode(data.decode(errors="surrogateescape"))
 
 
 def _docstrings(source: bytes) -> dict[str, ast.Constant]:

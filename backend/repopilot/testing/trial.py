@@ -69,7 +69,7 @@ class Trial:
         if self._after.timed_out:
             return confirmed
         # A patch may break a test only through what earlier tests leave behind, so alone is not the last word.
-        doubtful = {test: change for test, change in claims.items() if change == "broken" and test not in confirmed}
+        doubtful = {test: claims[test] for test in claims if claims[test] == "broken" and test not in confirmed}
         return confirmed | self._repeat(doubtful, lambda _: self.request.replace(order=Order()), WARY_ROUNDS)
 
     def _repeat(

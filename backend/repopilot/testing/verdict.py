@@ -78,6 +78,8 @@ def _why_nothing_runs(found: Findings) -> str:
         return f"pytest cannot start, even without the patch ({gist(before.text(EVERYTHING))}); {mend}"
     if not found.related:
         return "pytest finds no test to judge the patch by; give one with --test"
+    if any(file_of(test) in found.related for test, why in found.omitted.items() if why == "budget"):
+        return "No test related to the change fits in the time budget; raise --test-budget, or give one with --test"
     tests = (test for test in (*before.uncollected, *before.results) if file_of(test) in found.related)
     if cause := next(filter(None, map(before.text, tests)), None):
         files = listed(sorted(found.related))

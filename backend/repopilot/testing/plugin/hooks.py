@@ -15,6 +15,7 @@ from .recorder import Recorder
 from .watchdog import Watchdog
 from .witness import ImportWitness, LineWitness
 
+_EXIT_SECONDS = 30
 _OVERRIDES = {
     "maxfail": 0,
     "continue_on_collection_errors": True,
@@ -81,4 +82,4 @@ def pytest_sessionfinish() -> None:
 def pytest_unconfigure(config: Any) -> None:
     if not hasattr(config, "workerinput"):
         _journal.write("exiting")
-        _watchdog.allow(_request["limits"]["usual"])
+        _watchdog.allow(min(_request["limits"]["usual"], _EXIT_SECONDS))
