@@ -186,6 +186,7 @@ def test_a_change_to_compiled_source_is_inconclusive(bench, project):
     runtime = bench.environment.runtime.replace(compiled_from={"speed.c": tree.files["speed.c"].sha256})
     compiled = replace(bench, environment=bench.environment.replace(runtime=runtime))
     assert judged(compiled, tree, {"speed.c": "int y;\n"}).verdict == "inconclusive"
+    assert judged(compiled, project({"speed.c": "int older;\n"}), {"speed.c": "int x;\n"}).verdict == "inconclusive"
 
 
 def test_related_tests_that_cannot_run_are_inconclusive_though_others_pass(verdict_on):

@@ -32,10 +32,15 @@ _TRACEABLE = ("passed", "xpassed", "failed")
 
 def judge(bench: Bench, tree: Tree, patch: Patch, checks: Checks, monitor: Monitor = SILENT) -> TestReport:
     """`tree` is the unpatched one. The report holds no secret and no path of this machine."""
+    if stale := bench.environment.stale_sources(tree.files):
+        return inconclusive(
+            f"The environment was compiled from another version of {listed(stale)}, so tests would run stale code; "
+            "build it again with `repopilot env build`."
+        )
     if stale := bench.environment.stale_sources(tree.patched(patch).files):
         return inconclusive(
-            f"The environment holds code compiled from another version of {listed(stale)}, so tests would run the old "
-            "code. A repair never compiles: test changes to such files in an environment built from them."
+            f"The patch changes {listed(stale)}, but a repair never compiles, so tests would run stale code; "
+            "keep the patch to files that need no build."
         )
     try:
         return _Hearing(bench, tree, patch, checks, monitor).report()
