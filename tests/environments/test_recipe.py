@@ -224,7 +224,7 @@ def test_import_roots_follow_the_layout(documents, files, roots):
 
 def test_plugins_named_in_addopts_are_installed_and_linters_are_dropped(documents):
     found = pytest_settings(documents({"pytest.ini": "[pytest]\naddopts = --cov=demo --flake8 -n auto\ntimeout = 5"}))
-    assert found.plugins == ["pytest-cov", "pytest-timeout", "pytest-xdist"]
+    assert found.requirements == ["pytest-cov", "pytest-timeout", "pytest-xdist"]
     assert found.arguments == ["-o", "addopts=--cov=demo -n auto"]
 
 
@@ -247,13 +247,22 @@ def test_files_that_pytest_would_pass_over_are_collected(documents, files, patte
     ("files", "module"),
     [
         ({"manage.py": 'os.environ.setdefault("DJANGO_SETTINGS_MODULE", "site.settings")'}, "site.settings"),
-        ({"tests/settings.py": "INSTALLED_APPS = []"}, "tests.settings"),
+        ({"tests/settings.py": "INSTALLED_APPS = ['django.contrib.auth']"}, "tests.settings"),
         ({"tox.ini": "[testenv]\nsetenv =\n  DJANGO_SETTINGS_MODULE = a.b\n  API_TOKEN = x"}, "a.b"),
     ],
 )
 def test_django_settings_are_detected(documents, files, module):
     found = pytest_settings(documents(files))
-    assert (found.variables, found.plugins) == ({"DJANGO_SETTINGS_MODULE": module}, ["pytest-django"])
+    assert (found.variables, found.requirements) == ({"DJANGO_SETTINGS_MODULE": module}, ["django", "pytest-django"])
+
+
+def test_the_settings_of_another_framework_are_not_taken_for_djangos(documents):
+    assert pytest_settings(documents({"tests/settings.py": "SECRET_KEY = 'x'"})).variables == {}
+
+
+def test_the_section_that_pytest_no_longer_reads_is_passed_as_options(documents):
+    found = pytest_settings(documents({"setup.cfg": "[pytest]\ntestpaths =\n  a\n  b"}))
+    assert found.arguments == ["-c", "/dev/null", "--rootdir=.", "-o", "testpaths=a b"]
 
 
 def test_a_missing_module_is_installed_only_if_the_repository_or_our_list_names_its_package(make_tree):

@@ -69,7 +69,7 @@ class Assembly:
         if self._project.installable:
             self._install_project()
         self._monitor.step("Installing its dependencies and pytest")
-        plugins = [self._selection.named.get(plugin, plugin) for plugin in self._pytest.plugins]
+        plugins = [self._selection.named.get(name, name) for name in self._pytest.requirements]
         pip = ["pip"] if self._settings.setup_commands else []
         self._dependencies.add([*self._selection.needed, *plugins, "pytest", *pip])
         self._finish_with(self._settings.setup_commands)

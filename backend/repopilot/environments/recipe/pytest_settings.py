@@ -24,7 +24,7 @@ _NAMES_SETTINGS = re.compile(_SETTINGS_VARIABLE + r"""["']\]?\s*[,=]\s*["']([\w.
 
 @dataclass
 class PytestSettings:
-    plugins: list[str] = field(default_factory=list)
+    requirements: list[str] = field(default_factory=list)
     arguments: list[str] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
@@ -33,12 +33,16 @@ class PytestSettings:
 def read_pytest_settings(documents: Documents, automation: Automation, roots: tuple[str, ...]) -> PytestSettings:
     config = _configuration(documents)
     found = PytestSettings(variables=dict(automation.variables))
+    if not config and (config := table(documents.ini("setup.cfg"), "pytest")):
+        # pytest refuses to start beside this section since version 4, so it is given its settings one by one.
+        overrides = [f"{key}={' '.join(strings(value))}" for key, value in config.items()]
+        found.arguments += ["-c", "/dev/null", "--rootdir=.", *(word for each in overrides for word in ("-o", each))]
     options = _words(config, "addopts")
     kept = [option for option in options if not _LINTING.fullmatch(option)]
     if kept != options:
         found.arguments += ["-o", f"addopts={shlex.join(kept)}"]
         found.notices.append(f"pytest runs without {' '.join(sorted({*options} - {*kept}))}: linters are not tests.")
-    found.plugins = plugins_for(options=kept, keys=config) + _words(config, "required_plugins")
+    found.requirements = plugins_for(options=kept, keys=config) + _words(config, "required_plugins")
     if automation.test_paths and "testpaths" not in config:
         found.arguments += ["-o", f"testpaths={shlex.join(automation.test_paths)}"]
     if "python_files" not in config and (patterns := _other_test_files(documents)):
@@ -47,7 +51,7 @@ def read_pytest_settings(documents: Documents, automation: Automation, roots: tu
     if not configured and (module := found.variables.get(_SETTINGS_VARIABLE) or _django_settings(documents, roots)):
         found.variables[_SETTINGS_VARIABLE] = module
     if configured or _SETTINGS_VARIABLE in found.variables:
-        found.plugins.append("pytest-django")
+        found.requirements += ["django", "pytest-django"]
     return found
 
 
@@ -99,7 +103,11 @@ def _django_settings(documents: Documents, roots: tuple[str, ...]) -> str | None
         if "settings" in path and re.search(r"(^|[/_])test(s|ing|app|project)?[/_.]", path):
             text = documents.text(path)
             is_settings = re.search(r"^(INSTALLED_APPS|DATABASES|SECRET_KEY)\b|^from \S+ import \*", text, re.MULTILINE)
-            if is_settings and not _DEFINES_TESTS.search(text):
+            if (
+                is_settings
+                and not _DEFINES_TESTS.search(text)
+                and any("django" in documents.text(each) for each in paths)
+            ):
                 root = next((f"{root}/" for root in roots if path.startswith(f"{root}/")), "")
                 return path.removeprefix(root).removesuffix(".py").removesuffix("/__init__").replace("/", ".")
     runners = [path for path in paths if re.fullmatch(r"([^/]+/)?(manage|run_?tests)\.py", path)]

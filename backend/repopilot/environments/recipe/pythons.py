@@ -19,12 +19,15 @@ _RELEASED = {
     12: date(2023, 10, 2),
     13: date(2024, 10, 7),
     14: date(2025, 10, 7),
+    15: date(2026, 10, 1),
 }
 _OLDEST = min(_RELEASED)
 """Our pytest plugin runs on nothing older."""
 _CATCHING_UP = timedelta(days=90)
 """How long packages take to support a new Python."""
 _NEARLY_AS_GOOD = 2
+_ALWAYS_AT_HAND = 11
+"""RepoPilot itself runs on this or a later one."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ def choose_python(documents: Documents, project: Project, day: date) -> PythonCh
     else:
         settled = [minor for minor in allowed if _RELEASED[minor] + _CATCHING_UP <= day]
         best = max((minor for minor in settled if minor <= max(supported, default=minor)), default=allowed[0])
-        good = [minor for minor in reversed(allowed) if best - _NEARLY_AS_GOOD <= minor <= best]
+        good = [minor for minor in reversed(allowed) if min(best - _NEARLY_AS_GOOD, _ALWAYS_AT_HAND) <= minor <= best]
     others = sorted(set(allowed) - set(good), key=lambda minor: (abs(minor - good[0]), minor))
     return PythonChoice(tuple(f"3.{minor}" for minor in good), tuple(f"3.{minor}" for minor in others))
 
