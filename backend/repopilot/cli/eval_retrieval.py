@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from repopilot.cli.invocation import EnvFile, Json, invocation
+from repopilot.cli.launch import Scheduler, Workers
 from repopilot.cli.search import Depth, Mode
 
 if TYPE_CHECKING:
@@ -29,17 +30,22 @@ def retrieval(
     k: Depth = 5,
     mode: Mode = "hybrid",
     ablation: Annotated[bool, typer.Option("--ablation", help="Also compare the modes, signals and depths.")] = False,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
     env_file: EnvFile = None,
 ) -> None:
     """Measure how well retrieval finds the files and functions that each case's fix changed."""
     from repopilot.evaluation.retrieval.cases import read_cases
-    from repopilot.evaluation.retrieval.suite import evaluate, named_tree
+    from repopilot.evaluation.retrieval.suite import Options, evaluate, named_tree
 
     with invocation(as_json, env_file) as call:
         suite, settings = read_cases(cases), call.source.load(Path(repo) if repo else None)
         tree = named_tree(call.store, settings, repo, call.monitor) if repo else None
-        report = evaluate(call.store, settings, suite, tree, k=k, mode=mode, ablation=ablation, monitor=call.monitor)
+        options = Options(k=k, mode=mode, ablation=ablation)
+        report = evaluate(
+            settings, suite, tree, options, workers=workers or 1, scheduler=scheduler, monitor=call.monitor
+        )
         if degraded := [case.degraded for case in report.cases if case.degraded]:
             call.monitor.notice(f"In {len(degraded)} of {len(suite)} cases: {degraded[0]}")
         call.emit(report.document(), *_lines(report))

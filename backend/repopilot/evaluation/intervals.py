@@ -31,11 +31,10 @@ def mean(values: Sequence[float]) -> Estimate:
     """A percentile bootstrap, seeded so that a report can be reproduced."""
     if not values:
         return Estimate(value=0, low=0, high=0)
-    generator = np.random.default_rng(0)
-    sample = np.asarray(values, dtype=float)
-    means = [generator.choice(sample, len(sample)).mean() for _ in range(_RESAMPLES)]
-    low, high = np.percentile(means, [2.5, 97.5])
-    return Estimate(value=float(sample.mean()), low=float(low), high=float(high))
+    distinct, counts = np.unique(values, return_counts=True)
+    resampled = np.random.default_rng(0).multinomial(len(values), counts / len(values), _RESAMPLES)
+    low, high = np.percentile((resampled * distinct).sum(axis=1) / len(values), [2.5, 97.5])
+    return Estimate(value=float(np.mean(values)), low=float(low), high=float(high))
 
 
 def paired_difference(ours: Sequence[float], theirs: Sequence[float]) -> Estimate:

@@ -64,7 +64,7 @@ class Tools:
     def repository_map(
         self, repository_id: RepositoryId, folder: str = "", offset: Offset = 0, limit: Limit = 50
     ) -> Page[FileOutline]:
-        """The files under a folder with their top-level classes and functions: source first, then tests and the rest."""
+        """The files under a folder with their top-level classes and functions: source first, then the rest."""
         with _explained():
             return self._indexes.get(repository_id).repository_map(folder, offset=offset, limit=limit)
 

@@ -121,13 +121,13 @@ class _Outliner:
                 self._visit(node, owner, scope, depth + 1)
 
     def _define(self, decorated: Node, node: Node, owner: Span, depth: int) -> None:
-        body = node.child_by_field_name("body") or node
-        symbol = f"{owner.symbol}.{self._syntax.text(node.child_by_field_name('name'))}".lstrip(".")
+        name, body = node.child_by_field_name("name") or node, node.child_by_field_name("body") or node
+        symbol = f"{owner.symbol}.{self._syntax.text(name)}".lstrip(".")
         kind: ChunkKind = "class" if node.type == "class_definition" else "method" if owner.symbol else "function"
-        colon = next((child for child in node.children if child.type == ":"), body)
-        signature = " ".join(self._syntax.between(node.start_byte, colon.start_byte).split())[:_MAX_SIGNATURE]
-        span, stop = Span(0, 0, kind, symbol, signature), self._stop(node)
         superclasses = node.child_by_field_name("superclasses")
+        last = node.child_by_field_name("return_type") or node.child_by_field_name("parameters") or superclasses or name
+        signature = " ".join(self._syntax.between(node.start_byte, last.end_byte).split())[:_MAX_SIGNATURE]
+        span, stop = Span(0, 0, kind, symbol, signature), self._stop(node)
         bases = (
             [self._syntax.text(base).partition("[")[0] for base in superclasses.named_children] if superclasses else ()
         )
@@ -157,6 +157,8 @@ class _Outliner:
     def _emit(self, stop: int, span: Span, scope: Node) -> None:
         """Chunk the rows before `stop` that are not chunked yet."""
         start, self._next_row = self._next_row, max(stop, self._next_row)
+        if start >= stop:
+            return
         oversized = self._cutter.size(start, stop) > MAX_CHUNK_CHARACTERS
         for first, last in self._cutter.cut(start, stop, _breaks(scope, start, stop) if oversized else ()):
             self._found.spans.append(Span(first + 1, last, *span[2:]))

@@ -57,6 +57,9 @@ class Corpus:
         counts = np.array([stored.chunks for _, stored in self._stored], dtype=np.int64)
         self._first_rows: list[int] = [0, *np.cumsum(counts).tolist()]
         self.file_of: Integers = np.repeat(np.arange(len(counts)), counts)
+        folders: dict[str, int] = {}
+        in_folder = [folders.setdefault(path.rpartition("/")[0], len(folders)) for path in self.paths]
+        self.folder_of: Integers = np.repeat(np.array(in_folder, np.int64), counts)
         self._load_columns()
         self.source = lru_cache(maxsize=64)(lambda file: tree.text(self.paths[file]))
         self.definitions = lru_cache(maxsize=2048)(self._definitions)
@@ -155,7 +158,7 @@ def _sources(tree: Tree, chosen: dict[str, FileEntry]) -> Iterator[tuple[str, So
     copies: Counter[str] = Counter()
     for path, entry in chosen.items():
         content = f"{entry.sha256[:32]}:{'python' if is_python(path) else 'text'}"
-        yield path, Source(f"{content}:{copies[content]}", str(tree.blobs.path(entry.sha256)), is_python(path))
+        yield path, Source(f"{content}:{copies[content]}", tree.blobs.place(entry.sha256), is_python(path))
         copies[content] += 1
 
 

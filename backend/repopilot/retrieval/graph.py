@@ -34,9 +34,11 @@ class Graph:
         self._corpus = corpus
         remembered = lru_cache(maxsize=4096)
         self.callees = remembered(self._callees)
+        self.imported_files = remembered(self._imported_files)
         self.resolve = remembered(self._resolve)
         self.absolute = remembered(self._absolute)
         self._bound = remembered(self._bindings)
+        self._starred = lru_cache(maxsize=256)(self._names_by_star)
         self._by_name = remembered(self._group_by_name)
 
     def symbol_at(self, row: int) -> Symbol:
@@ -87,6 +89,11 @@ class Graph:
     def imported(self, file: int, target: str) -> Symbol | None:
         """What an import in this file names, be it relative or absolute."""
         return self.absolute(self._anchored(file, target))
+
+    def _imported_files(self, file: int) -> list[int]:
+        """The files that define what this one imports."""
+        reached = (self.absolute(target) for targets in self._bound(file).values() for target in targets)
+        return sorted({symbol.file for symbol in reached if symbol})
 
     def called(self, caller: Symbol, name: str, local: Sequence[Import] = ()) -> list[Symbol]:
         """What a call may reach, given the imports made beside it. A receiver of unknown type leaves a few guesses."""
@@ -143,17 +150,31 @@ class Graph:
                     return wanted
                 fallback = fallback or wanted
             head, dot, rest = wanted.name.partition(".")
-            bound = self._bound(wanted.file) if head else {}
-            targets = [target + dot + rest for target in bound.get(head, ())]
-            for target in targets or [f"{module}.{wanted.name}" for module in bound.get("*", ())]:
-                pending += self._readings(target)
+            if head and (targets := self._bound(wanted.file).get(head)):
+                pending += [reading for target in targets for reading in self._readings(target + dot + rest)]
+            elif head and (provider := self._starred(wanted.file).get(head)) is not None:
+                pending.append(Symbol(provider, wanted.name))
         return fallback
 
     def _readings(self, dotted: str) -> list[Symbol]:
-        """`a.b.c` may be a module, `c` in the module `a.b`, or `b.c` in `a`. The likeliest is last."""
+        """The longest module that begins a name, and the rest of it. The likeliest reading is last."""
         parts = dotted.split(".")
         cuts = ((self._modules.get(".".join(parts[:cut])), parts[cut:]) for cut in range(1, len(parts) + 1))
-        return [Symbol(file, ".".join(rest)) for file, rest in cuts if file is not None][-2:]
+        readings = [Symbol(file, ".".join(rest)) for file, rest in cuts if file is not None]
+        # A package often exports a function under the name of the module that holds it.
+        return readings[-1:] if readings and readings[-1].name else readings[-2:]
+
+    def _names_by_star(self, file: int) -> dict[str, int]:
+        """Each name that `import *` may bring into a file, however indirectly, with the module that binds it."""
+        modules, providers = [file], {}
+        for module in modules:
+            for target in self._bound(module).get("*", ()):
+                starred = self._modules.get(target)
+                if starred is not None and starred not in modules and len(modules) < _MOST_STEPS:
+                    modules.append(starred)
+        for module in reversed(modules[1:]):
+            providers |= dict.fromkeys((*self._bound(module), *self._corpus.definitions(module)), module)
+        return providers
 
     def _bindings(self, file: int) -> dict[str, list[str]]:
         bound: dict[str, list[str]] = {}

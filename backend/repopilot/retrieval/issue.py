@@ -48,7 +48,6 @@ class Mention(NamedTuple):
     in_prose: bool
     as_code: bool
     """False for a plain word, which may name a function only by chance."""
-    count: int
 
 
 @dataclass(frozen=True)
@@ -125,6 +124,6 @@ def _mentions(title: str, prose: str, code: str) -> tuple[Mention, ...]:
             as_code |= (
                 name[0].isupper() and not name.isupper() and text[match.start() - 2 : match.start() - 1].isalpha()
             )
-            seen = found.get(name, Mention(name, part == "title", part != "code", False, 0))
-            found[name] = seen._replace(as_code=seen.as_code or as_code, count=seen.count + 1)
+            seen = found.get(name, Mention(name, part == "title", part != "code", False))
+            found[name] = seen._replace(as_code=seen.as_code or as_code)
     return tuple(found.values())

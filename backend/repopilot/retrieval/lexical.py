@@ -1,7 +1,6 @@
 """BM25 over chunks, whole files, qualified names and paths, with statistics from one snapshot alone."""
 
 import threading
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
@@ -11,9 +10,8 @@ from repopilot.retrieval.corpus import Corpus, Field, Integers, Scores
 from repopilot.retrieval.terms import terms
 
 View = Literal["chunk", "file", "name", "path"]
-Query = Mapping[str, float]
 
-_SATURATION = 1.2
+_SATURATION = 0.8
 _LENGTH_DISCOUNT = 0.75
 _MOST_REMEMBERED = 20_000
 
@@ -43,7 +41,7 @@ class Lexicon:
         self._norms = {view: _norms(sizes) for view, sizes in lengths.items()}
         self._postings: dict[str, dict[View, _Postings]] = {}
 
-    def scores(self, view: View, query: Query) -> Scores:
+    def scores(self, view: View, query: Mapping[str, float]) -> Scores:
         """One score for each chunk (the views `chunk` and `name`) or for each file."""
         scores = np.zeros(len(self._norms[view]))
         for postings, weight in zip(self._look_up(list(query)), query.values(), strict=True):
@@ -74,11 +72,6 @@ class Lexicon:
         holders, counts, norms = occurrences[edges[:-1]], edges[1:] - edges[:-1], self._norms[view]
         rarity = np.log(1 + (len(norms) - len(holders) + 0.5) / (len(holders) + 0.5))
         return _Postings(holders, rarity * counts / (counts + norms[holders]))
-
-
-def query_of(text: str, most_terms: int) -> Query:
-    """A repeated term counts for more, but less each time."""
-    return {term: count * 3 / (count + 2) for term, count in Counter(terms(text)).most_common(most_terms)}
 
 
 def _norms(lengths: Integers | Scores) -> Scores:

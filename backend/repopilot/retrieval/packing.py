@@ -64,6 +64,10 @@ def pack_ranked(
         pack.add(row, budget_tokens, reason)
     for row in suspects:
         pack.add(row, budget_tokens)
+    if not suspects:
+        # A small project can still be shown whole, and a model may see what no word gave away.
+        for row in np.argsort(index.corpus.roles[index.corpus.file_of], kind="stable")[:_CANDIDATES].tolist():
+            pack.add(row, budget_tokens, "nothing matched the issue")
     return ContextPack(
         evidence=tuple(pack.evidence), budget_tokens=budget_tokens, mode=ranked.mode, degraded=ranked.degraded
     )
@@ -75,19 +79,23 @@ class _Pack:
         self._shares = np.zeros(len(index.corpus))
         self._shares[ranking.chunks.items] = ranking.chunks.shares
         self._used = 0
-        self.rows: dict[int, None] = {}
+        self.rows: dict[int, int] = {}
         self.evidence: list[Evidence] = []
 
     def best_first(self, rows: Sequence[int]) -> list[int]:
         return sorted(rows, key=lambda row: -self._shares[row])
 
     def add(self, row: int, ceiling: int, reason: str | None = None) -> None:
-        """Unless it is there already, or would take the pack past `ceiling` tokens."""
+        """Unless it would take the pack past `ceiling` tokens. One that is there already gains the reason."""
         corpus = self._index.corpus
-        if row in self.rows or self._used + corpus.characters[row] // 3 > ceiling:
-            return
-        if self._admit(corpus.chunk(row), ceiling, (reason,) if reason else self._ranking.reasons(row)):
-            self.rows[row] = None
+        if row in self.rows:
+            held = self.evidence[self.rows[row]]
+            if reason and reason not in held.reasons:
+                self.evidence[self.rows[row]] = held.replace(reasons=(*held.reasons, reason))
+        elif self._used + corpus.characters[row] // 3 <= ceiling:
+            reasons = (reason,) if reason else self._ranking.reasons(row)
+            if self._admit(corpus.chunk(row), ceiling, reasons):
+                self.rows[row] = len(self.evidence) - 1
 
     def add_unindexed(self, path: str) -> None:
         """A file in scope may be new, empty or a secret, and then there is nothing to show."""

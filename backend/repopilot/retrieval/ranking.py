@@ -12,6 +12,7 @@ from repopilot.retrieval.signals import SIGNALS, Signal
 FUSION_OFFSET = 10
 DENSE_WEIGHT = 0.2
 _NOTABLE = 0.4
+_MOST_REASONS = 3
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,9 @@ class Ranking:
     """Each reason that can be given, with its strength for every chunk."""
 
     def reasons(self, row: int) -> tuple[str, ...]:
-        given = tuple(reason for reason, strengths in self.evidence.items() if strengths[row] >= _NOTABLE)
-        return given or ("a weak match",)
+        """The most particular few."""
+        given = [reason for reason, strengths in self.evidence.items() if strengths[row] >= _NOTABLE]
+        return tuple(given[:_MOST_REASONS]) or ("a weak match",)
 
     def distinct(self, corpus: Corpus) -> Iterator[tuple[int, float]]:
         """Rows and shares in order, leaving out the lesser pieces of a symbol that was split."""
@@ -67,9 +69,10 @@ def rank_lexically(corpus: Corpus, measured: Mapping[Signal, Scores]) -> Ranking
     """A softmax over weighted signals. A file's share is that of its chunks together."""
     total, matched = np.zeros(len(corpus)), np.zeros(len(corpus), bool)
     for signal, strengths in measured.items():
-        total += signal.weight * strengths
+        feature = signal.feature(corpus, strengths)
+        total += signal.weight * feature
         if signal.reason:
-            matched |= strengths > 0
+            matched |= feature > 0
     shares = np.exp(total - total.max(initial=0)) * matched
     shares /= shares.sum() or 1
     evidence = {signal.reason: strengths for signal, strengths in measured.items() if signal.reason}

@@ -84,7 +84,8 @@ def _add_chunks(database: sqlite3.Connection, outline: Outline, lines: list[str]
         body, name = spaced_terms(text), spaced_terms(span.symbol)
         rows.append((number, *span, len(text), body.count(" "), name.count(" ")))
         bodies.append((number, body))
-        names.append((number, name))
+        if name:
+            names.append((number, name))
     database.executemany("INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
     database.executemany("INSERT INTO body (rowid, terms) VALUES (?, ?)", bodies)
     database.executemany("INSERT INTO name (rowid, terms) VALUES (?, ?)", names)

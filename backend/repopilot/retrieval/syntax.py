@@ -39,7 +39,8 @@ class Syntax:
         """None for source that would crash or stall the parser. Syntax errors and Python 2 parse well enough."""
         source = text.encode()
         # The scanner overflows its state at 511 levels of indentation, and takes the process with it.
-        if len(set(_INDENT.findall(source))) > _MOST_INDENTS:
+        may_be_deep = b"\t" in source or b"\\\n" in source or b" " * _MOST_INDENTS in source
+        if may_be_deep and len(set(_INDENT.findall(source))) > _MOST_INDENTS:
             return None
         # It also rereads a run of comments once for each of them. Counting reads, not seconds, is repeatable.
         reads_left = (len(source) // _BLOCK_BYTES + 50) * _MOST_REREADS

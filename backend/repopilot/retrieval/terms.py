@@ -1,13 +1,15 @@
 """Text as search terms: each identifier whole and in its parts, stemmed, without the words that say nothing."""
 
 import re
-import unicodedata
+import threading
+from functools import lru_cache
+from unicodedata import normalize
 
 import Stemmer
 
 _WORD_BYTES = bytes(byte if byte > 127 or chr(byte).isalnum() or chr(byte) == "_" else 32 for byte in range(256))
 _WORD = re.compile(r"\w+")
-_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[^\W_A-Za-z0-9]+")
+_PART = re.compile(r"[A-Z]+(?![^\W\d_A-Z])|[A-Z]?[^\W\d_A-Z]+|\d+")
 _LONGEST_WORD = 80
 _MOST_REMEMBERED = 200_000
 _STOP_WORDS = frozenset(
@@ -25,21 +27,26 @@ class _Expansions(dict[bytes, str]):
     def __missing__(self, run: bytes) -> str:
         if len(self) > _MOST_REMEMBERED:
             self.clear()
-        words = _WORD.findall(unicodedata.normalize("NFKC", run.decode(errors="ignore")))
-        # A stemmer may not be shared between threads, and is cheap to make without its own cache.
-        stems = Stemmer.Stemmer("english", 0).stemWords([form for word in words for form in _forms(word)])
-        expansion = self[run] = "".join(f"{stem} " for stem in stems)
+        words = [run.decode()] if run.isascii() else _WORD.findall(normalize("NFKC", run.decode(errors="ignore")))
+        expansion = self[run] = "".join(map(_expand, words))
         return expansion
 
 
-def _forms(word: str) -> list[str]:
-    if len(word) > _LONGEST_WORD:
-        return []
-    parts = [part.lower() for part in _PART.findall(word)]
-    forms = ["".join(parts), *parts] if len(parts) > 1 else parts
-    return [form for form in forms if len(form) > 1 and form not in _STOP_WORDS and not form.isdigit()]
+def _expand(word: str) -> str:
+    parts = _PART.findall(word) if len(word) <= _LONGEST_WORD else []
+    return "".join(map(_term, ["".join(parts), *parts] if len(parts) > 1 else parts))
 
 
+@lru_cache(maxsize=_MOST_REMEMBERED)
+def _term(form: str) -> str:
+    form = form.lower()
+    if len(form) < 2 or form in _STOP_WORDS or form.isdigit():
+        return ""
+    with _stemming:
+        return f"{_stemmer.stemWord(form)} "
+
+
+_stemmer, _stemming = Stemmer.Stemmer("english", 0), threading.Lock()
 _expansions = _Expansions()
 
 

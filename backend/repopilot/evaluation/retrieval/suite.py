@@ -1,9 +1,11 @@
 """Running retrieval on a list of cases, one snapshot at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from repopilot.batch.cluster import spread
 from repopilot.domain.errors import InputError, NotFound
 from repopilot.domain.evidence import SearchMode
 from repopilot.domain.frozen import Frozen
@@ -12,19 +14,29 @@ from repopilot.evaluation.intervals import Estimate
 from repopilot.evaluation.releases import Release, fetch_release
 from repopilot.evaluation.retrieval.ablation import Variant, compare, score_variants
 from repopilot.evaluation.retrieval.cases import Case
-from repopilot.evaluation.retrieval.metrics import Scored, score, score_packs, summarise
+from repopilot.evaluation.retrieval.metrics import Metrics, Scored, score, score_packs, summarise
 from repopilot.retrieval.index import Index
 from repopilot.retrieval.repositories import indexed_tree, open_for, working_tree
-from repopilot.settings import Settings
+from repopilot.settings import Settings, SettingsSource
 from repopilot.source.snapshots import take_snapshot
 from repopilot.source.tree import Tree
 from repopilot.store.home import Store
+
+
+class Options(Frozen):
+    k: int
+    mode: SearchMode
+    ablation: bool = False
 
 
 class CaseResult(Scored):
     id: str
     mode: SearchMode
     degraded: str | None
+
+
+_Outcome = tuple[CaseResult, dict[str, Metrics]]
+"""A case's result, and its metrics under each variant of the ablation."""
 
 
 class Report(Frozen):
@@ -53,48 +65,67 @@ def named_tree(store: Store, settings: Settings, repository: str, monitor: Monit
 
 
 def evaluate(
-    store: Store,
     settings: Settings,
     cases: Sequence[Case],
     tree: Tree | None,
+    options: Options,
     *,
-    k: int,
-    mode: SearchMode,
-    ablation: bool = False,
+    workers: int = 1,
+    scheduler: str | None = None,
     monitor: Monitor = SILENT,
 ) -> Report:
-    """A case runs on the release that it names, and otherwise on `tree`."""
-    results, variants = {}, []
-    for index, case in with_indexes(store, settings, cases, tree, mode, monitor):
-        ranked = index.rank(index.clues(case.issue), mode)
-        scored = score(index, case, ranked.ranking, k)
-        scored = scored.replace(metrics=scored.metrics | score_packs(index, case, ranked))
-        results[case.id] = CaseResult(id=case.id, mode=ranked.mode, degraded=ranked.degraded, **dict(scored))
-        if ablation:
-            variants.append(score_variants(index, case, k, dense=ranked.mode != "lexical"))
-    ordered = tuple(results[case.id] for case in cases)
-    overall = summarise([result.metrics for result in ordered])
-    return Report(k=k, mode=mode, overall=overall, cases=ordered, ablation=compare(variants) if ablation else ())
+    """A case runs on the release that it names, which any worker can fetch. The others run here, on `tree`."""
+    groups = by_release(cases)
+    outcomes: dict[str, _Outcome] = {}
+    if local := groups.pop(None, None):
+        if tree is None:
+            raise InputError(f"The case {local[0].id} names no release. Give its repository with --repo.")
+        outcomes |= _run(settings, options, tree, local, monitor)
+    # A cluster's workers have their own data folders and embedders.
+    work = partial(_run_on_release, None if scheduler else settings, options)
+    for _, finished in spread(work, groups.values(), workers=workers, scheduler=scheduler, monitor=monitor):
+        outcomes |= finished.result()
+    results, variants = zip(*(outcomes[case.id] for case in cases), strict=True)
+    return Report(
+        k=options.k,
+        mode=options.mode,
+        overall=summarise([result.metrics for result in results]),
+        cases=results,
+        ablation=compare(variants),
+    )
 
 
-def with_indexes(
-    store: Store, settings: Settings, cases: Sequence[Case], tree: Tree | None, mode: SearchMode, monitor: Monitor
-) -> Iterator[tuple[Index, Case]]:
-    """Each case with the index that it runs on. Cases that share a snapshot come together."""
+def by_release(cases: Sequence[Case]) -> dict[Release | None, list[Case]]:
     groups: dict[Release | None, list[Case]] = {}
     for case in cases:
         groups.setdefault(case.release, []).append(case)
-    if tree is None and None in groups:
-        raise InputError(f"The case {groups[None][0].id} names no release. Give its repository with --repo.")
-    done = 0
-    for release, group in groups.items():
-        files = take_snapshot(store, fetch_release(store, release, monitor)) if release else tree
-        assert files
-        with open_for(store, settings, files, mode, monitor) as index:
-            monitor.step(f"Searching for cases {done + 1} to {done + len(group)} of {len(cases)}")
-            done += len(group)
-            for case in group:
-                monitor.check()
-                if absent := [path for path in case.expected_files if path not in files.files]:
-                    monitor.notice(f"The case {case.id} expects {absent[0]}, which its repository does not have.")
-                yield index, case
+    return groups
+
+
+def _run_on_release(
+    settings: Settings | None, options: Options, cases: list[Case], monitor: Monitor
+) -> dict[str, _Outcome]:
+    settings, release = settings or SettingsSource().load(), cases[0].release
+    assert release
+    store = Store(settings.home)
+    monitor.step(f"Reading {release.package} {release.version}")
+    return _run(settings, options, take_snapshot(store, fetch_release(store, release, monitor)), cases, monitor)
+
+
+def _run(settings: Settings, options: Options, tree: Tree, cases: list[Case], monitor: Monitor) -> dict[str, _Outcome]:
+    outcomes = {}
+    with open_for(Store(settings.home), settings, tree, options.mode, monitor) as index:
+        for case in cases:
+            monitor.check()
+            if absent := [path for path in case.expected_files if path not in tree.files]:
+                monitor.notice(f"The case {case.id} expects {absent[0]}, which its repository does not have.")
+            outcomes[case.id] = _outcome(index, case, options)
+    return outcomes
+
+
+def _outcome(index: Index, case: Case, options: Options) -> _Outcome:
+    ranked = index.rank(index.clues(case.issue), options.mode)
+    scored = score(index, case, ranked.ranking, options.k)
+    scored = scored.replace(metrics=scored.metrics | score_packs(index, case, ranked))
+    variants = score_variants(index, case, options.k, dense=ranked.mode != "lexical") if options.ablation else {}
+    return CaseResult(id=case.id, mode=ranked.mode, degraded=ranked.degraded, **dict(scored)), variants

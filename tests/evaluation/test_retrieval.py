@@ -1,0 +1,61 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from repopilot.domain.errors import InputError
+from repopilot.evaluation.retrieval.cases import Case, read_cases
+from repopilot.evaluation.retrieval.suite import Options, evaluate
+from tests.retrieval.shop import SHOP
+
+FROZEN = Path(__file__).parents[2] / "evals/retrieval"
+ROW = '{"id": 7, "issue": "caf\u00e9\u2028x", "expected_files": ["./src\\\\a.py"], "notes": "anything"}'
+
+
+def test_the_frozen_suite_keeps_its_recorded_quality(settings):
+    report = evaluate(settings, read_cases(FROZEN / "cases.jsonl"), None, Options(k=5, mode="lexical"))
+    recorded = json.loads((FROZEN / "recorded.json").read_text())
+    assert {name: report.overall[name].value for name in recorded if report.overall[name].value < recorded[name]} == {}
+
+
+def test_metrics_are_those_of_the_ranking(settings, make_tree):
+    money, api = "src/shop/money.py", "src/shop/api.py"
+    cases = [
+        Case(id="half", issue="convert rate", expected_files=[money, api], expected_symbols=[f"{money}::convert"]),
+        Case(id="miss", issue="convert rate", expected_files=[api]),
+    ]
+    report = evaluate(settings, cases, make_tree(SHOP), Options(k=1, mode="lexical", ablation=True))
+    half, miss = document = report.document()["cases"]
+    assert [case["retrieved_symbols"] for case in document] == [[f"{money}::convert"]] * 2
+    assert (half["recall_at_k"], half["mrr"], half["hit_at_1"], half["file_accuracy_at_1"]) == (0.5, 1, 1, 0)
+    assert (half["context_precision"], half["tokens_outside_expected"], half["function_accuracy_at_10"]) == (1, 0, 1)
+    assert (miss["mrr"], miss["context_precision"], miss["tokens_outside_expected"]) == (0, 0, 38)
+    assert (report.overall["recall_at_k"].value, report.overall["function_accuracy_at_10"].value) == (0.25, 1)
+    assert "hybrid" not in [variant.name for variant in report.ablation]
+
+
+def test_a_case_with_no_release_needs_a_repository(settings):
+    with pytest.raises(InputError, match="--repo"):
+        evaluate(settings, [Case(id="a", issue="x", expected_files=["a.py"])], None, Options(k=5, mode="lexical"))
+
+
+def test_cases_are_read_as_people_save_them(tmp_path):
+    (tmp_path / "cases").write_bytes(f"\ufeff\r\n{ROW}\r\n \r\n".encode())
+    assert read_cases(tmp_path / "cases") == [Case(id="7", issue="caf\u00e9\u2028x", expected_files=["src/a.py"])]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "has no cases"),
+        (f"{ROW}\n{ROW}", "Line 2 .* repeats the id"),
+        (f"{ROW}\n{{", "Line 2 .* is not JSON"),
+        (f"[{ROW}]", "is not a case"),
+        ('{"id": "a", "issue": "x", "expected_files": []}', "expected_files"),
+        (ROW.replace("notes", "sdist"), "release.package"),
+    ],
+)
+def test_a_bad_file_of_cases_names_the_line_and_the_cause(tmp_path, text, cause):
+    (tmp_path / "cases").write_text(text, "utf-8")
+    with pytest.raises(InputError, match=cause):
+        read_cases(tmp_path / "cases")
