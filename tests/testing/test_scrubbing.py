@@ -40,3 +40,15 @@ def test_ids_that_only_look_like_local_paths_stay_apart(scrub):
 
 def test_what_pytest_leaves_of_a_shortened_secret_goes_too(scrub):
     assert scrub.output("assert 'first-l...ond-line' == ''") == "assert '<secret>...<secret>' == ''"
+
+
+def test_the_values_in_a_trees_secrets_files_go_and_their_names_stay(settings, make_tree):
+    files = {
+        ".env": "\ufeffexport DATABASE_KEY='k3y-of-the-db' # rotated\r\n# commented\r\nDEBUG=true\r\nAPP=storefront",
+        "secrets.json": '{"user": "u", "password": "open-sesame"}',
+        "deploy.pem": "-----BEGIN KEY-----\nTUlJRXZRSUJBREFO==\n",
+        "storefront.cfg": "colour = turquoise",
+    }
+    scrub = Scrubber(settings, tree=make_tree(files))
+    text = "DATABASE_KEY k3y-of-the-db open-sesame TUlJRXZRSUJBREFO== commented true turquoise storefront"
+    assert scrub(text) == "DATABASE_KEY <secret> <secret> <secret> commented true turquoise storefront"

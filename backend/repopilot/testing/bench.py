@@ -49,7 +49,7 @@ class Bench:
         with open_workspace(self.environment, _without_bytecode(tree), self.settings, self.store, files=files) as place:
             done = place.python(command, timeout=self.settings.test_timeout, monitor=monitor)
             events, hangs = place.read(journal.EVENTS) or b"", place.read(journal.HANGS) or b""
-            scrub = Scrubber(self.settings, place.project)
+            scrub = Scrubber(self.settings, place.project, tree=tree)
         return observe(events, hangs.decode(errors="replace"), done, scrub)
 
     def run_through(self, tree: Tree, request: Request, monitor: Monitor) -> Observation:

@@ -3,13 +3,20 @@
 import re
 import sys
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
 
 from repopilot.settings import Settings
+from repopilot.source.paths import is_secret
+from repopilot.source.text import is_binary, readable
+from repopilot.source.tree import Tree
 
 MIN_SECRET_LENGTH = 6
 """Shorter values, such as the 1 of DEBUG=1 in `test_env`, would be struck out of every line number."""
+_MIN_FILE_SECRET_LENGTH = 8
+_MAX_SECRETS_FILE_BYTES = 20_000
+_ASSIGNMENT = re.compile(r"""^(?:export\s+)?["']?[\w.-]+["']?\s*(?:=(?!=*$)|:(?!//))\s*""")
+_WORD = re.compile(r"""[^\s"',{}]+""")
 
 _START = r"(?:(?<![\w.~>/\\-])|(?<=file://)|(?<=\\[nt]))"
 _END = r"(?![\w-]|\.\w)"
@@ -32,8 +39,10 @@ _OTHER_CODE = re.compile(
 class Scrubber:
     """`Scrubber(settings, repository)(text)`. Paths under the `projects` folders become relative ones."""
 
-    def __init__(self, settings: Settings, *projects: PurePath | str) -> None:
-        parts = (part for secret in settings.secrets() for part in (secret, *secret.splitlines()))
+    def __init__(self, settings: Settings, *projects: PurePath | str, tree: Tree | None = None) -> None:
+        """With a `tree`, the values in its secrets files go too: tests can read them, and may print them."""
+        known = [*settings.secrets(), *(_secrets_in(tree) if tree else ())]
+        parts = (part for secret in known for part in (secret, *secret.splitlines()))
         secrets = [part for part in parts if len(part) >= MIN_SECRET_LENGTH]
         as_folder_names = [re.sub(r"\W", "_", secret) for secret in secrets]  # pytest names tmp_path after the test id.
         self._secrets = _spellings([*secrets, *as_folder_names])
@@ -46,6 +55,8 @@ class Scrubber:
 
     def exactly(self, text: str) -> str:
         """Only what is known to be this machine's. For test ids, in which `/home/a` and `/home/b` must stay apart."""
+        if not text:
+            return text
         for secret in self._secrets:
             text = text.replace(secret, "<secret>")
         if "/" not in text and "\\" not in text:
@@ -59,10 +70,27 @@ class Scrubber:
         text = self(text)
         if "..." in text:  # pytest shortens long values, and leaves their ends.
             for secret in self._secrets:
+                if secret[:MIN_SECRET_LENGTH] not in text and secret[-MIN_SECRET_LENGTH:] not in text:
+                    continue
                 for length in range(len(secret) - 1, MIN_SECRET_LENGTH - 1, -1):
                     text = text.replace(f"{secret[:length]}...", "<secret>...")
                     text = text.replace(f"...{secret[-length:]}", "...<secret>")
         return _OTHER_CODE.sub(r"<elsewhere>/\1", text)
+
+
+def _secrets_in(tree: Tree) -> set[str]:
+    """A value that names a file or folder, as in APP=storefront, is no secret, and tracebacks need it."""
+    values = set(_values_of_secrets_files(tree))
+    return values and values - {name.partition(".")[0] for path in tree.files for name in path.split("/")}
+
+
+def _values_of_secrets_files(tree: Tree) -> Iterator[str]:
+    for path, entry in tree.files.items():
+        if is_secret(path) and entry.size <= _MAX_SECRETS_FILE_BYTES and not is_binary(tree.read(path)):
+            for line in map(str.strip, readable(tree.text(path).text).splitlines()):
+                value = _ASSIGNMENT.sub("", line)
+                parts = {value.strip("\"',"), *_WORD.findall(value)} if not line.startswith("#") else ()
+                yield from (part for part in parts if len(part) >= _MIN_FILE_SECRET_LENGTH)
 
 
 def _substitute(text: str, patterns: Iterable[tuple[re.Pattern[str], str]]) -> str:

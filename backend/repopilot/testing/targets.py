@@ -72,7 +72,7 @@ def run_failing(bench: Bench, tree: Tree, tests: Sequence[str], monitor: Monitor
     functions = dict.fromkeys(map(function_of, target.failing[:MAX_FAILURES_SHOWN]))
     sources = filter(None, (_source_of(function, tree) for function in functions))
     text = "\n\n".join([f"{listed(target.failing)} fails.", target.failure(), *sources])
-    return Scrubber(bench.settings)(text)
+    return Scrubber(bench.settings, tree=tree)(text)
 
 
 def reproduction_target(bench: Bench, tree: Tree, reproduction: Reproduction, monitor: Monitor) -> Target:
