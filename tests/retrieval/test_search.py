@@ -15,7 +15,7 @@ def test_a_named_function_comes_before_its_tests(shop):
 
 
 def test_a_re_exported_name_leads_to_its_definition_and_on_to_what_that_calls(shop):
-    hits = shop.search("shop.buy() is off by a penny", mode="lexical").results
+    hits = shop.search("shop.buy() is off by a penny", k=10, mode="lexical").results
     assert (hits[0].symbol, "named in the issue" in hits[0].reasons) == ("checkout", True)
     called = {(hit.path, hit.symbol) for hit in hits if any("called" in reason for reason in hit.reasons)}
     assert ("src/shop/money.py", "quantize") in called

@@ -24,7 +24,6 @@ class Clues:
     def __init__(self, corpus: Corpus, lexicon: Lexicon, graph: Graph, issue: Issue) -> None:
         self.corpus, self.graph, self.issue = corpus, graph, issue
         self._lexicon = lexicon
-        self._query = weighted_terms(issue)
         self._roles = corpus.roles[corpus.file_of]
         self.is_source: NDArray[np.bool_] = self._roles == Role.SOURCE
         self._is_test = self._roles == Role.TEST
@@ -65,6 +64,14 @@ class Clues:
                 for symbol in symbols:
                     found[symbol] = max(found.get(symbol, 0), _prominence(mention) / len(symbols) ** 0.7)
         return found
+
+    @cached_property
+    def _query(self) -> dict[str, float]:
+        """Where the issue uses a public alias, the name behind it is searched for too."""
+        behind = {
+            term: strength for symbol, strength in self.named.items() for term in terms(symbol.name.rpartition(".")[2])
+        }
+        return behind | weighted_terms(self.issue)
 
     @cached_property
     def named_chunks(self) -> Scores:

@@ -14,8 +14,8 @@ from repopilot.retrieval.vectors import VectorStore
 from repopilot.store.home import Store
 
 MAX_CHUNKS_EMBEDDED_UNASKED = 500
-CANDIDATE_CHUNKS = 40
-CANDIDATE_FILES = 10
+CANDIDATE_CHUNKS = 25
+CANDIDATE_FILES = 5
 
 _MOST_NEAREST = 100
 _STEP = 16

@@ -1,7 +1,9 @@
 """A sentence-embedding model run in this process, so that dense search needs no service."""
 
+import os
 import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -11,14 +13,16 @@ from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.llm.embedders.embedder import Document, Vector
 from repopilot.llm.hub import download
 
-_WEIGHTS, _TOKENIZER = "onnx/model.onnx", "tokenizer.json"
-_WINDOW_TOKENS = 192
+_TOKENIZER = "tokenizer.json"
+_WINDOW_TOKENS = 128
 
 
 class OnnxEmbedder:
     def __init__(self, model: str) -> None:
         self.name = f"onnx:{model}"
         self._model = model
+        # Xenova's conversions all come with 8-bit weights too, which are a quarter of the size and run faster.
+        self._weights = "onnx/model_quantized.onnx" if model.startswith("Xenova/") else "onnx/model.onnx"
         self._loading = threading.Lock()
         self._session: Any = None
         self._tokenizer: Any = None
@@ -27,7 +31,7 @@ class OnnxEmbedder:
         with self._loading:
             if self._session:
                 return
-            folder = download(self._model, (_WEIGHTS, _TOKENIZER), monitor)
+            folder = download(self._model, (self._weights, _TOKENIZER), monitor)
             try:
                 import onnxruntime
                 from tokenizers import Tokenizer, Truncation
@@ -37,14 +41,14 @@ class OnnxEmbedder:
                 tokenizer.truncation, tokenizer.padding = Truncation(max_length=_WINDOW_TOKENS), None
                 self._tokenizer = tokenizer.compile()
                 options = onnxruntime.SessionOptions()
-                # Idle threads would otherwise spin, and take the cores from whatever else is running.
-                options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-                self._session = onnxruntime.InferenceSession(folder / _WEIGHTS, options, ["CPUExecutionProvider"])
+                # Texts run side by side, which uses the cores better than splitting each one.
+                options.intra_op_num_threads = 1
+                self._session = onnxruntime.InferenceSession(folder / self._weights, options, ["CPUExecutionProvider"])
             except Exception as error:  # ONNX Runtime's errors share no narrower base.
                 raise self._fault(error) from error
 
     def embed_query(self, text: str) -> Vector:
-        """The mean of the token vectors. Texts go one by one: a CPU gains nothing from a padded batch."""
+        """The mean of the token vectors. Texts go one by one, since a batch would change a quantised model's output."""
         self.load(SILENT)
         ids = np.array([self._tokenizer.encode(text).ids], np.int64)
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
@@ -55,7 +59,8 @@ class OnnxEmbedder:
         return list(tokens[0][0].mean(axis=0).tolist())
 
     def embed_documents(self, documents: Sequence[Document]) -> list[Vector]:
-        return [self.embed_query(f"{title}\n{text}") for title, text in documents]
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            return list(pool.map(self.embed_query, map("\n".join, documents)))
 
     def _fault(self, error: Exception) -> ProviderFault:
         cause = " ".join(str(error).split())[:200]
