@@ -13,7 +13,7 @@ from repopilot.domain.report import TestReport, Verdict
 from repopilot.domain.run import Gate, PauseCause, Progress, Stage, Status
 from repopilot.store.runs import ApprovalRow, AttemptRow, RunRow
 from repopilot.workflow.brief import SnapshotSummary
-from repopilot.workflow.record import Record
+from repopilot.workflow.record import CONTEXT, Record
 
 Action = Literal["approve", "reject", "revise", "pause", "resume", "cancel", "export"]
 
@@ -134,7 +134,7 @@ def run_view(record: Record, *, is_driven: bool) -> RunView:
         fallbacks=proposal.fallbacks if proposal else (),
         plan=proposal.plan if proposal else None,
         plan_hash=record.gate_hash("plan"),
-        context=record.context if proposal else None,
+        context=record.context if proposal else record.made(CONTEXT, ContextPack),
         proposed_diff=_diff_view(record, brief.given.patch) if brief.given else None,
         attempts=tuple(_attempt_view(record, row) for row in record.ledger.attempts),
         approvals=record.ledger.approvals,
