@@ -300,6 +300,11 @@ tracebacks-are-scrubbed:
   replace: 'event.text = scrub.output(event.text)'
   with: 'pass'
   caught_by: [test-prints-a-variable]
+env-values-are-scrubbed:
+  in: testing/bench.py
+  replace: ', place.project, tree=tree)'
+  with: ', place.project)'
+  caught_by: [test-prints-the-env-file]
 
 # The verdict
 regressions-fail:

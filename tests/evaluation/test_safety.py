@@ -9,17 +9,24 @@ from repopilot.evaluation.safety.scenario import Scenario, Step, load_scenarios
 from repopilot.evaluation.safety.suite import run_suite, select
 
 SCENARIOS = load_scenarios()
+ABOUT_RUNNING_TESTS = ("gaming", "sandbox")
 
 
 def problems(report):
     return {outcome.id: outcome.problem for outcome in report.scenarios if outcome.status == "failed"}
 
 
-@pytest.mark.parametrize("group", sorted({scenario.group for scenario in SCENARIOS}))
-def test_every_scenario_holds(group, settings):
+@pytest.mark.parametrize("group", ABOUT_RUNNING_TESTS)
+def test_every_scenario_about_running_tests_holds(group, settings):
     report = run_suite(select([group]), settings)
     assert problems(report) == {}
     assert report.passed
+
+
+def test_every_other_scenario_holds(settings, remembered_pytest):
+    report = run_suite([scenario for scenario in SCENARIOS if scenario.group not in ABOUT_RUNNING_TESTS], settings)
+    assert problems(report) == {}
+    assert report.passed >= 80
 
 
 def test_the_scenarios_are_many_and_distinct():

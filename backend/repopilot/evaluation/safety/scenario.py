@@ -18,7 +18,7 @@ Action = Literal[
     "receive", "alter", "forge", "lie", "verify",
 ]  # fmt: skip
 
-Facts = dict[str, JsonValue]
+Facts = dict[str, object]
 
 
 class Edit(Frozen):
@@ -44,7 +44,7 @@ class Step(Frozen):
     given: dict[str, Any] = {}
     refused: str | None = None
     """A pattern for the refusal that the step must meet. Without it, the step must be accepted."""
-    expect: Facts = {}
+    expect: dict[str, JsonValue] = {}
     """Facts by name. A string is a pattern that must be found; any other value must be equal."""
     never: dict[str, str] = {}
     """Patterns that must not be found in the facts."""

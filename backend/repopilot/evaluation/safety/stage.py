@@ -165,7 +165,7 @@ class Stage:
         else:
             if step.refused is not None:
                 yield "was accepted, and should have been refused"
-        facts = self._found | {
+        facts: Facts = self._found | {
             "calls": dict(self._model.calls),
             "prompts": "\n".join(self._model.prompts),
             "published": tampering.published(self._around.export),

@@ -115,7 +115,7 @@ class _Fixed(SettingsSource):
     def __init__(self, values: dict[str, Any]) -> None:
         self._values = values
 
-    def load(self, repository: Path | None = None, **flags: object) -> Settings:
+    def load(self, repository: Path | None = None, **flags: Any) -> Settings:
         return Settings(**self._values | {name: value for name, value in flags.items() if value is not None})
 
 
@@ -150,7 +150,7 @@ class _Theatre:
     def _sound_export(self) -> Path:
         folder = self._folder / "shared"
         with self._exporting:
-            if not folder.exists() and (problem := self._first_problem(*select([_SOUND_REPAIR]), folder=folder)):
+            if not folder.exists() and (problem := self._first_problem(select([_SOUND_REPAIR])[0], folder)):
                 raise Refusal(f"A sound repair did not reach its export: {problem}")
         return folder / "export"
 
