@@ -39,7 +39,7 @@ def batch(tmp_path, settings, monkeypatch):
         row = {"repo": "o/r", "base_commit": "c", "language": "go", "extra": 1}
         rows = [row | {"instance_id": name, "hints": state.hints * (name == "b")} for name in "abc"]
         (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
-        config = Config(dataset=tmp_path / "rows.jsonl", workspace_root=state.root, max_workers=1, **fields)
+        config = Config(workspace_root=state.root, max_workers=1, **{"dataset": tmp_path / "rows.jsonl"} | fields)
         state.ran = []
         return launch.Batch(config, settings, SILENT, lambda _: SILENT).launch(lambda *_: None)
 
@@ -118,6 +118,16 @@ def test_what_cannot_work_is_refused_before_any_row(batch):
     with pytest.raises(InputError, match="no row 'z'"):
         batch.run(instance_id="z")
     assert not batch.root.exists()
-    with Workspace(batch.root).held(), pytest.raises(Conflict, match="Another `launch`"):
+    with Workspace(batch.root).held(batch.root / "rows.jsonl"), pytest.raises(Conflict, match="Another `launch`"):
         batch.run()
     assert batch.ran == []
+
+
+def test_another_tools_results_and_the_dataset_are_never_replaced_unasked(batch):
+    batch.run()
+    (batch.root / "playground/a/result.json").write_text('{"instance_id": "a", "completed": true}')
+    with pytest.raises(Conflict, match="written by RepoLaunch"):
+        batch.run()
+    assert len(batch.lines("setup.jsonl")) == 3
+    with pytest.raises(InputError, match="a file that `launch` writes"):
+        batch.run(dataset=batch.root / "setup.jsonl")

@@ -56,8 +56,8 @@ class Batch:
         settings = None if self.scheduler else settings_for(config, self.settings)
         if settings:
             require_engine(Engine(settings), system_named(config.os))
-        with workspace.held():
-            stored = ((row, workspace.result(row.instance_id)) for row in rows)
+        with workspace.held(config.dataset):
+            stored = ((row, workspace.result(row.instance_id, overwrite=config.overwrite)) for row in rows)
             results = {row.instance_id: found for row, found in stored if found and found.inputs == self._inputs(row)}
             starts = ((row, self._start(row, results.get(row.instance_id))) for row in chosen)
             jobs = [Job(row, config, start, settings) for row, start in starts if start]

@@ -12,6 +12,7 @@ from repopilot.environments.agent.systems import System
 from repopilot.environments.organize.parsers import Statuses
 
 Stage = Literal["setup", "organize"]
+FORMAT = 1
 
 _SHORT_NAMES = {
     "setup_cmds": "setup_commands",
@@ -60,7 +61,7 @@ class Result(Frozen):
     organize_duration: int | None = None
     organize_completed: bool | None = None
 
-    format: Literal[1] = 1
+    format: int = FORMAT
     inputs: str = ""
     """The hash of the row and the image's name, which tells when either has changed."""
     commit: str | None = None

@@ -5,14 +5,14 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import get_args
 
 from filelock import FileLock, Timeout
-from pydantic import ValidationError
 
 from repopilot.batch.dataset import Row
-from repopilot.batch.results import Result
+from repopilot.batch.results import FORMAT, Result, Stage
 from repopilot.batch.rows import Outcome
-from repopilot.domain.errors import Conflict
+from repopilot.domain.errors import Conflict, InputError
 from repopilot.environments.agent.systems import System
 from repopilot.store.blobs import write_atomically
 
@@ -22,7 +22,9 @@ class Workspace:
         self.root = root
 
     @contextmanager
-    def held(self) -> Iterator[None]:
+    def held(self, dataset: Path) -> Iterator[None]:
+        if dataset.resolve() in (self.root.resolve() / f"{stage}.jsonl" for stage in get_args(Stage)):
+            raise InputError(f"The dataset {dataset} is a file that `launch` writes. Name the original dataset.")
         self.root.mkdir(parents=True, exist_ok=True)
         try:
             lock = FileLock(self.root / ".lock").acquire(blocking=False)
@@ -36,17 +38,24 @@ class Workspace:
     def folder(self, instance_id: str) -> Path:
         return self.root / "playground" / instance_id
 
-    def result(self, instance_id: str) -> Result | None:
-        """None too for one that cannot be read, so that its row is done again."""
+    def result(self, instance_id: str, *, overwrite: bool) -> Result | None:
+        """None too for a damaged one, so that its row is done again."""
+        file = self.folder(instance_id) / "result.json"
         try:
-            return Result.model_validate_json((self.folder(instance_id) / "result.json").read_bytes())
-        except (FileNotFoundError, ValidationError):
+            fields = json.loads(file.read_bytes())
+            if isinstance(fields, dict) and fields.get("format") != FORMAT and not overwrite:
+                raise Conflict(
+                    f"{file} was written by RepoLaunch or by a later RepoPilot, and would be replaced. "
+                    "Change `workspace_root`, or set `overwrite`."
+                )
+            return Result.model_validate(fields)
+        except (FileNotFoundError, ValueError):
             return None
 
     def keep(self, outcome: Outcome, system: System) -> None:
         result, folder = outcome.result, self.folder(outcome.result.instance_id)
         calls = folder / "llm"
-        if "setup" in outcome.logs:
+        if "setup" in outcome.logs or not result.completed:
             shutil.rmtree(calls, ignore_errors=True)
             for stale in ("Dockerfile", "organize.log"):
                 (folder / stale).unlink(missing_ok=True)
