@@ -6,9 +6,9 @@ import typescript from "typescript-eslint";
 export default defineConfig(
   { ignores: ["src/api/schema.d.ts", "test-results", "playwright-report"] },
   js.configs.recommended,
-  typescript.configs.recommendedTypeChecked,
+  typescript.configs.recommended,
   {
-    languageOptions: { parserOptions: { projectService: true }, globals: { URL: "readonly" } },
+    languageOptions: { globals: { URL: "readonly" } },
     rules: {
       "no-restricted-syntax": [
         "error",

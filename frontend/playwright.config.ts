@@ -1,13 +1,5 @@
-import { existsSync } from "node:fs";
-import { delimiter, resolve } from "node:path";
 import { defineConfig } from "@playwright/test";
-
-const name = process.env.CHROMIUM ?? "chromium";
-const chromium = (process.env.PATH ?? "")
-  .split(delimiter)
-  .map((folder) => resolve(folder, name))
-  .find(existsSync);
-if (!chromium) throw new Error(`${name} is not on PATH. Install Chromium, or set CHROMIUM to its path.`);
+import { executablePath } from "./scripts/chromium.js";
 
 export default defineConfig({
   testDir: "e2e",
@@ -16,5 +8,11 @@ export default defineConfig({
   reporter: "list",
   timeout: 240_000,
   expect: { timeout: 60_000 },
-  use: { launchOptions: { executablePath: chromium }, screenshot: "only-on-failure", actionTimeout: 60_000 },
+  use: {
+    launchOptions: { executablePath },
+    // Without a GPU, a turning spinner takes a whole core from the server.
+    contextOptions: { reducedMotion: "reduce" },
+    screenshot: "only-on-failure",
+    actionTimeout: 60_000,
+  },
 });

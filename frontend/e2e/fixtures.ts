@@ -49,11 +49,12 @@ export async function reachGate2(page: Page) {
 
 /** axe finds nothing serious, in light and in dark, and nothing is wider than half a laptop's screen. */
 export async function expectAccessible(page: Page) {
+  const axe = () => new AxeBuilder({ page }).setLegacyMode().options({ resultTypes: ["violations"] });
   const size = page.viewportSize()!;
-  const light = await new AxeBuilder({ page }).setLegacyMode().analyze();
+  const light = await axe().analyze();
   await page.emulateMedia({ colorScheme: "dark" });
   await page.setViewportSize({ width: 640, height: size.height });
-  const dark = await new AxeBuilder({ page }).setLegacyMode().withRules("color-contrast").analyze();
+  const dark = await axe().withRules("color-contrast").analyze();
   const serious = [...light.violations, ...dark.violations].filter(
     ({ impact }) => impact === "serious" || impact === "critical",
   );

@@ -8,6 +8,7 @@ test("a repair goes from a new repository to an export that verifies", async ({ 
   await button(page, "Add a repository").click();
   await page.getByLabel("Folder").fill(join(workshop.folder, "unprepared"));
   await button(page, "Add and index").click();
+  await expect(page.getByRole("dialog")).toBeHidden();
   await page.getByLabel("Issue", { exact: true }).fill(ISSUE);
   await expect(page.getByText("The repository needs an environment first.")).toBeVisible();
   await expect(page.getByText("Your code stays on this machine")).toBeVisible();

@@ -7,7 +7,7 @@ import time
 from tests.scripted import CALCULATOR_ISSUE, plan_reply
 
 
-def post(client, path, wait=True, **body):
+def post(client, path, /, wait=True, **body):
     """The body of a good answer, once the task has stopped."""
     answer = client.post(f"/api{path}", json=body, params={"wait": wait})
     assert answer.is_success, answer.text

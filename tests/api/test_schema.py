@@ -31,7 +31,7 @@ def confine(case, folder):
         case.query.pop("follow", None)
 
 
-def test_no_request_gets_a_server_error(offline, calculator, client, tmp_path):
+def test_no_request_gets_a_server_error(offline, remembered_pytest, calculator, client, tmp_path):
     approved = approve(client, approve(client, start(client, calculator)))
     schema = schemathesis.openapi.from_dict(client.get("/openapi.json").json())
     checks = [not_a_server_error, status_code_conformance, response_schema_conformance]

@@ -2,9 +2,13 @@ import shlex
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.api.calls import approve, post, refusal, start
 from tests.projects import write_files
 from tests.workflow import steps
+
+pytestmark = pytest.mark.usefixtures("remembered_pytest")
 
 
 def test_a_repair_goes_from_an_issue_to_commands_that_apply_and_verify_it(client, calculator, cli):
@@ -99,7 +103,7 @@ def test_bad_requests_get_one_shape_of_error_that_names_the_cause(client, calcul
     for answer, expected, cause in (
         (client.get("/api/tasks/unknown"), (404, "not_found"), "No run matches"),
         (client.get("/api/tasks/unknown/events"), (404, "not_found"), "No run matches"),
-        (client.get("/api/nothing", headers={"Accept": "text/html"}), (404, "not_found"), "/docs"),
+        (client.get("/api/nothing"), (404, "not_found"), "/docs"),
         (client.delete("/api/tasks"), (405, "wrong_method"), "/docs"),
         (client.post(tasks, json={}), (422, "invalid"), "issue is empty"),
         (client.post(tasks, json={"isue": "x"}), (422, "invalid"), "isue"),

@@ -35,13 +35,13 @@ def bare_app() -> FastAPI:
         docs_url=None,
         redoc_url=None,
         lifespan=_lifespan,
-        max_body_size=MAX_BODY_BYTES,
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     # The guard checks the token, before any body is read. The dependency only puts the scheme in the document.
     api = APIRouter(
         prefix="/api",
+        max_body_size=MAX_BODY_BYTES,  # For a body sent in chunks. The guard refuses one that states its length.
         dependencies=[Depends(HTTPBearer(auto_error=False))],
         responses={"4XX": {"model": Problem, "description": "What happened, and what to do next."}},
     )

@@ -895,15 +895,15 @@ export interface components {
             /** Files */
             files: string[];
             /**
-             * Drift
-             * @description Files in scope that have changed in the repository since the snapshot.
-             */
-            drift: string[];
-            /**
              * Signer
              * @description The fingerprint of the key that signed the receipt.
              */
             signer: string;
+            /**
+             * Drift
+             * @description Files in scope that have changed in the repository since the snapshot.
+             */
+            drift: string[];
             /** Apply Command */
             apply_command: string;
             /** Verify Command */

@@ -6,15 +6,12 @@ from typing import Literal
 from fastapi import APIRouter, Response
 
 from repopilot.api.dependencies import TheService
-from repopilot.proof.keys import signer
 from repopilot.workflow.service import Export
 
 router = APIRouter(prefix="/tasks/{id}/export", tags=["Export"])
 
 
 class ExportView(Export):
-    signer: str
-    """The fingerprint of the key that signed the receipt."""
     apply_command: str
     verify_command: str
 
@@ -25,7 +22,6 @@ def write_export(id: str, service: TheService) -> ExportView:
     export, root = service.export(id), service.record(id).root
     return ExportView(
         **dict(export),
-        signer=signer(service.store, service.source.load(root)),
         apply_command=shlex.join(["git", "-C", str(root), "apply", str(export.directory / "fix.patch")]),
         verify_command=shlex.join(["repopilot", "verify", str(export.directory), "--repo", str(root)]),
     )

@@ -15,7 +15,7 @@ export function EvidenceCard({ opened }: { opened: number }) {
   if (!context) {
     return (
       <div className="card">
-        <Empty icon={SearchX} title="The evidence shows here with the plan" />
+        <Empty icon={SearchX} title="No evidence has been retrieved yet" />
       </div>
     );
   }

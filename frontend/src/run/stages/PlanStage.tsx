@@ -16,7 +16,7 @@ const AUTHORS = { model: "By the model", user: "From your diff", rules: "From th
 export function PlanStage() {
   const { run } = useRun();
   const { plan, plan_hash, issue, feedback, proposed_diff } = run;
-  if (!plan || !plan_hash) return null;
+  if (!plan || !plan_hash) return run.context && <EvidenceCard opened={1} />;
   const approval = approvalOf(run, "plan");
   return (
     <div className="columns">
