@@ -7,6 +7,7 @@ The queries are the issues in CASES that name a Django release. Each measurement
 
 import argparse
 import json
+import os
 import shutil
 import statistics
 import subprocess
@@ -26,10 +27,20 @@ DJANGO = {
 }
 
 
-def timed(action):
-    start = time.perf_counter()
+def timed(action, clock=time.perf_counter):
+    start = clock()
     result = action()
-    return time.perf_counter() - start, result
+    return clock() - start, result
+
+
+def both_clocks(action):
+    wall, (cpu, _) = timed(lambda: timed(action, time.process_time))
+    return wall, cpu
+
+
+def processor_seconds():
+    """Of this process and its finished children. Unlike the clock, other programs add little to it."""
+    return sum(os.times()[:4])
 
 
 def peer(root, _home, issues):
@@ -47,8 +58,10 @@ def peer(root, _home, issues):
     def ask(issue):
         return retriever.retrieve(bm25s.tokenize([issue], **options), k=5, show_progress=False)
 
+    before = processor_seconds()
     return {
         "cold_s": timed(build)[0],
+        "cold_cpu_s": processor_seconds() - before,
         "query_ms": 1000 * statistics.median(timed(lambda i=i: ask(i))[0] for i in issues),
     }
 
@@ -59,12 +72,12 @@ def ours(root, home, issues):
     from repopilot.store.home import Store
 
     store = Store(home)
-    start = time.perf_counter()
+    start, before = time.perf_counter(), processor_seconds()
     snapshot_s, tree = timed(lambda: take_snapshot(store, root))
     with open_index(store, tree) as index:
-        cold_s = time.perf_counter() - start
+        cold_s, cold_cpu_s = time.perf_counter() - start, processor_seconds() - before
         # Each issue is asked once, so no answer is remembered.
-        queries = [timed(lambda i=i: index.search(i, mode="lexical"))[0] for i in issues]
+        queries = [both_clocks(lambda i=i: index.search(i, mode="lexical")) for i in issues]
 
     def edit_and_ask(issue):
         with next(root.glob("*/django/db/models/query.py")).open("a") as file:
@@ -72,12 +85,15 @@ def ours(root, home, issues):
         with open_index(store, take_snapshot(store, root)) as fresh:
             fresh.search(issue, mode="lexical")
 
-    edits = [timed(lambda i=i: edit_and_ask(i))[0] for i in issues[:5]]
+    edits = [both_clocks(lambda i=i: edit_and_ask(i)) for i in issues[:5]]
     return {
         "cold_s": cold_s,
+        "cold_cpu_s": cold_cpu_s,
         "of_which_snapshot_s": snapshot_s,
-        "query_ms": 1000 * statistics.median(queries),
-        "after_edit_s": statistics.median(edits),
+        "query_ms": 1000 * statistics.median(wall for wall, _ in queries),
+        "query_cpu_ms": 1000 * statistics.median(cpu for _, cpu in queries),
+        "after_edit_s": statistics.median(wall for wall, _ in edits),
+        "after_edit_cpu_s": statistics.median(cpu for _, cpu in edits),
     }
 
 

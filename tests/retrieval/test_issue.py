@@ -40,8 +40,9 @@ def test_tracebacks_of_python_pytest_and_ipython_are_read(line, frame):
     assert read_issue(f"Crash\n{line}\n").frames == (frame,)
 
 
-def test_line_ends_make_no_difference():
-    assert read_issue(REPORT.replace("\n", "\r\n")) == read_issue(REPORT)
+@pytest.mark.parametrize("change", [("\n", "\r\n"), (" ", "\xa0"), ("ValueError", "\x1b[1;31mValueError\x1b[0m")])
+def test_line_ends_hard_spaces_and_terminal_colours_make_no_difference(change):
+    assert read_issue(REPORT.replace(*change)) == read_issue(REPORT)
 
 
 def test_the_title_and_the_last_traceback_of_a_huge_log_are_kept():

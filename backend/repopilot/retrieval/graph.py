@@ -166,12 +166,13 @@ class Graph:
 
     def _names_by_star(self, file: int) -> dict[str, int]:
         """Each name that `import *` may bring into a file, however indirectly, with the module that binds it."""
-        modules, providers = [file], {}
+        modules = [file]
         for module in modules:
             for target in self._bound(module).get("*", ()):
                 starred = self._modules.get(target)
                 if starred is not None and starred not in modules and len(modules) < _MOST_STEPS:
                     modules.append(starred)
+        providers: dict[str, int] = {}
         for module in reversed(modules[1:]):
             providers |= dict.fromkeys((*self._bound(module), *self._corpus.definitions(module)), module)
         return providers

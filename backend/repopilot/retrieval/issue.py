@@ -11,6 +11,7 @@ MAX_QUERY_CHARACTERS = 40_000
 
 _LONGEST_LINE = 2000
 _LONGEST_TITLE = 300
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _COMMENT = re.compile(r"<!--(?:(?!<!--).)*?-->", re.DOTALL)
 _ADDRESS = re.compile(r"https?://[^\s)>\]]+")
 _TAG = re.compile(r"^[#\s]*(\[[\w ]{1,20}\]:?|(bug|enh|feature|regression|doc)\w*:)?", re.IGNORECASE)
@@ -66,7 +67,7 @@ class Issue:
 def read_issue(text: str) -> Issue:
     if len(text) > MAX_QUERY_CHARACTERS:
         text = f"{text[: MAX_QUERY_CHARACTERS // 2]}\n{text[-MAX_QUERY_CHARACTERS // 2 :]}"
-    text = unicodedata.normalize("NFC", text.encode(errors="ignore").decode())
+    text = unicodedata.normalize("NFKC", _COLOUR.sub("", text).encode(errors="ignore").decode())
     text = _COMMENT.sub("", text).strip() or text
     lines = [line[:_LONGEST_LINE] for line in text.splitlines()] or [""]
     parts: dict[str, list[str]] = {"prose": [], "code": [], "trace": []}

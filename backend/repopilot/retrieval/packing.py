@@ -18,7 +18,7 @@ _CANDIDATES = 120
 _EXPANDED = 2
 _THRIFT = 0.7
 """At 0 chunks are taken by their share of suspicion, and at 1 by their share for each token."""
-_EXPANSION_SHARE = 0.15
+_EXPANSION_SHARE = 0.1
 _NEGLIGIBLE = 0.001
 """Of the best chunk's share. Less than this is not worth a model's time, even if there is room."""
 
