@@ -27,7 +27,7 @@ def retrieval(
     repo: Annotated[
         str | None, typer.Option("--repo", help="A folder or a repository's id, for cases that name no release.")
     ] = None,
-    k: Depth = 5,
+    k: Depth = 10,
     mode: Mode = "hybrid",
     ablation: Annotated[bool, typer.Option("--ablation", help="Also compare the modes, signals and depths.")] = False,
     workers: Workers = None,

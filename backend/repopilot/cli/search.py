@@ -39,7 +39,7 @@ def search(
     issue_file: Annotated[
         Path | None, typer.Option("--issue-file", help="Read the query from here, or - for stdin.")
     ] = None,
-    k: Depth = 5,
+    k: Depth = 10,
     mode: Mode = "hybrid",
     as_json: Json = False,
     env_file: EnvFile = None,

@@ -33,7 +33,8 @@ from repopilot.source.text import is_binary
 from repopilot.source.tree import Tree
 from repopilot.store.home import Store
 
-DEFAULT_DEPTH = 5
+DEFAULT_DEPTH = 10
+"""Five measurably loses expected files: see docs/benchmarks/retrieval.md."""
 MAX_READ_LINES = 400
 MAX_READ_CHARACTERS = 24_000
 
