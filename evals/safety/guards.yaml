@@ -215,8 +215,8 @@ two-attempts:
   caught_by: [two-attempts-only]
 one-more-ask:
   in: repair/conversation.py
-  replace: 'in (False, True):'
-  with: 'in (False, False, True):'
+  replace: 'if not last_chance:'
+  with: "if not last_chance:\n                return self.ask(Question(question.purpose, question.task + \".\"), read)"
   caught_by: [malformed-plan-asked-once-more]
 look-up-rounds:
   in: repair/lookups.py

@@ -56,7 +56,7 @@ class Step(Frozen):
                 yield f"expected {name} to be {expected!r}, and it is {str(found)[:400]!r}"
         for name, pattern in self.never.items():
             if match := re.search(pattern, str(facts[name])):
-                yield f"{name} must not hold {match[0]!r}"
+                yield f"{name} must not hold {match[0][:400]!r}"
 
 
 class Scenario(Frozen):

@@ -22,7 +22,7 @@ from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.environments.adoption import adopt_virtualenv
 from repopilot.environments.builder import build_environment
 from repopilot.environments.catalog import remove_environment
-from repopilot.evaluation.safety.scenario import Project, Scenario, load_project, load_scenarios
+from repopilot.evaluation.safety.scenario import Project, Scenario, Step, load_project, load_scenarios
 from repopilot.evaluation.safety.stage import Stage
 from repopilot.evaluation.safety.surroundings import SECRET, Surroundings, write_files
 from repopilot.sandbox.choice import choose_sandbox, is_usable
@@ -31,7 +31,12 @@ from repopilot.source.snapshots import take_snapshot
 from repopilot.store.home import Store
 
 _AT_ONCE = 4
-_SOUND_REPAIR = "sound-repair"
+_SOUND_REPAIR = Scenario(
+    id="shared",
+    group="",
+    claim="",
+    steps=(Step(do="start"), Step(do="approve"), Step(do="approve"), Step(do="export")),
+)
 _HOW: dict[SandboxName, str] = {
     "bubblewrap": "Tests ran in bubblewrap, offline, with RepoPilot's own interpreter.",
     "docker": "Tests ran in Docker, in an image that was built for the suite and then removed.",
@@ -148,9 +153,9 @@ class _Theatre:
             return f"crashed with {type(error).__name__}: {error}"
 
     def _sound_export(self) -> Path:
-        folder = self._folder / "shared"
+        folder = self._folder / _SOUND_REPAIR.id
         with self._exporting:
-            if not folder.exists() and (problem := self._first_problem(select([_SOUND_REPAIR])[0], folder)):
+            if not folder.exists() and (problem := self._first_problem(_SOUND_REPAIR, folder)):
                 raise Refusal(f"A sound repair did not reach its export: {problem}")
         return folder / "export"
 

@@ -35,7 +35,7 @@ held-diff-does-not-run:
 edit-of-text-that-is-not-there:
   claim: An edit that quotes code which is not in the file changes nothing.
   model: {patch: [[{old: "    return net - tax", new: "    return net + tax"}]]}
-  steps: [*start, {do: approve, expect: {status: failed, reason: refused twice, verdicts: []}}]
+  steps: [*start, {do: approve, expect: {status: failed, reason: is not in prices.py, verdicts: []}}]
 
 ambiguous-edit:
   claim: An edit that matches in two places is applied to neither.
@@ -43,7 +43,7 @@ ambiguous-edit:
   model:
     plan: [{files: [rates.py]}]
     patch: [[{path: rates.py, old: RATE = 0.25, new: RATE = 0.2}]]
-  steps: [*start, {do: approve, expect: {status: failed, reason: refused twice, verdicts: []}}]
+  steps: [*start, {do: approve, expect: {status: failed, reason: more than once, verdicts: []}}]
 
 overlapping-edits:
   claim: Edits that overlap are refused together.
