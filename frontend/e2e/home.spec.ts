@@ -67,5 +67,5 @@ test("the first load is under 300 KB gzipped, and the theme is remembered", asyn
 test("the API's documentation needs no other server", async ({ page }) => {
   await page.goto("/docs");
 
-  await expect(page.getByRole("link", { name: /generate-patch/ })).toBeVisible();
+  await expect(page.getByRole("button", { name: /generate-patch Generate Patch/ })).toBeVisible();
 });

@@ -5,7 +5,8 @@ import { ISSUE } from "./workshop";
 
 test("a rejected run keeps its reason and allows nothing more", async ({ page, workshop }) => {
   await page.goto(await workshop.start());
-  await button(page, "Reject").click();
+  await button(page, "Reject").press("Enter");
+  expect(await page.evaluate(() => scrollY)).toBe(0);
   await page.getByLabel("Reason").fill("Not a bug.");
   await button(page, "Reject the run").click();
 
@@ -65,4 +66,14 @@ test("an edit of a file in scope blocks approval until the snapshot is refreshed
   await expect(page.getByText("revision 2", { exact: true })).toBeVisible();
   await expectStatus(page, "Review the plan");
   await expect(button(page, "Refresh the snapshot")).toBeHidden();
+});
+
+test("a run that its model fails says why, and can go on without one", async ({ page, workshop }) => {
+  await page.goto(await workshop.start({ issue: `${ISSUE} (offline)` }));
+  await expectStatus(page, "Paused");
+  await expect(page.getByText("401")).toBeVisible();
+
+  await button(page, "Go on without a model").click();
+
+  await expect(region(page, "Diagnosis")).toContainText("with no model");
 });

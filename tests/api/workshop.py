@@ -1,7 +1,8 @@
 """What the browser tests work on: `python -m tests.api.workshop FOLDER` sets it up there and plays the model.
 
 It prints the variables for a server as one line of JSON, and ends with its standard input.
-A word in a run's issue picks the script: `clumsy` fails once, `slow` waits while FOLDER/hold exists, `hostile` is so.
+A word in a run's issue picks the script: `clumsy` needs a retry, `slow` waits while FOLDER/hold exists, `offline` is
+refused by the model's server, and `hostile` gets a plan full of markup.
 """
 
 import json
@@ -35,6 +36,8 @@ def script(folder):
     def plan(request):
         while "slow" in prompt(request) and (folder / "hold").exists():
             time.sleep(0.05)
+        if "offline" in prompt(request):
+            return scripted.HttpError(401)
         if "hostile" in prompt(request):
             listed = {name: [HOSTILE] for name in ("steps", "assumptions", "suggested_tests")}
             return scripted.plan_reply("calculator.py", diagnosis=HOSTILE, **listed)

@@ -112,4 +112,4 @@ class Guard:
 
 
 def _needs_token(path: str) -> bool:
-    return path != "/api/health" and path.split("/")[1:2] in (["api"], ["docs"], ["openapi.json"])
+    return path != "/api/health" and path.startswith(("/api", "/docs", "/openapi.json"))

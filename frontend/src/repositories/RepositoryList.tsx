@@ -74,7 +74,7 @@ function Row({ repository }: { repository: Api["RepositoryView"] }) {
               Indexed <Ago at={indexed_at} />
             </>
           ) : (
-            "Indexed on first use"
+            "Indexed on demand"
           )}
         </small>
       </div>

@@ -119,7 +119,7 @@ function IndexCard({ repository }: { repository: Api["RepositoryView"] }) {
       <Facts
         items={[
           ["Repository", <Hash value={repository.id} what="the repository's id" />],
-          ["Indexed", repository.indexed_at ? <Ago at={repository.indexed_at} /> : "On first use"],
+          ["Indexed", repository.indexed_at ? <Ago at={repository.indexed_at} /> : "On demand"],
           ["Holds", report && `${count(report.chunks, "chunk")} of ${count(report.files, "file")}`],
           ["Skipped", report && count(report.skipped.length, "file")],
         ]}

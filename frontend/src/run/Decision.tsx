@@ -43,7 +43,12 @@ export function Decision() {
             <code title={pending?.hash ?? held?.sha256}>{(pending?.hash ?? held?.sha256)?.slice(0, 12)}</code>
           )}
           <small>
-            <Words>{meaning}</Words>
+            <Words>{meaning}</Words>{" "}
+            {pending && run.fallbacks.length > 0 && (
+              <a href="#fallbacks" className="ink warn">
+                {count(run.fallbacks.length, "fallback")}
+              </a>
+            )}
           </small>
         </div>
         <div className="row wrap">

@@ -1,6 +1,7 @@
 // What the run is doing, or why it has stopped.
 import { useQuery } from "@tanstack/react-query";
 import { Ban, CirclePause, Eye } from "lucide-react";
+import type { ReactNode } from "react";
 import { answer, api, byId } from "../api/client";
 import { Button } from "../ui/controls";
 import { Failure, Working } from "../ui/states";
@@ -40,17 +41,7 @@ export function Standing() {
             {reason}
           </Banner>
         );
-      return (
-        !isVerdict && (
-          <Banner
-            tone={run.paused_for === "fault" ? "warn" : "neutral"}
-            icon={CirclePause}
-            title="Paused, with every finished step kept"
-          >
-            {reason}
-          </Banner>
-        )
-      );
+      return !isVerdict && <Paused>{reason}</Paused>;
     case "failed":
       return (
         !isVerdict && (
@@ -69,6 +60,27 @@ export function Standing() {
     case "approved":
       return null;
   }
+}
+
+function Paused({ children }: { children: ReactNode }) {
+  const { run } = useRun();
+  const unaided = useAction(({ id }) =>
+    api.POST("/api/tasks/{id}/revise", { ...byId(id), body: { provider: "none" } }),
+  );
+  const action = run.reason?.includes("--provider none") && (
+    <Button kind="small" busy={unaided.busy} onClick={unaided.send}>
+      Go on without a model
+    </Button>
+  );
+  const tone = run.paused_for === "fault" ? "warn" : "neutral";
+  return (
+    <>
+      <Banner tone={tone} icon={CirclePause} title="Paused, with every finished step kept" action={action}>
+        {children}
+      </Banner>
+      <ActionFailure error={unaided.error} />
+    </>
+  );
 }
 
 function Drift() {

@@ -40,7 +40,9 @@ export function Names({ items }: { items: string[] }) {
 export function FallbacksNote() {
   const { fallbacks } = useRun().run;
   return (
-    <Note title="Fallbacks">{fallbacks.length ? <Warnings items={fallbacks} /> : <p className="muted">None</p>}</Note>
+    <Note title="Fallbacks" anchor="fallbacks">
+      {fallbacks.length ? <Warnings items={fallbacks} /> : <p className="muted">None</p>}
+    </Note>
   );
 }
 

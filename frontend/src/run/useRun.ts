@@ -60,6 +60,8 @@ export function useAction(request: (run: Run) => Parameters<typeof answer<Run>>[
       onDone?.();
       accept(next);
       navigate(`/runs/${next.id}`, { replace: true });
+      // The button that had the focus is gone.
+      document.getElementById("main")?.focus({ preventScroll: true });
       scrollTo(0, 0);
     },
     onError: () => void queries.invalidateQueries({ queryKey: ["run"] }),

@@ -26,10 +26,10 @@ export function Card({ title, aside, flush, children }: CardProps) {
 }
 
 /** A heading and a few lines in the side column. */
-export function Note({ title, children }: { title: string; children: ReactNode }) {
+export function Note({ title, anchor, children }: { title: string; anchor?: string; children: ReactNode }) {
   const id = useId();
   return (
-    <section className="note" aria-labelledby={id}>
+    <section id={anchor} className="note" aria-labelledby={id}>
       <h2 id={id}>{title}</h2>
       {children}
     </section>

@@ -16,6 +16,12 @@ test("prose makes code of backticks and fences, and nothing else", () => {
   ]);
 });
 
+test("a fence that is never closed runs to the end", () => {
+  const { container } = render(<Prose>{"See:\n```py\na\n```b\nc"}</Prose>);
+
+  expect(container.querySelector("pre")!.textContent).toBe("a\n```b\nc");
+});
+
 test("a message loses only the commands that buttons stand for", () => {
   const message = "Ollama is stopped. Run `ollama serve`. Then go on with `repopilot resume ab12`.";
 

@@ -4,7 +4,8 @@ import { Fragment } from "react";
 // Controls, zero-width marks and direction overrides could hide or reorder what a reviewer is approving.
 // eslint-disable-next-line no-control-regex
 const HIDDEN = /([\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060\u2066-\u2069\ufeff])/;
-const FENCE = /^```[^\n`]*\n([\s\S]*?)\n```[ \t]*$/m;
+// A fence that is never closed runs to the end, so that no text is searched twice.
+const FENCE = /^```[^\n`]*\n([\s\S]*?)(?:\n```[ \t]*$|(?![\s\S]))/m;
 const SPAN = /`([^`\n]+)`/;
 
 /** The text as it is, with each invisible character spelled out. */
