@@ -29,7 +29,9 @@ def test_secrets_and_local_paths_go_and_other_text_stays(scrub, text, scrubbed):
     assert scrub(text) == scrubbed
 
 
-@pytest.mark.parametrize("folder", ["/srv/clients/acme", "../../../srv/clients/acme", "/home/ann/clients"])
+@pytest.mark.parametrize(
+    "folder", ["/srv/clients/acme", "../../../srv/clients/acme", "/home/ann/clients", "\x1b[1m\x1b[31m/srv"]
+)
 def test_tracebacks_do_not_show_where_other_checkouts_lie(scrub, folder):
     assert scrub.output(f"{folder}/lib/api.py:7: in call") == "<elsewhere>/lib/api.py:7: in call"
 

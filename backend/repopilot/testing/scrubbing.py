@@ -18,6 +18,7 @@ _MAX_SECRETS_FILE_BYTES = 20_000
 _ASSIGNMENT = re.compile(r"""^(?:export\s+)?["']?[\w.-]+["']?\s*(?:=(?!=*$)|:(?!//))\s*""")
 _WORD = re.compile(r"""[^\s"',{}]+""")
 
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _START = r"(?:(?<![\w.~>/\\-])|(?<=file://)|(?<=\\[nt]))"
 _END = r"(?![\w-]|\.\w)"
 _FOLDERS = r"""(?:[A-Za-z]:|(?:\.\.[/\\])*\.\.)?(?:[/\\]+[^\s/\\'"`:,;()<>\[\]]+)*?[/\\]+"""
@@ -67,7 +68,7 @@ class Scrubber:
 
     def output(self, text: str) -> str:
         """For what tests print, whose tracebacks may pass through any other checkout on the machine."""
-        text = self(text)
+        text = self(_COLOUR.sub("", text))  # A colour code can hide the start of a path, or split a secret.
         if "..." in text:  # pytest shortens long values, and leaves their ends.
             for secret in self._secrets:
                 if secret[:MIN_SECRET_LENGTH] not in text and secret[-MIN_SECRET_LENGTH:] not in text:
