@@ -15,7 +15,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -34,7 +34,7 @@ from tests.projects import write_files
 
 CHECKOUT = Path(__file__).parents[2]
 STORED_RUNS, CLIENTS, MODULES, TESTS = 1000, 20, 300, 5000
-PHASE_SECONDS = 10
+IDLE_SECONDS, MOST_SECONDS = 8, 30
 PAUSE_SECONDS = 0.5
 """Between one client's reads, on average. The home page reads every two seconds."""
 
@@ -107,6 +107,10 @@ def read(client: httpx.Client, ids: list[str], clients: int, pause: float, until
     return {"reads": len(times), "median_ms": statistics.median(times), "p95_ms": statistics.quantiles(times, n=20)[-1]}
 
 
+def repair(client: httpx.Client, root: Path) -> None:
+    assert approve(client, start(client, root))["verdict"] == "fixed"
+
+
 def load(folder: Path) -> None:
     with server(folder) as (client, _):
         ids = store_runs(folder, approve(client, start(client, make_project(folder, "first", 50))))
@@ -117,23 +121,20 @@ def load(folder: Path) -> None:
             ("20 clients with no pause, idle", CLIENTS, 0, False),
             ("20 clients with no pause, during a repair", CLIENTS, 0, True),
         ):
-            root = make_project(folder, f"second_{int(pause * 10)}", 1000) if repairing else None
-            over = threading.Event()
-            with ThreadPoolExecutor(1) as pool:
-                reading, began = pool.submit(read, client, ids, clients, pause, over), time.monotonic()
-                try:
-                    if root:
-                        assert approve(client, start(client, root))["verdict"] == "fixed"
-                    else:
-                        time.sleep(PHASE_SECONDS)
-                finally:
-                    over.set()
-            figures = reading.result() | {"seconds": time.monotonic() - began}
+            root = make_project(folder, f"second_{int(pause * 10)}", 200) if repairing else None
+            over, began = threading.Event(), time.monotonic()
+            with ThreadPoolExecutor(2) as pool:
+                reading = pool.submit(read, client, ids, clients, pause, over)
+                work = pool.submit(repair, client, root) if root else pool.submit(time.sleep, IDLE_SECONDS)
+                wait([work], MOST_SECONDS)
+                over.set()
+                figures = reading.result() | {"seconds": time.monotonic() - began}
+                work.result()
             print(json.dumps({"phase": label} | {name: round(value, 1) for name, value in figures.items()}), flush=True)
 
 
 def scroll(folder: Path) -> None:
-    lines = functions("generated", 1560).splitlines()
+    lines = functions("generated", 1340).splitlines()
     diff = f"--- /dev/null\n+++ b/generated.py\n@@ -0,0 +1,{len(lines)} @@\n" + "".join(f"+{it}\n" for it in lines)
     with server(folder) as (client, address):
         task = approve(client, start(client, make_project(folder, "large", TESTS), patch=diff))

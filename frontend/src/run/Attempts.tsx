@@ -5,10 +5,7 @@ import { Card } from "../ui/surfaces";
 import { Words } from "../ui/text";
 import { Citations } from "./Citations";
 import { VerdictBadge } from "./labels";
-import { Names } from "./notes";
 import { useRun } from "./useRun";
-
-const NAMED_FAILURES = 5;
 
 export const authorOf = (attempt: Api["AttemptView"]) => (attempt.author === "model" ? "the model" : "you");
 
@@ -20,7 +17,6 @@ export function Attempts() {
       <div className="attempts">
         {attempts.map((attempt) => {
           const { number, verdict, report, critique, diff } = attempt;
-          const failing = report ? [...report.target_failing, ...report.broken] : [];
           return (
             <article key={number} aria-label={`Attempt ${number}`}>
               <div className="card-body stack tight">
@@ -37,9 +33,10 @@ export function Attempts() {
                     <Words>{report.summary}</Words>
                   </p>
                 )}
-                <Names items={[...new Set(failing)].slice(0, NAMED_FAILURES)} />
               </div>
-              <Diff diff={diff} />
+              <div className="ruled">
+                <Diff diff={diff} />
+              </div>
               {critique && (
                 <div className="card-body stack tight ruled">
                   <h4>The critic's finding</h4>

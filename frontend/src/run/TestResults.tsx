@@ -1,7 +1,7 @@
 // Each test's outcome before and after the patch, and pytest's own output.
 import { useVirtualizer } from "@tanstack/react-virtual";
 import { ArrowRight, Search } from "lucide-react";
-import { useMemo, useRef, useState } from "react";
+import { memo, useMemo, useRef, useState } from "react";
 import type { Api } from "../api/client";
 import { Log } from "../code/Code";
 import { Button, Segments } from "../ui/controls";
@@ -87,33 +87,9 @@ function TestList({ report, tests }: { report: Report; tests: string[] }) {
     <>
       <div ref={box} className="test-list" role="group" aria-label="Outcomes before and after the patch" tabIndex={0}>
         <ul style={{ height: rows.getTotalSize() }}>
-          {rows.getVirtualItems().map(({ index, start }) => {
-            const test = tests[index]!;
-            const cause = report.causes[test];
-            const after = cause ? cause.cause.replace("_", " ") : (report.after.outcomes[test] ?? "not run");
-            const before = report.before.outcomes[test] ?? "absent";
-            return (
-              <li
-                key={index}
-                style={{ height: ROW_PIXELS, top: start }}
-                aria-setsize={tests.length}
-                aria-posinset={index + 1}
-              >
-                <span className="mono grow glimpse" title={test}>
-                  <Plain>{test}</Plain>
-                </span>
-                {failuresOf(report, test).length > 0 && (
-                  <Button kind="quiet small" onClick={() => open(test)}>
-                    Traceback
-                  </Button>
-                )}
-                {cause?.restored && <small>with the original tests</small>}
-                <Badge tone={TONES[before]}>{before}</Badge>
-                <ArrowRight className="muted" role="img" aria-label="then" />
-                <Badge tone={cause ? "bad" : TONES[after]}>{after}</Badge>
-              </li>
-            );
-          })}
+          {rows.getVirtualItems().map(({ index }) => (
+            <TestRow key={index} report={report} tests={tests} index={index} open={open} />
+          ))}
         </ul>
       </div>
       {opened && (
@@ -131,6 +107,36 @@ function TestList({ report, tests }: { report: Report; tests: string[] }) {
     </>
   );
 }
+
+interface RowProps {
+  report: Report;
+  tests: string[];
+  index: number;
+  open: (test: string) => void;
+}
+
+const TestRow = memo(function TestRow({ report, tests, index, open }: RowProps) {
+  const test = tests[index]!;
+  const cause = report.causes[test];
+  const after = cause ? cause.cause.replace("_", " ") : (report.after.outcomes[test] ?? "not run");
+  const before = report.before.outcomes[test] ?? "absent";
+  return (
+    <li style={{ height: ROW_PIXELS, top: index * ROW_PIXELS }} aria-setsize={tests.length} aria-posinset={index + 1}>
+      <span className="mono grow glimpse" title={test}>
+        <Plain>{test}</Plain>
+      </span>
+      {failuresOf(report, test).length > 0 && (
+        <Button kind="quiet small" onClick={() => open(test)}>
+          Traceback
+        </Button>
+      )}
+      {cause?.restored && <small>with the original tests</small>}
+      <Badge tone={TONES[before]}>{before}</Badge>
+      <ArrowRight className="muted" role="img" aria-label="then" />
+      <Badge tone={cause ? "bad" : TONES[after]}>{after}</Badge>
+    </li>
+  );
+});
 
 function runsOf({ after, before, restored }: Report): [string, Api["TestRun"]][] {
   const original: [string, Api["TestRun"]][] = restored ? [["After the patch, with the original tests", restored]] : [];
