@@ -137,3 +137,11 @@ def test_past_the_size_limit_nothing_is_read(store, make_tree):
     tree.files.update({f"{n}.py": FileEntry("0" * 64, MAX_PYTHON_BYTES, "file") for n in range(count)})
     with pytest.raises(Refusal, match="the limit is 1 GB"):
         search(store, tree)
+
+
+def test_a_copy_of_a_file_is_indexed_once(store, make_tree):
+    tree, seen = make_tree(SHOP), Steps()
+    copied = tree.with_files({"copy.py": tree.read("src/shop/api.py")})
+    for version in (tree, copied, copied):
+        search(store, version, seen)
+    assert seen.steps == ["Indexing 8 files", "Indexing 1 file"]

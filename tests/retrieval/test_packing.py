@@ -49,3 +49,9 @@ def test_a_secret_or_a_new_file_in_the_scope_shows_nothing(shop):
 def test_an_issue_that_shares_no_word_with_the_code_still_gets_evidence(shop):
     pack = pack_context(shop, "xylophone", budget_tokens=1500)
     assert pack.evidence and all(item.reasons == ("nothing matched the issue",) for item in pack.evidence)
+
+
+def test_a_plain_word_in_the_feedback_pins_a_function_without_displacing_the_best(shop):
+    pack = shown(pack_context(shop, "`checkout` charges the customer twice", budget_tokens=1500, feedback="convert it"))
+    assert list(pack)[:2] == [("api.py", "checkout"), ("money.py", "convert")]
+    assert pack["money.py", "convert"][0] == "named in the feedback"

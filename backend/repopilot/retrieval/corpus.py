@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from repopilot.domain.evidence import Chunk
+from repopilot.domain.frozen import digest_of
 from repopilot.domain.monitor import Monitor
 from repopilot.domain.snapshot import FileEntry, Skipped
 from repopilot.retrieval.chunking import Defined, Span
@@ -157,9 +158,11 @@ def _sources(tree: Tree, chosen: dict[str, FileEntry]) -> Iterator[tuple[str, So
     """Copies of one content get keys of their own, so that a stored chunk is never in two places."""
     copies: Counter[str] = Counter()
     for path, entry in chosen.items():
-        content = f"{entry.sha256[:32]}:{'python' if is_python(path) else 'text'}"
-        yield path, Source(f"{content}:{copies[content]}", tree.blobs.place(entry.sha256), is_python(path))
-        copies[content] += 1
+        copy, kind = copies[entry.sha256], "python" if is_python(path) else "text"
+        # Segments are found by how their keys begin, so a copy's must begin differently.
+        digest = digest_of([entry.sha256, copy]) if copy else entry.sha256
+        yield path, Source(f"{digest[:32]}:{kind}:{copy}", tree.blobs.place(entry.sha256), is_python(path))
+        copies[entry.sha256] += 1
 
 
 def _integers(listed: str) -> Integers:

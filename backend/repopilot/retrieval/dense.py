@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import cached_property
 
+from repopilot.domain.errors import Fault
 from repopilot.domain.frozen import digest_of, sha256
 from repopilot.domain.monitor import Monitor
 from repopilot.llm.embedders.embedder import Document, Embedder
@@ -52,6 +53,8 @@ class DenseSearch:
         self._embedder.load(self._monitor)
         query = self._embedder.embed_query(f"{issue.prose}\n{issue.code}\n{issue.trace}".strip())
         distances = self._vectors.distances(query, list(keys))
+        if not distances:
+            raise Fault("The stored vectors were removed during the search. The next one will make them again.")
         closest: dict[int, float] = {}
         for key, distance in distances.items():
             for row in keys[key]:

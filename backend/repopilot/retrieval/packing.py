@@ -9,13 +9,17 @@ import numpy as np
 from repopilot.domain.errors import RepoPilotError
 from repopilot.domain.evidence import Chunk, ContextPack, Evidence, SearchMode
 from repopilot.llm.profiles import estimate_tokens
+from repopilot.retrieval.clues import Clues
 from repopilot.retrieval.expansion import neighbours
+from repopilot.retrieval.graph import Symbol
 from repopilot.retrieval.index import Index, Ranked
 from repopilot.retrieval.ranking import Ranking
 
 _HEADING_TOKENS = 12
 _CANDIDATES = 120
 _EXPANDED = 2
+_PLAIN_PINS = 3
+_NAMED = "named in the feedback"
 _THRIFT = 0.7
 """At 0 chunks are taken by their share of suspicion, and at 1 by their share for each token."""
 _EXPANSION_SHARE = 0.1
@@ -46,7 +50,8 @@ def pack_ranked(
     index: Index, ranked: Ranked, budget_tokens: int, scope: Sequence[str] = (), feedback: str = ""
 ) -> ContextPack:
     ranking, pack = ranked.ranking, _Pack(index, ranked.ranking, budget_tokens)
-    pins = list(_pins(index, scope, feedback))
+    said = index.clues(feedback) if feedback.strip() else None
+    pins = list(_pins(index, scope, said))
     # Pins take turns, so that a long file cannot crowd out the next one.
     turns = list(zip_longest(*([(row, reason) for row in pack.best_first(rows)] for rows, reason in pins)))
     for row, reason in filter(None, turns[0] if turns else ()):
@@ -58,6 +63,9 @@ def pack_ranked(
     suspects = _by_worth(index, ranking)
     for row in suspects[:1]:
         pack.add(row, budget_tokens)
+    # "Add a check" may or may not mean the function `add`, so a plain word's pin does not lead the pack.
+    for symbol in _named_in(said, as_code=False)[:_PLAIN_PINS] if said else ():
+        pack.add(pack.best_first(index.graph.rows(symbol))[0], budget_tokens, _NAMED)
     for row in suspects:
         pack.add(row, round(budget_tokens * (1 - _EXPANSION_SHARE)))
     for row, reason in neighbours(index.corpus, index.graph, ranking, list(pack.rows)[:_EXPANDED]):
@@ -113,19 +121,26 @@ class _Pack:
         return True
 
 
-def _pins(index: Index, scope: Sequence[str], feedback: str) -> Iterator[tuple[Sequence[int], str]]:
+def _pins(index: Index, scope: Sequence[str], feedback: Clues | None) -> Iterator[tuple[Sequence[int], str]]:
     corpus = index.corpus
-    if feedback.strip():
-        clues = index.clues(feedback)
-        owners = {symbol.parent for symbol in clues.named}
-        for symbol in sorted(clues.named, key=lambda symbol: -clues.named[symbol]):
-            if symbol.name and symbol not in owners:
-                yield index.graph.rows(symbol), "named in the feedback"
-        for file in (file for path in clues.issue.paths for file in clues.files_at(path)[:3]):
+    if feedback:
+        for symbol in _named_in(feedback, as_code=True):
+            yield index.graph.rows(symbol), _NAMED
+        for file in (file for path in feedback.issue.paths for file in feedback.files_at(path)[:3]):
             yield corpus.rows(file), "its file is named in the feedback"
     for path in scope:
         if path in corpus.file_at:
             yield corpus.rows(corpus.file_at[path]), "in the scope"
+
+
+def _named_in(feedback: Clues, *, as_code: bool) -> list[Symbol]:
+    """Those spelled as code, or those that are plain words. `Class.method` names the method and not its class."""
+    plain = {mention.name for mention in feedback.issue.mentions if not mention.as_code}
+    owners = {symbol.parent for symbol in feedback.named}
+    named = [
+        s for s in feedback.named if s.name and s not in owners and (s.name.rpartition(".")[2] in plain) != as_code
+    ]
+    return sorted(named, key=lambda symbol: -feedback.named[symbol])
 
 
 def _by_worth(index: Index, ranking: Ranking) -> list[int]:

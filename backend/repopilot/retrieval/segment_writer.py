@@ -37,7 +37,7 @@ INSERT INTO body (body, rank) VALUES ('hashsize', 64000000);
 
 class Source(NamedTuple):
     key: str
-    """Begins with the content's hash."""
+    """Begins with a hash that the content decides."""
     blob: str
     is_python: bool
 

@@ -97,7 +97,7 @@ def _reuse(folder: Path, keys: set[str]) -> dict[str, Segment]:
             segment.close()
             continue
         holders |= dict.fromkeys(useful, segment)
-        samples -= {key[:SAMPLE_LENGTH] for key in useful if key.endswith(":0")}
+        samples -= {key[:SAMPLE_LENGTH] for key in useful}
         small += segment.size < _WORKER_BYTES
     return holders
 
