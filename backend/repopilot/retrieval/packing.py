@@ -19,6 +19,7 @@ _HEADING_TOKENS = 12
 _CANDIDATES = 120
 _EXPANDED = 2
 _PLAIN_PINS = 3
+_PINNED_SHARE = 0.7
 _NAMED = "named in the feedback"
 _THRIFT = 0.7
 """At 0 chunks are taken by their share of suspicion, and at 1 by their share for each token."""
@@ -51,15 +52,7 @@ def pack_ranked(
 ) -> ContextPack:
     ranking, pack = ranked.ranking, _Pack(index, ranked.ranking, budget_tokens)
     said = index.clues(feedback) if feedback.strip() else None
-    pins = list(_pins(index, scope, said))
-    # Pins take turns, so that a long file cannot crowd out the next one.
-    turns = list(zip_longest(*([(row, reason) for row in pack.best_first(rows)] for rows, reason in pins)))
-    for row, reason in filter(None, turns[0] if turns else ()):
-        pack.add(row, budget_tokens, reason)
-    for path in scope:
-        pack.add_unindexed(path)
-    for row, reason in (pin for turn in turns[1:] for pin in turn if pin):
-        pack.add(row, round(budget_tokens * 0.7), reason)
+    pack.pin(list(_pins(index, scope, said)), scope)
     suspects = _by_worth(index, ranking)
     for row in suspects[:1]:
         pack.add(row, budget_tokens)
@@ -93,6 +86,16 @@ class _Pack:
     def best_first(self, rows: Sequence[int]) -> list[int]:
         return sorted(rows, key=lambda row: -self._shares[row])
 
+    def pin(self, pins: Sequence[tuple[Sequence[int], str]], scope: Sequence[str]) -> None:
+        # Pins take turns, so that a long file cannot crowd out the next one.
+        turns = list(zip_longest(*([(row, reason) for row in self.best_first(rows)] for rows, reason in pins)))
+        for row, reason in filter(None, turns[0] if turns else ()):
+            self.add(row, self._budget, reason)
+        for path in scope:
+            self._add_unindexed(path)
+        for row, reason in (pin for turn in turns[1:] for pin in turn if pin):
+            self.add(row, round(self._budget * _PINNED_SHARE), reason)
+
     def add(self, row: int, ceiling: int, reason: str | None = None) -> None:
         """Unless it would take the pack past `ceiling` tokens. One that is there already gains the reason."""
         corpus = self._index.corpus
@@ -105,7 +108,7 @@ class _Pack:
             if self._admit(corpus.chunk(row), ceiling, reasons):
                 self.rows[row] = len(self.evidence) - 1
 
-    def add_unindexed(self, path: str) -> None:
+    def _add_unindexed(self, path: str) -> None:
         """A file in scope may be new, empty or a secret, and then there is nothing to show."""
         if path not in self._index.corpus.file_at:
             with suppress(RepoPilotError):
