@@ -126,7 +126,7 @@ class SettingsSource:
         provider = configured.get("provider", "auto")
         if provider != "auto" and flags.get("provider", provider) != provider:
             configured = {key: value for key, value in configured.items() if key not in PROVIDER_SETTINGS}
-        section = providers.get(flags.get("provider", provider), {})
+        section = providers.get(str(flags.get("provider", provider)), {})
         return validate(section | configured | flags | {"home": self.config_file.parent})
 
 

@@ -88,7 +88,8 @@ class Steered(Body):
     @property
     def steering(self) -> Steering:
         given = {name: getattr(self, name) for name in Steered.model_fields}
-        return Steering(**given | {"patch": None if self.patch is None else self.patch.encode()})
+        given["patch"] = None if self.patch is None else self.patch.encode()
+        return Steering(**given)
 
 
 class NewTask(Steered):

@@ -4,7 +4,8 @@ import codecs
 import re
 from collections.abc import Iterator
 
-from unidiff import Hunk, PatchedFile, PatchSet, UnidiffParseError
+from unidiff.errors import UnidiffParseError
+from unidiff.patch import Hunk, PatchedFile, PatchSet
 
 from repopilot.domain.errors import InputError, Refusal
 from repopilot.repair.rewriting import rewrite

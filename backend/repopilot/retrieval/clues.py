@@ -47,7 +47,7 @@ class Clues:
         wanted = dict.fromkeys(" ".join(run[at : at + length]) for run in runs for at in range(len(run) - length + 1))
         scores = np.zeros(len(self.corpus))
         for rows in self.corpus.phrase_matches(list(wanted)[:_MOST_PHRASES]):
-            scores[rows] += max(1, np.count_nonzero(self.is_source[rows])) ** -0.5
+            scores[rows] += max(1, int(np.count_nonzero(self.is_source[rows]))) ** -0.5
         return scores / (scores + 1)
 
     @cached_property

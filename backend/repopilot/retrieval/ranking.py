@@ -76,7 +76,7 @@ def rank_lexically(corpus: Corpus, measured: Mapping[Signal, Scores]) -> Ranking
     shares = np.exp(total - total.max(initial=0)) * matched
     shares /= shares.sum() or 1
     evidence = {signal.reason: strengths for signal, strengths in measured.items() if signal.reason}
-    return Ranking(Order.of(shares), Order.of(np.bincount(corpus.file_of, shares)), evidence)
+    return Ranking(Order.of(shares), Order.of(np.bincount(corpus.file_of, shares).astype(float)), evidence)
 
 
 def with_dense(corpus: Corpus, lexical: Ranking, nearest: Sequence[int]) -> Ranking:

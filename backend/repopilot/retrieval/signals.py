@@ -121,7 +121,7 @@ def busy_folder(clues: Clues) -> Scores:
 
 
 def not_source(clues: Clues) -> Scores:
-    return 1.0 - clues.is_source
+    return 1 - clues.is_source.astype(float)
 
 
 def is_function(clues: Clues) -> Scores:

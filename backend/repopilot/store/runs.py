@@ -96,8 +96,8 @@ class Runs:
         with self._database.read() as connection:
             run = _row(connection, run_id)
             made = select(steps.c.name, steps.c.artifact).filter_by(run_id=run_id, revision=run.revision)
-            tried = select(attempts.c[*AttemptRow.model_fields]).where(attempts.c.run_id == run_id)
-            given = select(approvals.c[*ApprovalRow.model_fields]).where(approvals.c.run_id == run_id)
+            tried = select(*attempts.c[*AttemptRow.model_fields]).where(attempts.c.run_id == run_id)
+            given = select(*approvals.c[*ApprovalRow.model_fields]).where(approvals.c.run_id == run_id)
             return Ledger(
                 run=run,
                 steps=dict(connection.execute(made).all()),

@@ -19,6 +19,6 @@ class Trace:
             connection.execute(event)
 
     def events(self, after: int = 0) -> list[TraceEvent]:
-        query = select(trace.c[*TraceEvent.model_fields]).where(trace.c.run_id == self._run_id, trace.c.id > after)
+        query = select(*trace.c[*TraceEvent.model_fields]).where(trace.c.run_id == self._run_id, trace.c.id > after)
         with self._database.read() as connection:
             return [TraceEvent(**row) for row in connection.execute(query.order_by(trace.c.id)).mappings()]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, cast
 
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.report import Cause, Outcome
@@ -120,7 +120,8 @@ class Observation(Frozen):
 
     def replace(self, **changes: Any) -> Self:
         # Built afresh: a copy would carry the cached sets along.
-        return self.model_construct(**{name: getattr(self, name) for name in type(self).model_fields} | changes)
+        fields = {name: getattr(self, name) for name in type(self).model_fields}
+        return cast(Self, self.model_construct(**fields | changes))
 
     def _holder(self, test: str) -> Uncollected | None:
         return next((self.uncollected[name] for name in holders_of(test) if name in self.uncollected), None)

@@ -47,7 +47,7 @@ class WindowsBox:
     ) -> Completed:
         started = time.monotonic()
         with faults("run a command"):
-            execution = self._api.exec_create(self._container, list(command), environment=dict(variables))
+            execution = self._api.exec_create(self._container, list(command), environment=dict(variables))["Id"]
             chunks = self._api.exec_start(execution, stream=True)
         output, timed_out = follow(chunks, self._restart, timeout, self._spec.secrets, monitor)
         with faults("report on a command"):
