@@ -37,7 +37,7 @@ class Settings(BaseSettings):
     home: Path = Field(default_factory=lambda: platformdirs.user_data_path("repopilot", appauthor=False))
     """The data folder, which also holds config.toml."""
 
-    provider: ProviderName | Literal["auto"] = "auto"
+    provider: Literal["auto", ProviderName] = "auto"
     llm_model: str | None = None
     llm_base_url: str | None = None
     llm_api_key: SecretStr | None = None
@@ -49,7 +49,7 @@ class Settings(BaseSettings):
     embedder: Literal["auto", "ollama", "onnx", "none"] = "auto"
     embed_model: str | None = None
 
-    sandbox: SandboxName | Literal["auto"] = "auto"
+    sandbox: Literal["auto", SandboxName] = "auto"
     build_network: str | None = None
     sandbox_memory_mb: PositiveInt = 4096
     sandbox_processes: PositiveInt = 512

@@ -103,6 +103,11 @@ def test_doctor_names_what_would_be_used_and_how_to_mend_it(cli, monkeypatch):
     assert "ollama serve" in checks["provider"]["advice"] and "Docker" in checks["sandbox"]["advice"]
 
 
+def test_a_console_that_lacks_a_character_shows_its_escape(cli, tmp_path):
+    variables = os.environ | {"PYTHONIOENCODING": "ascii", "REPOPILOT_HOME": str(tmp_path / "café")}
+    assert r"caf\xe9" in cli("config", "show", env=variables).stdout
+
+
 def test_config_show_masks_secrets(cli, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "very-private")
     done = cli("config", "show")

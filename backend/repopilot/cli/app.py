@@ -1,6 +1,7 @@
 """The `repopilot` command, and which module serves each subcommand."""
 
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -76,6 +77,8 @@ def _root(
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A console's encoding may lack what a repository holds.
     app(arguments, prog_name="repopilot")
     raise SystemExit(0)
 
