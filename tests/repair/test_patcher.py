@@ -155,6 +155,13 @@ def test_a_rewrite_does_not_shift_the_lines_of_a_string(patched):
     assert patched(provider, source=source, place=(PATH, 2, 6, "A.text")) == source.replace("old", "new").encode()
 
 
+def test_a_stray_space_in_a_copied_line_is_no_change_unless_it_is_in_a_string(patched):
+    source = "def size(n) -> int:\n    print('a b')\n    return 0\n"
+    reply = "def size(n)  -> int: \n    print('a  b')\n    return 1"
+    after = patched(small(reply), source=source, place=(PATH, 1, 3, "size"))
+    assert after == b"def size(n) -> int:\n    print('a  b')\n    return 1\n"
+
+
 def test_one_of_two_identical_functions_can_be_rewritten(patched):
     twin = "class {}:\n    def size(self):\n        return {}\n"
     source = twin.format("A", 0) + twin.format("B", 0)

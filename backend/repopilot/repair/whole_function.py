@@ -49,9 +49,9 @@ class Function:
 
     def moved(self, start: int, *, indent: str, docstring: list[str], like: "Function | None" = None) -> list[str]:
         """Its lines from `start` at another indentation, with another docstring, and indented as `like` is."""
-        strings = self._string_lines
+        strings = self.string_lines
         # The lines of a string are data: those of the original stay as they were, wherever the model put them.
-        originals = [like.lines[number - 1] for number in sorted(like._string_lines)] if like else []
+        originals = [like.lines[number - 1] for number in sorted(like.string_lines)] if like else []
         lines = []
         for number in range(start, last_line(self.node) + 1):
             line = self.lines[number - 1].removesuffix("\n") + "\n"
@@ -72,7 +72,7 @@ class Function:
         return indentation(self.lines[self.node.body[0].lineno - 1]).removeprefix(self.indent)
 
     @property
-    def _string_lines(self) -> set[int]:
+    def string_lines(self) -> set[int]:
         strings = (n for n in ast.walk(self.node) if isinstance(n, ast.Constant | ast.JoinedStr))
         spans = ((n, range(n.lineno + 1, (n.end_lineno or 0) + 1)) for n in strings)
         quoted = (span for n, span in spans if any(q in self.lines[n.lineno - 1] for q in ('"""', "'''")))
@@ -111,6 +111,7 @@ def read_rewrite(reply: str, path: str, original: Function) -> Rewrite:
 
     docstring = [original.lines[number - 1] for number in original.docstring]
     lines = new.moved(new.node.lineno, indent=original.indent, docstring=docstring, like=original)
+    lines = lines if new.string_lines else [_spaced_as_before(line, original) for line in lines]
     for added in _new_helpers(written, new, text):
         lines += ["\n"] * (1 if original.indent else 2)
         lines += added.moved(first_line(added.node), indent=original.indent, docstring=[], like=original)
@@ -150,6 +151,15 @@ def _restepped(line: str, function: Function, like: Function | None) -> str:
     while rest.startswith(function.step):
         rest, levels = rest.removeprefix(function.step), levels + 1
     return function.indent + like.step * levels + rest
+
+
+def _spaced_as_before(line: str, original: Function) -> str:
+    """A line that a model copied with a stray space is no change for a reviewer to read."""
+    if '"' in line or "'" in line:
+        return line
+    before = original.lines[original.node.lineno - 1 : last_line(original.node)]
+    alike = (old for old in before if old.split() == line.split() and indentation(old) == indentation(line))
+    return line if line in before else next((old for old in alike if old.endswith("\n")), line)
 
 
 def _new_helpers(written: list[Function], caller: Function, text: str) -> list[Function]:
