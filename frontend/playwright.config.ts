@@ -3,7 +3,7 @@ import { executablePath } from "./scripts/chromium.js";
 
 export default defineConfig({
   testDir: "e2e",
-  workers: 1,
+  workers: 2,
   forbidOnly: !!process.env.CI,
   reporter: "list",
   timeout: 240_000,
