@@ -121,7 +121,7 @@ def busy_folder(clues: Clues) -> Scores:
 
 
 def not_source(clues: Clues) -> Scores:
-    return 1 - clues.is_source.astype(float)
+    return np.where(clues.is_source, 0.0, 1.0)
 
 
 def is_function(clues: Clues) -> Scores:
