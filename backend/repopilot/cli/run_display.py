@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Iterable, Iterator
 
 from rich.console import RenderableType
-from rich.padding import Padding
 from rich.rule import Rule
 from rich.syntax import Syntax
 from rich.table import Table
@@ -103,7 +102,7 @@ def _plan(view: RunView) -> Shown:
     if view.plan is None:
         return
     yield Rule("Plan", align="left")
-    yield _indented(_text(view.plan.diagnosis), 0)
+    yield view.plan.diagnosis
     yield from _listing("Steps", view.plan.steps)
     yield from _listing("May change", view.plan.files)
     yield from _listing("Assumes", view.plan.assumptions)
@@ -157,7 +156,7 @@ def _test_changes(report: TestReport) -> Shown:
     yield from _listing("Changed lines that the fixed tests did not run", unrun)
     if wrong and (failure := report.failure_of(wrong[0])):
         yield _text(f"\n{wrong[0]}", "bold")
-        yield _indented(_text("\n".join(failure.splitlines()[-_MAX_FAILURE_LINES:]), "dim"))
+        yield _text("\n".join(f"  {line}" for line in failure.splitlines()[-_MAX_FAILURE_LINES:]), "dim")
 
 
 def _conditions(view: RunView) -> Shown:
@@ -169,7 +168,7 @@ def _conditions(view: RunView) -> Shown:
     environment = view.environment
     yield _text(f"\n{model}Python {environment.python} in {environment.sandbox}, environment {environment.id}.", "dim")
     for notice in (*(view.latest.report.notices if view.latest and view.latest.report else ()), *view.fallbacks):
-        yield _indented(_text(f"Note: {notice}", "yellow"), 0)
+        yield _text(f"Note: {notice}", "yellow")
 
 
 def _checks(checks: Checks) -> Shown:
@@ -204,10 +203,6 @@ def _table(*headers: str) -> Table:
     table = Table(*headers, box=None, pad_edge=False)
     table.columns[0].no_wrap = table.columns[1].no_wrap = True
     return table
-
-
-def _indented(text: Text, by: int = 2) -> Padding:
-    return Padding(text, (0, 0, 0, by), expand=False)
 
 
 def _text(text: str, style: str = "") -> Text:
