@@ -1,5 +1,6 @@
 """The `repopilot` command, and which module serves each subcommand."""
 
+import gc
 import importlib
 import io
 import sys
@@ -77,6 +78,7 @@ def _root(
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    gc.set_threshold(50_000)  # At the default, a sixth of a short command goes on collecting while libraries load.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A console's encoding may lack what a repository holds.
     app(arguments, prog_name="repopilot")
