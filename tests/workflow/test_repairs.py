@@ -61,6 +61,15 @@ def test_a_failure_earns_one_critic_and_one_retry(calculator):
     assert "test_divide" in script.prompts("critique")[0]
 
 
+def test_a_retry_that_repeats_the_failed_patch_is_not_tested_again(calculator):
+    script = calculator_script(patch=BREAKING)
+    service = service_with(script)
+    view = approve(service, start(service, calculator))
+    assert (view.status, verdicts(view), len(script.asked("patch"))) == ("failed", ["failed"], 3)
+    assert "already failed" in script.prompts("patch")[-1]
+    assert view.reason.startswith(view.attempts[0].report.summary) and "already failed" in view.reason
+
+
 def test_only_a_new_approval_grants_more_than_two_attempts(calculator):
     again = BREAKING.replace("left * right", "left - right")
     script = calculator_script(patch=[BREAKING, again, patch_reply(CALCULATOR_FIX)])

@@ -29,6 +29,15 @@ _WAYS_FORWARD = {
 _ANY_WAY_FORWARD = "Revise with feedback or another model (--model)."
 
 
+class Unusable(Refusal):
+    """Neither of a model's two replies could be used."""
+
+    def __init__(self, purpose: Purpose, problem: str) -> None:
+        self.problem = " ".join(problem.split())
+        ways = _WAYS_FORWARD.get(purpose, _ANY_WAY_FORWARD)
+        super().__init__(f"The model's {purpose} was refused twice. {self.problem} {ways}")
+
+
 @dataclass(frozen=True)
 class Question:
     purpose: Purpose
@@ -63,10 +72,7 @@ class Conversation:
             if not last_chance:
                 self.monitor.step(f"Asking again for the {question.purpose}")
                 request = self._again(request, "" if reply.cut_off else reply.text, problem)
-        raise Refusal(
-            f"The model's {question.purpose} was refused twice. {' '.join(problem.split())} "
-            + _WAYS_FORWARD.get(question.purpose, _ANY_WAY_FORWARD)
-        )
+        raise Unusable(question.purpose, problem)
 
     def _request(self, question: Question) -> Request:
         profile = self.provider.profile

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from repopilot.domain.errors import Refusal
 from repopilot.domain.evidence import ContextPack
 from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.domain.patch import Patch, Replacement
@@ -47,10 +48,11 @@ def write_patch(
     policy: PatchPolicy,
     *,
     previous: FailedAttempt | None = None,
+    not_again: Patch | None = None,
     feedback: str = "",
     monitor: Monitor = SILENT,
 ) -> Patch:
-    """Every attempt is written against `tree`, the unpatched code."""
+    """Every attempt is written against `tree`, the unpatched code. `not_again` has failed under this plan."""
     profile = provider.profile
     scope = check_scope(tree, plan.files, policy.max_files)
     revision = Revision(feedback, previous.diff, previous.report) if previous else Revision(feedback)
@@ -78,8 +80,12 @@ def write_patch(
     def read(reply: str) -> Patch:
         if target and not has_blocks(reply):
             rewrite = read_rewrite(reply, *target)
-            return _checked(tree, [rewrite.replacement], rewrite.imports, policy)
-        return _checked(tree, read_blocks(reply, tree, scope), {}, policy)
+            patch = _checked(tree, [rewrite.replacement], rewrite.imports, policy)
+        else:
+            patch = _checked(tree, read_blocks(reply, tree, scope), {}, policy)
+        if not_again and patch.changes == tuple(change for change in not_again.changes if change.path in scope):
+            raise Refusal("It is the change that has already failed. A different one is needed.")
+        return patch
 
     monitor.step(f"Writing the patch with {provider.choice.model}")
     return Conversation(provider, issue, context, monitor).ask(question, read)

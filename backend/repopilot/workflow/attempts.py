@@ -5,8 +5,9 @@ from typing import Literal
 from repopilot.domain.errors import Refusal
 from repopilot.domain.patch import Patch
 from repopilot.domain.plan import Author, Critique
-from repopilot.domain.report import EXPORTABLE
+from repopilot.domain.report import EXPORTABLE, TestReport
 from repopilot.domain.run import MAX_MODEL_ATTEMPTS
+from repopilot.repair.conversation import Unusable
 from repopilot.repair.critic import criticise
 from repopilot.repair.patcher import FailedAttempt, write_patch
 from repopilot.store.runs import AttemptRow
@@ -30,7 +31,7 @@ def write(work: Work) -> None:
         if brief.given:
             add_attempt(record, brief.given.patch, brief.given.author)
         elif brief.uses_model:
-            add_attempt(record, _ask_patcher(work), "model")
+            add_attempt(record, _retry(work) if record.tried else _ask_patcher(work), "model")
         else:
             raise Pause(
                 "pasted_diff", f"No model is in use. Give your diff with `repopilot revise {record.id} --patch FILE`."
@@ -84,14 +85,10 @@ def critique(work: Work) -> None:
 def hand_back(work: Work) -> None:
     """Ends the drive with the verdict and the ways on from it."""
     record = work.record
-    report = record.attempt(record.tried[-1]).report
-    assert report
+    report = _last_report(record)
     if report.verdict == "inconclusive":
         raise Pause("fault", f"{report.summary} No attempt was spent. Go on with `repopilot resume {record.id}`.")
-    ways = (
-        "--no-test, or --test FILE with a better one" if report.doubt_reproduction else "--feedback, --edit or --patch"
-    )
-    raise Refusal(f"{report.summary} Go on with `repopilot revise {record.id}` and {ways}.")
+    raise Refusal(f"{report.summary} {_ways_on(record)}")
 
 
 def add_attempt(record: Record, patch: Patch, author: Author) -> None:
@@ -124,6 +121,28 @@ def _as_failed(record: Record, row: AttemptRow) -> FailedAttempt | None:
     return FailedAttempt(record.diff_text(attempt.patch), attempt.report, attempt.critique) if attempt.report else None
 
 
+def _last_report(record: Record) -> TestReport:
+    report = record.attempt(record.tried[-1]).report
+    assert report
+    return report
+
+
+def _ways_on(record: Record) -> str:
+    doubted = _last_report(record).doubt_reproduction
+    ways = "--no-test, or --test FILE with a better one" if doubted else "--feedback, --edit or --patch"
+    return f"Go on with `repopilot revise {record.id}` and {ways}."
+
+
+def _retry(work: Work) -> Patch:
+    """If it comes to nothing, the reviewer still needs the first attempt's verdict."""
+    record = work.record
+    try:
+        return _ask_patcher(work)
+    except Unusable as unusable:
+        problem = f"The model's second patch was refused. {unusable.problem}"
+        raise Refusal(f"{_last_report(record).summary} {problem} {_ways_on(record)}") from None
+
+
 def _ask_patcher(work: Work) -> Patch:
     record, plan = work.record, work.record.proposal.plan
     policy = model_policy(plan, work.settings)
@@ -135,6 +154,7 @@ def _ask_patcher(work: Work) -> Patch:
         record.context,
         policy,
         previous=_as_failed(record, record.tried[-1]) if record.tried else earlier_attempt(record),
+        not_again=record.attempt(record.tried[-1]).patch if record.tried else None,
         feedback=record.brief.feedback,
         monitor=work.watch,
     )
