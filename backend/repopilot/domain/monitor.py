@@ -20,6 +20,9 @@ class Monitor:
     def notice(self, message: str) -> None:
         """Something that the user should know, such as a fallback."""
 
+    def tested(self, seconds: float) -> None:
+        """A pytest process has ended, after this long."""
+
     def check(self) -> None:
         """Raise `Stopped` if the work should end. Cheap: call it in every long loop."""
 

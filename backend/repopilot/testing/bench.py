@@ -48,6 +48,7 @@ class Bench:
         command = ["-m", "pytest", *_ARGUMENTS, *self.environment.recipe.test_args, *self.settings.test_args, *paths]
         with open_workspace(self.environment, _without_bytecode(tree), self.settings, self.store, files=files) as place:
             done = place.python(command, timeout=self.settings.test_timeout, monitor=monitor)
+            monitor.tested(done.seconds)
             events, hangs = place.read(journal.EVENTS) or b"", place.read(journal.HANGS) or b""
             scrub = Scrubber(self.settings, place.project, tree=tree)
         return observe(events, hangs.decode(errors="replace"), done, scrub)

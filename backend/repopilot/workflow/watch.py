@@ -44,6 +44,9 @@ class Watch(Monitor):
     def notice(self, message: str) -> None:
         self._listener.notice(message)
 
+    def tested(self, seconds: float) -> None:
+        self._listener.tested(seconds)
+
     def check(self) -> None:
         self._listener.check()
         if not self._ended and time.monotonic() - self._polled_at > _POLL_SECONDS:
