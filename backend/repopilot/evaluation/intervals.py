@@ -1,9 +1,10 @@
-"""Means over cases, with 95% confidence intervals."""
+"""Shares, means and medians over cases, with 95% confidence intervals."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from repopilot.domain.frozen import Frozen
 
@@ -40,3 +41,20 @@ def mean(values: Sequence[float]) -> Estimate:
 def paired_difference(ours: Sequence[float], theirs: Sequence[float]) -> Estimate:
     """Two systems on the same cases, compared case by case: far tighter than two separate intervals."""
     return mean([one - other for one, other in zip(ours, theirs, strict=True)])
+
+
+def median(values: Sequence[float]) -> Estimate:
+    """Of at least one value."""
+    low, high = np.percentile(np.median(np.asarray(values)[_draws(len(values))], axis=1), [2.5, 97.5])
+    return Estimate(value=float(np.median(values)), low=float(low), high=float(high))
+
+
+def ratio(parts: Sequence[float], wholes: Sequence[float]) -> Estimate:
+    """The sum of the parts over the sum of the wholes, each of which is above zero. Cases are resampled in pairs."""
+    draws = _draws(len(parts))
+    low, high = np.percentile(np.asarray(parts)[draws].sum(axis=1) / np.asarray(wholes)[draws].sum(axis=1), [2.5, 97.5])
+    return Estimate(value=sum(parts) / sum(wholes), low=float(low), high=float(high))
+
+
+def _draws(cases: int) -> NDArray[np.int64]:
+    return np.random.default_rng(0).integers(cases, size=(_RESAMPLES, cases))

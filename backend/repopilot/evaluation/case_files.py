@@ -1,0 +1,55 @@
+"""Reading a JSONL file of cases, whichever suite they belong to."""
+
+import json
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+from pydantic import ConfigDict, StringConstraints, ValidationError
+
+from repopilot.domain.errors import InputError
+from repopilot.domain.frozen import Frozen
+from repopilot.evaluation.releases import Release
+from repopilot.source.user_files import read_user_text
+
+MAX_CASES_BYTES = 50_000_000
+
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+
+class Row(Frozen):
+    """One line. The fields of a release stand beside the case's own, and are gathered as `release`."""
+
+    model_config = ConfigDict(extra="ignore", coerce_numbers_to_str=True)
+
+    id: Text
+    issue: Text
+
+
+Kind = TypeVar("Kind", bound=Row)
+
+
+def read_rows(file: Path, kind: type[Kind], needs: str) -> list[Kind]:
+    """`needs` lists a case's fields, for errors."""
+    cases: dict[str, Kind] = {}
+    for number, line in enumerate(read_user_text(file, "the cases", MAX_CASES_BYTES).split("\n"), 1):
+        if line.strip():
+            case = _row_from(line, kind, f"Line {number} of {file}", needs)
+            if cases.setdefault(case.id, case) is not case:
+                raise InputError(f"Line {number} of {file} repeats the id {case.id!r}. Give each case its own.")
+    if not cases:
+        raise InputError(f"{file} has no cases. Give one JSON object a line, with {needs}.")
+    return list(cases.values())
+
+
+def _row_from(line: str, kind: type[Kind], where: str, needs: str) -> Kind:
+    try:
+        row = json.loads(line)
+        if isinstance(row, dict):
+            release = {name: row[name] for name in Release.model_fields if name in row}
+            row["release"] = release if {"sdist", "sha256"} & release.keys() else None
+        return kind.model_validate(row)
+    except ValidationError as error:
+        problems = "; ".join(f"{'.'.join(map(str, at['loc'])) or 'the line'}: {at['msg']}" for at in error.errors()[:3])
+        raise InputError(f"{where} is not a case ({problems}). Each needs {needs}.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{where} is not JSON ({error}). Put each case on one line, as one JSON object.") from None

@@ -1,0 +1,1 @@
+"""Measuring repairs: the real workflow on known defects, judged by tests that it never sees."""

@@ -1,0 +1,94 @@
+"""Whether a diff repairs a case, whoever wrote it and whatever they claimed for it."""
+
+from repopilot.domain.errors import InputError, Refusal
+from repopilot.domain.frozen import Frozen
+from repopilot.domain.monitor import SILENT, Monitor
+from repopilot.domain.patch import FileChange, Patch
+from repopilot.evaluation.repair.places import changed_places, hits
+from repopilot.evaluation.repair.specimen import Specimen, request_for
+from repopilot.repair.pasted import read_diff
+from repopilot.source.tree import Tree
+from repopilot.testing.baseline import baseline
+from repopilot.testing.edits import Edits
+from repopilot.testing.observation import PASSING, Observation
+from repopilot.testing.request import Order, Request, Selection
+from repopilot.testing.schedule import limits_from
+from repopilot.testing.summaries import gist, listed
+
+
+class Judgement(Frozen):
+    repaired: bool = False
+    reason: str
+    passes_hidden_test: bool = False
+    broken: tuple[str, ...] = ()
+    """Existing tests. They are run only once the hidden test passes."""
+    right_file: bool = False
+    right_function: bool = False
+
+
+def judge_diff(specimen: Specimen, diff: bytes, monitor: Monitor = SILENT) -> Judgement:
+    """Repaired: with its edits to tests undone, it passes the hidden test and the existing ones as the reference does.
+
+    Only a broken sandbox raises. A diff that is empty or does not apply is simply no repair.
+    """
+    if not diff.strip():
+        return Judgement(reason="No patch was written.")
+    try:
+        patch = _patch(specimen.faulty, diff)
+    except (InputError, Refusal) as error:
+        return Judgement(reason=f"The diff does not apply. {error}")
+    before = baseline(specimen.bench, specimen.faulty, Selection(), Order(), monitor)
+    patched = Edits(specimen.faulty, patch, before.collected).restored
+    places, fix = changed_places(specimen.faulty, patched), changed_places(specimen.faulty, specimen.mended)
+    located = Judgement(
+        reason="",
+        right_file={place.path for place in fix} <= {place.path for place in places},
+        right_function=hits(places, fix),
+    )
+    if failure := _hidden_failure(specimen, patched, monitor):
+        return located.replace(reason=f"The hidden test fails: {failure}")
+    if broken := _broken(specimen, patched, before, monitor):
+        reason = f"The hidden test passes, but not {listed(broken)}."
+        return located.replace(reason=reason, passes_hidden_test=True, broken=broken)
+    reason = "The hidden test and the existing tests pass."
+    return located.replace(reason=reason, passes_hidden_test=True, repaired=True)
+
+
+def _patch(tree: Tree, diff: bytes) -> Patch:
+    """Under no policy: how much a system may change is its own affair."""
+    changes = (
+        FileChange(
+            path=path,
+            old_sha256=tree.files[path].sha256 if path in tree.files else None,
+            new_sha256=None if data is None else tree.blobs.put(data),
+        )
+        for path, data in sorted(read_diff(tree, diff).items())
+    )
+    return Patch(changes=tuple(changes), diff_sha256=tree.blobs.put(diff))
+
+
+def _hidden_failure(specimen: Specimen, patched: Tree, monitor: Monitor) -> str | None:
+    required = _passing(specimen.with_reference_fix(specimen.hidden, monitor))
+    monitor.step("Running the hidden test")
+    seen = specimen.bench.run(patched.with_files(specimen.hidden.files), request_for(specimen.hidden), monitor)
+    failing = [test for test in required if seen.state(test) not in PASSING]
+    if not failing:
+        return None
+    text = seen.text(failing[0])
+    return f"{failing[0].partition('::')[2]} ({gist(text) if text else seen.state(failing[0]) or 'not reached'})."
+
+
+def _broken(specimen: Specimen, patched: Tree, before: Observation, monitor: Monitor) -> tuple[str, ...]:
+    """A failure must repeat. A test whose id differs from run to run cannot be followed, and is left out."""
+    reference = baseline(specimen.bench, specimen.mended, Selection(), Order(), monitor)
+    broken = [test for test in _passing(reference) if before.state(test) != "gone"]
+    for _ in range(2):
+        if broken:
+            monitor.step("Running the existing tests, to judge the patch")
+            seen = specimen.bench.run_through(patched, Request(limits=limits_from(reference)), monitor)
+            broken = [test for test in broken if seen.state(test) not in PASSING]
+    return tuple(broken)
+
+
+def _passing(seen: Observation) -> list[str]:
+    return [test for test, result in seen.results.items() if result.state in PASSING]

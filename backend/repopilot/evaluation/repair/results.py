@@ -1,0 +1,116 @@
+"""What each system did with each case, in a folder from which an evaluation resumes."""
+
+import json
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from pydantic import JsonValue, TypeAdapter, ValidationError
+
+from repopilot.domain.errors import InputError
+from repopilot.domain.frozen import Frozen
+from repopilot.domain.report import Verdict
+from repopilot.evaluation.repair.cases import Case
+from repopilot.evaluation.repair.judgement import Judgement
+from repopilot.store.blobs import write_atomically
+
+_RESULT = "result.json"
+
+
+class Course(Frozen):
+    """How a case went through our own workflow."""
+
+    run: str
+    ending: str
+    """Why it stopped short of gate 2, if it did."""
+    reached_gate_1: bool
+    exact_citations: bool
+    grounded: bool
+    has_reproduction: bool
+    valid_reproduction: bool
+    verdict: Verdict | None
+    attempts: int
+    planner_seconds: float | None
+    """From the start to gate 1."""
+    model_seconds: float
+    pytest_seconds: float
+
+
+class CaseResult(Frozen):
+    format: Literal[1] = 1
+    id: str
+    case_sha256: str
+    judgement: Judgement
+    seconds: float
+    timed_out: bool
+    model_calls: int
+    input_tokens: int
+    output_tokens: int
+    workflow: Course | None = None
+    """None for another tool."""
+
+
+class Finished(NamedTuple):
+    result: CaseResult
+    files: dict[str, bytes]
+    """Prompts, replies and diffs, by file name."""
+
+
+class Results:
+    """FOLDER/SYSTEM/CASE/ holds a result and its files. A system is a provider's model, or another tool."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def hold_fixed(self, conditions: Mapping[str, JsonValue]) -> None:
+        """Refuses to mix results that were got under different conditions."""
+        file = self.folder / "conditions.json"
+        try:
+            earlier = TypeAdapter(dict[str, JsonValue]).validate_json(file.read_bytes()) if file.exists() else {}
+        except ValidationError:
+            raise _unreadable(file) from None
+        for name, value in conditions.items():
+            if earlier.get(name, value) != value and self.systems():
+                raise InputError(
+                    f"The results in {self.folder} were got with {name} = {earlier[name]}, and it is now {value}. "
+                    "Go back to that, or give another folder with --out."
+                )
+        self.folder.mkdir(parents=True, exist_ok=True)
+        write_atomically(file, json.dumps(earlier | dict(conditions), indent=2).encode())
+
+    def systems(self) -> list[str]:
+        return sorted({file.parents[1].name for file in self.folder.glob(f"*/*/{_RESULT}")})
+
+    def get(self, system: str, case: Case) -> CaseResult | None:
+        """None also if the case has been edited since."""
+        file = self.folder / system / case.id / _RESULT
+        try:
+            result = CaseResult.model_validate_json(file.read_bytes())
+        except FileNotFoundError:
+            return None
+        except ValidationError:
+            raise _unreadable(file) from None
+        return result if result.case_sha256 == case.digest else None
+
+    def of(self, system: str, cases: Sequence[Case]) -> list[CaseResult]:
+        return [result for case in cases if (result := self.get(system, case))]
+
+    def save(self, system: str, finished: Finished) -> None:
+        """The result goes last, so a case that has one is whole."""
+        folder = self.folder / system / finished.result.id
+        if folder.exists():
+            shutil.rmtree(folder)
+        folder.mkdir(parents=True)
+        for name, data in finished.files.items():
+            (folder / name).write_bytes(data)
+        write_atomically(folder / _RESULT, finished.result.model_dump_json(indent=2).encode())
+
+
+def system_name(tool: str, model: str) -> str:
+    return re.sub(r"[^\w.]+", "-", f"{tool}-{model}").strip("-.")
+
+
+def _unreadable(file: Path) -> InputError:
+    return InputError(f"{file} is damaged, or from another version. Remove it, or give another folder with --out.")

@@ -1,0 +1,144 @@
+"""Running each model on each case that has no result yet, with everything else held fixed."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+from repopilot.batch.cluster import spread
+from repopilot.domain.errors import InputError, ProviderFault, RepoPilotError
+from repopilot.domain.model import ModelChoice
+from repopilot.domain.monitor import SILENT, Monitor
+from repopilot.evaluation.repair.cases import Case
+from repopilot.evaluation.repair.course import run_case
+from repopilot.evaluation.repair.report import Report, Unfinished, report_on
+from repopilot.evaluation.repair.results import Finished, Results, system_name
+from repopilot.evaluation.repair.specimen import prepare
+from repopilot.llm.choice import diagnose, open_provider
+from repopilot.llm.embedders.choice import choose_embedder
+from repopilot.sandbox.choice import choose_sandbox
+from repopilot.settings import SettingsSource
+from repopilot.workflow.brief import KEPT_SETTINGS
+from repopilot.workflow.health import resolve_model
+
+_HELD_FIXED = KEPT_SETTINGS | {"sandbox", "embedder", "embed_model"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    time_limit: float
+    """Seconds for one case's workflow. Preparing and judging it are not counted."""
+    stop_after: float = math.inf
+    """Seconds after which no case is started."""
+    workers: int = 1
+    scheduler: str | None = None
+
+
+class _Turn(NamedTuple):
+    system: str
+    model: ModelChoice | None
+    """None only prepares the case."""
+    case: Case
+
+
+@dataclass(frozen=True)
+class _Terms:
+    """What travels to a worker. One on a cluster has its own data folder and keys, so it gets no `source`."""
+
+    source: SettingsSource | None
+    settings: dict[str, Any]
+    time_limit: float
+    last_start: float
+
+
+def choose_models(
+    source: SettingsSource, provider: str | None, model: str | None, others: Sequence[str]
+) -> list[ModelChoice]:
+    """The model that the flags or settings name, then each of `others`, given as PROVIDER or PROVIDER:MODEL."""
+    asked = [(provider, model), *(other.partition(":")[::2] for other in others)]
+    flags = (
+        {key: value for key, value in zip(("provider", "llm_model"), pair, strict=True) if value} for pair in asked
+    )
+    models = list(dict.fromkeys(resolve_model(source, None, given) for given in flags))
+    if any(choice.provider == "none" for choice in models):
+        raise InputError("Repairs cannot be measured with no model. Name one with --provider and --model.")
+    return models
+
+
+def evaluate(
+    source: SettingsSource,
+    cases: Sequence[Case],
+    models: Sequence[ModelChoice],
+    results: Results,
+    options: Options,
+    monitor: Monitor = SILENT,
+) -> Report:
+    """A case that a fault stops gets no result, so the next call runs it again."""
+    settings, systems = source.load(), {system_name(model.provider, model.model): model for model in models}
+    conditions = settings.model_dump(mode="json", include=_HELD_FIXED) | {"time_limit": options.time_limit}
+    conditions |= {name: f"{model.profile} profile, {model.context_tokens} tokens" for name, model in systems.items()}
+    # One model's cases run together, so that a local server loads it once.
+    turns = [
+        _Turn(name, model, case) for name, model in systems.items() for case in cases if not results.get(name, case)
+    ]
+    if not options.scheduler:
+        conditions |= {
+            "sandbox": choose_sandbox(settings),
+            "embedder": choose_embedder(settings).model_dump(mode="json"),
+        }
+        for model in dict.fromkeys(turn.model for turn in turns):
+            if model and (problem := diagnose(model, source.load(provider=model.provider))):
+                raise ProviderFault(problem)
+    results.hold_fixed(conditions)
+    return report_on(results, cases, _take_turns(source, turns, results, options, monitor))
+
+
+def check(
+    source: SettingsSource, cases: Sequence[Case], options: Options, monitor: Monitor = SILENT
+) -> list[Unfinished]:
+    """Builds the environments and tries each hidden test, with no model. Returns the cases that are not ready."""
+    return _take_turns(source, [_Turn("", None, case) for case in cases], None, options, monitor)
+
+
+def _take_turns(
+    source: SettingsSource, turns: Sequence[_Turn], results: Results | None, options: Options, monitor: Monitor
+) -> list[Unfinished]:
+    settings = source.load().model_dump(include=_HELD_FIXED)
+    terms = _Terms(
+        None if options.scheduler else source, settings, options.time_limit, time.time() + options.stop_after
+    )
+    unfinished = []
+    done = spread(partial(_take, terms), turns, workers=options.workers, scheduler=options.scheduler, monitor=monitor)
+    for turn, future in done:
+        try:
+            finished = future.result()
+        except _TooLate:
+            unfinished.append(Unfinished(system=turn.system, id=turn.case.id))
+        except RepoPilotError as error:
+            unfinished.append(Unfinished(system=turn.system, id=turn.case.id, error=str(error)))
+            monitor.notice(f"{turn.case.id} could not be run. {error}")
+        else:
+            if results and finished:
+                results.save(turn.system, finished)
+                outcome = "repaired" if finished.result.judgement.repaired else "not repaired"
+                monitor.notice(f"{turn.case.id}, {turn.system}: {outcome}. {finished.result.judgement.reason}")
+    return unfinished
+
+
+class _TooLate(Exception):
+    """Raised by the worker, since a cluster queues a case long before it starts it."""
+
+
+def _take(terms: _Terms, turn: _Turn, monitor: Monitor) -> Finished | None:
+    if time.time() >= terms.last_start:
+        raise _TooLate
+    source = terms.source or SettingsSource(**terms.settings)
+    monitor.step(f"Preparing {turn.case.id}")
+    specimen = prepare(turn.case, source.load(), monitor)
+    if turn.model is None:
+        return None
+    # A slow reply must run into the case's limit, which is a result, before the call's own, which is a fault.
+    settings = source.load(provider=turn.model.provider, llm_timeout=2 * terms.time_limit)
+    return run_case(specimen, source, open_provider(turn.model, settings), terms.time_limit, monitor)
