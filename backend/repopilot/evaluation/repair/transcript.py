@@ -19,7 +19,7 @@ class Call:
 
     def text(self) -> str:
         request, reply = self.request, self.reply
-        parts = [(message.role, message.content) for message in request.messages]
+        parts: list[tuple[str, str]] = [(message.role, message.content) for message in request.messages]
         options = request.model_dump(mode="json", exclude={"messages"}, exclude_defaults=True)
         parts.append(("options", json.dumps(options, ensure_ascii=False)))
         if reply:
