@@ -5,7 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from repopilot.cli.app import app
-from repopilot.domain.errors import InputError, ProviderFault, Refusal
+from repopilot.domain.errors import Fault, InputError, ProviderFault, Refusal
 from repopilot.domain.evidence import Citation
 from repopilot.domain.frozen import digest_of
 from repopilot.domain.monitor import SILENT
@@ -126,7 +126,7 @@ def test_running_out_of_time_is_a_result_and_a_broken_provider_is_not(row, speci
     specimen = specimen_of(row)
     late = run_case(specimen, SettingsSource(), script(), 0, SILENT).result
     assert (late.timed_out, late.workflow.reached_gate_1, late.judgement.repaired) == (True, False, False)
-    with pytest.raises(Exception, match=r"^The server is down\.$"):
+    with pytest.raises(Fault, match=r"^The server is down\.$"):
         run_case(specimen, SettingsSource(), script(lookup=ProviderFault("The server is down")), 600, SILENT)
 
 

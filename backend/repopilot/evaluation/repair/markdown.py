@@ -6,6 +6,7 @@ from repopilot.evaluation.intervals import Estimate
 from repopilot.evaluation.repair.report import Report, Share, Summary
 from repopilot.evaluation.repair.results import CaseResult, Results
 from repopilot.store.blobs import write_atomically
+from repopilot.testing.summaries import counted
 
 _FIGURES = {
     "repaired": ("Repaired", ".0%"),
@@ -39,7 +40,7 @@ def write_report(results: Results, report: Report) -> str:
 
 
 def _sections(report: Report) -> Iterator[str]:
-    yield f"# Repairs of {report.cases} cases"
+    yield f"# Repairs of {counted(report.cases, 'case')}"
     for summary in report.systems:
         yield f"## {summary.system}"
         headings = _CASE_HEADINGS + _COURSE_HEADINGS * any(case.workflow for case in summary.cases)
@@ -82,8 +83,8 @@ def _case_row(case: CaseResult) -> list[object]:
 def _shown(estimate: Estimate | None, form: str) -> str:
     if estimate is None:
         return "-"
-    counted = f"{estimate.count} of {estimate.of}, " if isinstance(estimate, Share) else ""
-    return f"{counted}{estimate.value:{form}} [{estimate.low:{form}}, {estimate.high:{form}}]"
+    count = f"{estimate.count} of {estimate.of}, " if isinstance(estimate, Share) else ""
+    return f"{count}{estimate.value:{form}} [{estimate.low:{form}}, {estimate.high:{form}}]"
 
 
 def _table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> str:

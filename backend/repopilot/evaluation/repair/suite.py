@@ -84,10 +84,8 @@ def evaluate(
         _Turn(name, model, case) for name, model in systems.items() for case in cases if not results.get(name, case)
     ]
     if not options.scheduler:
-        conditions |= {
-            "sandbox": choose_sandbox(settings),
-            "embedder": choose_embedder(settings).model_dump(mode="json"),
-        }
+        embedder = choose_embedder(settings)
+        conditions |= {"sandbox": choose_sandbox(settings), "embedder": embedder.name, "embed_model": embedder.model}
         for model in dict.fromkeys(turn.model for turn in turns):
             if model and (problem := diagnose(model, source.load(provider=model.provider))):
                 raise ProviderFault(problem)
