@@ -48,6 +48,7 @@ def test_a_stray_key_selects_no_hosted_provider_and_auto_heeds_the_providers_sec
         ("provider = 'claude'", "provider: Input should be 'auto', 'ollama'"),
         ("provder = 'none'", "provder"),
         ("provider = none", "line 1"),
+        ("[providers.olama]\nllm_model = 'm'", "olama.*no such provider"),
         ("providers = 3", "providers"),
         ("[repositories]\nx = 1", "repositories"),
         ("provider = 'none'".encode("utf-16"), "UTF-8"),
@@ -70,6 +71,19 @@ def test_setting_a_value_keeps_comments_and_files_a_model_under_its_provider(con
     assert settings.secrets() == ("sqlite://",) and "# Mine." in file.read_text()
     set_setting(file, "provider", "")
     assert SettingsSource().load().llm_model is None
+
+
+def test_a_file_that_holds_secrets_is_private_whatever_its_mode_was(config):
+    file = config("")
+    for stale in (file, write_files(file.parent, {"config.partial": ""}) / "config.partial"):
+        stale.chmod(0o644)
+    set_setting(file, "test_env.PASSWORD", "secret")
+    assert file.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_placeholder_key_is_no_secret():
+    settings = SettingsSource().load(llm_api_key="ollama", openai_api_key="EMPTY", gemini_api_key="short-but-real")
+    assert settings.secrets() == ("short-but-real",)
 
 
 @pytest.mark.parametrize(("key", "value", "message"), [("sandbx", "local", "sandbox"), ("max_jobs", "-1", "greater")])

@@ -27,6 +27,8 @@ def set_setting(file: Path, key: str, text: str, repository: Path | None = None)
         table[name] = text if sections[-1:] == ["test_env"] else _typed(name, text)
     file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     partial = file.with_suffix(".partial")
+    # Keys and test variables stand here as plain text. A file left by a killed process may have another mode.
+    partial.unlink(missing_ok=True)
     partial.touch(mode=0o600)
     partial.write_text(tomlkit.dumps(document), "utf-8")
     partial.replace(file)

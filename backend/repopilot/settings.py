@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import platformdirs
 from pydantic import (
@@ -22,6 +22,9 @@ from repopilot.domain.model import ProviderName
 
 PROVIDER_SETTINGS = ("llm_model", "llm_base_url", "llm_api_key", "llm_context_tokens", "llm_profile")
 """These belong to one provider: choosing another by flag leaves them behind."""
+
+_PLACEHOLDER_KEYS = frozenset({"ollama", "empty", "lm-studio", "sk-no-key-required", "not-needed", "dummy", "none"})
+"""What people set for servers that want no key. Taken for secrets, these words would be scrubbed from an issue."""
 
 
 def _usual(name: str) -> Any:
@@ -99,7 +102,8 @@ class Settings(BaseSettings):
         return self.home / "config.toml"
 
     def credentials(self) -> tuple[str, ...]:
-        return tuple(value.get_secret_value() for _, value in self if isinstance(value, SecretStr))
+        values = (value.get_secret_value() for _, value in self if isinstance(value, SecretStr))
+        return tuple(value for value in values if value.lower() not in _PLACEHOLDER_KEYS)
 
     def secrets(self) -> tuple[str, ...]:
         """Every value to scrub from text that is exported or shown to a model."""
@@ -118,6 +122,11 @@ class SettingsSource:
     def load(self, repository: Path | None = None, **flags: object) -> Settings:
         config = read_config(self.config_file)
         providers, repositories = _sections(config, "providers"), _sections(config, "repositories")
+        if unknown := set(providers) - set(get_args(ProviderName)):
+            raise InputError(
+                f"config.toml has a section [providers.{min(unknown)}], and there is no such provider. "
+                f"Name one of {', '.join(get_args(ProviderName))}."
+            )
         for path, section in repositories.items():
             if repository and Path(path).expanduser().resolve() == repository.resolve():
                 config |= section

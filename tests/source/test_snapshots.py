@@ -3,7 +3,8 @@ import os
 import pytest
 
 from repopilot.domain.errors import InputError
-from repopilot.source import discovery, snapshots
+from repopilot.repair.diffs import canonical_diff
+from repopilot.source import discovery, snapshots, stat_cache
 from repopilot.source.paths import is_secret
 from repopilot.source.snapshots import changed_since, require_python, take_snapshot
 from repopilot.store.home import Store
@@ -107,7 +108,38 @@ def test_nested_repositories_worktrees_and_no_commits_are_read(store, tmp_path):
 def test_a_folder_that_its_enclosing_repository_ignores_is_read_on_its_own(store, tmp_path):
     root = committed_project(tmp_path / "repo", {".gitignore": "scratch/\n", "scratch/p/a.py": ""})
     tree = take_snapshot(store, root / "scratch/p")
-    assert (list(tree.files), tree.snapshot.prefix) == (["a.py"], "")
+    assert (list(tree.files), tree.snapshot.base_commit) == (["a.py"], None)
+    (tmp_path / "fix.patch").write_bytes(canonical_diff(tree, {"a.py": b"x = 1\n"}))
+    git(root / "scratch/p", "apply", tmp_path / "fix.patch")
+    assert (root / "scratch/p/a.py").read_text() == "x = 1\n"
+
+
+def test_a_submodule_is_read_or_listed_as_missing(store, tmp_path):
+    library = committed_project(tmp_path / "library", {"v.py": ""})
+    root = committed_project(tmp_path / "repo", {"a.py": ""})
+    git(root, "-c", "protocol.file.allow=always", "submodule", "add", library, "vendor")
+    git(root, "commit", "--message", "Add the library")
+    tree = take_snapshot(store, root)
+    assert (list(tree.files), tree.snapshot.uncommitted) == ([".gitmodules", "a.py", "vendor/v.py"], ())
+    assert [item.path for item in take_snapshot(store, root, ref="HEAD").snapshot.skipped] == ["vendor"]
+    git(root, "submodule", "deinit", "vendor")
+    assert take_snapshot(store, root).snapshot.skipped == (("vendor", "a submodule that is not checked out"),)
+
+
+def test_a_repository_that_git_refuses_is_not_taken_for_a_plain_folder(store, tmp_path, monkeypatch):
+    root = committed_project(tmp_path / "repo", {"a.py": ""})
+    variables = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1", "GIT_TEST_ASSUME_DIFFERENT_OWNER": "1"}
+    monkeypatch.setattr("repopilot.source.git._environment", lambda: variables)
+    with pytest.raises(InputError, match="another user owns it"):
+        take_snapshot(store, root)
+
+
+@pytest.mark.parametrize("damage", [os.remove, lambda blob: os.truncate(blob, 0)], ids=["deleted", "emptied"])
+def test_a_lost_blob_is_stored_again_though_its_file_is_unchanged(store, tmp_path, monkeypatch, damage):
+    monkeypatch.setattr(stat_cache, "_has_settled", lambda _: True)
+    root = write_files(tmp_path / "repo", {"a.py": "x = 1\n"})
+    damage(store.blobs.path(take_snapshot(store, root).files["a.py"].sha256))
+    assert take_snapshot(store, root).read("a.py") == b"x = 1\n"
 
 
 def test_our_own_data_folder_is_left_out(tmp_path):

@@ -6,6 +6,7 @@ from alembic.migration import MigrationContext
 
 from repopilot.domain.errors import Conflict, Fault, Refusal
 from repopilot.domain.plan import Plan
+from repopilot.store.cached import read_cached, write_cached
 from repopilot.store.home import Store
 from repopilot.store.tables import metadata
 
@@ -38,6 +39,13 @@ def test_a_field_added_with_a_default_keeps_stored_hashes():
 
     fields = {"author": "rules", "diagnosis": "d", "steps": (), "files": ()}
     assert Later(**fields).digest == Plan(**fields).digest != Later(**fields, risk="high").digest
+
+
+def test_a_cached_file_that_was_altered_is_a_miss(tmp_path):
+    write_cached(file := tmp_path / "baseline", b'{"test_a": "passed"}')
+    assert read_cached(file) == b'{"test_a": "passed"}'
+    file.write_bytes(file.read_bytes().replace(b"test_a", b"test_b"))
+    assert read_cached(file) is None and read_cached(tmp_path / "absent") is None
 
 
 def test_a_lock_has_one_holder(store):

@@ -2,8 +2,10 @@ import multiprocessing
 import os
 import shutil
 import signal
+import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import count
 
 import pytest
@@ -79,10 +81,22 @@ def test_a_process_killed_after_every_step_loses_and_repeats_nothing(calculator)
     assert set(service.export_files("last")) == {"fix.patch", "receipt.json", "report.md"}
 
 
-def test_lost_checkpoints_cost_nothing(calculator):
+def overwrite(home):
+    for file in [*home.glob("checkpoints/*"), *home.glob("cache/**/*")]:
+        if file.is_file():
+            file.write_bytes(b"[]" * 5000)
+
+
+def garble_rows(home):
+    with closing(sqlite3.connect(next(home.glob("checkpoints/*.db")))) as database, database:
+        database.execute("UPDATE checkpoints SET checkpoint = x'c1'")
+
+
+@pytest.mark.parametrize("damage", [lambda home: shutil.rmtree(home / "checkpoints"), overwrite, garble_rows])
+def test_lost_or_damaged_checkpoints_cost_nothing(calculator, damage):
     service = service_with(script := calculator_script())
     view = start(service, calculator)
-    shutil.rmtree(service.store.home / "checkpoints")
+    damage(service.store.home)
     assert verdicts(approve(service, view)) == ["fixed"]
     assert len(script.asked("plan")) == 1
 

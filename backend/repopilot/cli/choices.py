@@ -36,7 +36,7 @@ def start_with_offers(
 ) -> "Job":
     from repopilot.environments.builder import build_environment
     from repopilot.environments.catalog import NoEnvironment
-    from repopilot.source.snapshots import project_root, take_snapshot
+    from repopilot.source.snapshots import project_root, project_tree
 
     root = project_root(path)
     if steering.patch is None and not steering.provider and not steering.model:
@@ -48,7 +48,7 @@ def start_with_offers(
         if not call.confirm(f"{root.name} has no test environment. Build one now? That downloads its dependencies."):
             raise
     sandbox = sandbox_for(call, settings)
-    tree = take_snapshot(service.store, root, ref=ref, include_ignored=settings.include_ignored, monitor=call.monitor)
+    tree = project_tree(service.store, settings, root, ref, call.monitor)
     built = build_environment(root, tree, settings, service.store, sandbox=sandbox, monitor=call.monitor)
     return service.start(root, issue, replace(steering, sandbox=built.sandbox), ref=ref, monitor=call.monitor)
 

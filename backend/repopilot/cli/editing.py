@@ -22,9 +22,7 @@ def edited_diff(record: Record, files: Sequence[str] = ()) -> bytes:
     paths = [*named, *(latest.patch.paths if latest else ())]
     if not paths:
         raise Refusal(f"Run {record.id} has no plan yet, so there is no file to open. Name one with --file.")
-    before = {
-        path: patched.read(path) if path in patched.files else None for path in check_scope(tree, paths, len(paths))
-    }
+    before = {path: patched.get(path) for path in check_scope(tree, paths, len(paths))}
     # A new folder each time, kept: if the diff is then refused, the reviewer's edits are still there.
     folder = Path(tempfile.mkdtemp(prefix=f"{record.id}-", dir=record.store.folder("edits")))
     for path, data in before.items():
@@ -34,7 +32,7 @@ def edited_diff(record: Record, files: Sequence[str] = ()) -> bytes:
     after = {path: _saved(folder / path, existed=before[path] is not None) for path in before}
     if after == before:
         raise Refusal("No file was changed in the editor, so the run stays as it was. Save before you close it.")
-    original = {path: tree.read(path) if path in tree.files else None for path in after}
+    original = {path: tree.get(path) for path in after}
     if after == original:
         raise Refusal("The edits undo the whole patch, which leaves nothing to test. Reject the run instead.")
     return canonical_diff(tree, {path: data for path, data in after.items() if data != original[path]})
@@ -54,10 +52,10 @@ def _saved(file: Path, *, existed: bool) -> bytes | None:
 
 
 def _open_editor(files: list[Path]) -> None:
-    editor = os.environ.get("EDITOR") or os.environ.get("VISUAL") or ("notepad" if os.name == "nt" else "vi")
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("notepad" if os.name == "nt" else "vi")
     try:
         subprocess.run([*shlex.split(editor, posix=os.name != "nt"), *files], check=True)
     except (OSError, ValueError, subprocess.CalledProcessError) as error:
         raise InputError(
-            f"The editor `{editor}` did not finish. Set EDITOR to one that waits for you, such as `code --wait`."
+            f"The editor `{editor}` did not finish. Set VISUAL to one that waits for you, such as `code --wait`."
         ) from error

@@ -10,7 +10,7 @@ from repopilot.cli.invocation import Invocation
 from repopilot.config_file import set_setting
 from repopilot.domain.errors import InputError
 from repopilot.settings import Settings
-from repopilot.source.snapshots import project_root, require_python, take_snapshot
+from repopilot.source.snapshots import project_root, project_tree
 from repopilot.source.tree import Tree
 
 
@@ -26,9 +26,7 @@ class Needs(NamedTuple):
         root = project_root(path)
         variables = {**call.source.load(root).test_env, **self._variables()}
         settings = call.source.load(root, **self._plain(), test_env=variables)
-        tree = take_snapshot(call.store, root, ref=ref, include_ignored=settings.include_ignored, monitor=call.monitor)
-        require_python(tree, root)
-        return root, tree, settings
+        return root, project_tree(call.store, settings, root, ref, call.monitor), settings
 
     def remember(self, call: Invocation, root: Path) -> None:
         values = {key: value if isinstance(value, str) else json.dumps(value) for key, value in self._plain().items()}
@@ -37,6 +35,8 @@ class Needs(NamedTuple):
             set_setting(call.source.config_file, key, value, root)
         if values:
             call.monitor.notice(f"Remembered for this repository in {call.source.config_file}: {', '.join(values)}.")
+        if self.test_env:
+            call.monitor.notice("That file holds the values of --test-env as plain text. Only you can read it.")
 
     def _plain(self) -> dict[str, object]:
         return {key: value for key, value in self._asdict().items() if value and key != "test_env"}

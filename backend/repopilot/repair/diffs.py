@@ -14,7 +14,7 @@ def canonical_diff(tree: Tree, contents: Mapping[str, bytes | None]) -> bytes:
 
 
 def _file_diff(tree: Tree, path: str, new: bytes | None) -> Iterator[bytes]:
-    old = tree.read(path) if path in tree.files else None
+    old = tree.get(path)
     before, after = (_quoted(f"{side}/{tree.snapshot.prefix}{path}") for side in "ab")
     yield f"diff --git {before} {after}\n".encode()
     if old is None:

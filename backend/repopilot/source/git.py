@@ -30,10 +30,10 @@ class Git:
     @classmethod
     def at(cls, root: Path) -> "Git | None":
         """None if git is not installed, knows no repository here, or ignores this whole folder."""
-        prefix = _ask(root, "rev-parse", "--show-prefix") if shutil.which("git") else None
+        prefix = prefix_of(root)
         if prefix is None or _ask(root, "check-ignore", "--quiet", ".") is not None:
             return None
-        return cls(root, os.fsdecode(prefix).removesuffix("\n"))
+        return cls(root, prefix)
 
     def commit(self, ref: str) -> str | None:
         found = _ask(self.root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
@@ -45,7 +45,8 @@ class Git:
 
     def listed(self) -> list[str]:
         """Tracked paths, and untracked ones that are not ignored. A nested repository is one entry."""
-        return self._records("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--deduplicate")
+        # A file in conflict is listed once for each side, and `--deduplicate` needs git 2.31.
+        return list(dict.fromkeys(self._records("ls-files", "-z", "--cached", "--exclude-standard", "--others")))
 
     def committed(self, commit: str) -> dict[str, Committed]:
         entries = {}
@@ -74,6 +75,12 @@ class Git:
         return os.fsdecode(output).split("\0")[:-1]
 
 
+def prefix_of(root: Path) -> str | None:
+    """Where a folder lies in its git repository, if it has one."""
+    prefix = _ask(root, "rev-parse", "--show-prefix") if shutil.which("git") else None
+    return None if prefix is None else os.fsdecode(prefix).removesuffix("\n")
+
+
 def _environment() -> dict[str, str]:
     # Inside a hook, GIT_DIR and its kin would point every question at another repository.
     kept = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
@@ -84,4 +91,9 @@ def _ask(root: Path, *arguments: str) -> bytes | None:
     done = subprocess.run(
         [*_COMMAND, *arguments], cwd=root, env=_environment(), stdin=subprocess.DEVNULL, capture_output=True
     )
+    if done.returncode and b"safe.directory" in done.stderr:
+        raise InputError(
+            f"Git refuses the repository at {root}, because another user owns it. If you trust it, "
+            "run `git status` there: it prints the command that adds it to safe.directory."
+        )
     return done.stdout if done.returncode == 0 else None

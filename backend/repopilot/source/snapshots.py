@@ -9,8 +9,9 @@ from repopilot.domain.errors import InputError
 from repopilot.domain.frozen import sha256
 from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.domain.snapshot import FileEntry, FileKind, Skipped, Snapshot
+from repopilot.settings import Settings
 from repopilot.source.discovery import discover
-from repopilot.source.git import Git
+from repopilot.source.git import Committed, Git, prefix_of
 from repopilot.source.paths import relative_path
 from repopilot.source.stat_cache import StatCache, read_entry
 from repopilot.source.tree import Tree
@@ -50,6 +51,15 @@ def take_snapshot(
     return tree.with_files({**ignored}) if ignored else tree
 
 
+def project_tree(
+    store: Store, settings: Settings, path: Path, ref: str | None = None, monitor: Monitor = SILENT
+) -> Tree:
+    """The snapshot of a Python project, with the ignored files that its settings name."""
+    tree = take_snapshot(store, path, ref=ref, include_ignored=settings.include_ignored, monitor=monitor)
+    require_python(tree, path)
+    return tree
+
+
 def require_python(tree: Tree, root: Path) -> None:
     if not any(path.endswith(".py") for path in tree.files):
         raise InputError(
@@ -85,11 +95,16 @@ def _of_working_tree(store: Store, root: Path, git: Git | None, monitor: Monitor
         digest, git_ids[path] = cache.hashes(path, status)
         files[path] = FileEntry(digest, status.st_size, kind)
     cache.save()
-    snapshot = Snapshot.model_construct(files=files, skipped=tuple(sorted(skipped)))
-    if git is None or (commit := git.commit("HEAD")) is None:
-        return snapshot.replace(prefix=git.prefix if git else "")
-    uncommitted = _uncommitted(git, commit, git_ids)
-    return snapshot.replace(prefix=git.prefix, base_commit=commit, uncommitted=uncommitted)
+    commit = git.commit("HEAD") if git else None
+    committed = git.committed(commit) if git and commit else {}
+    return Snapshot.model_construct(
+        files=files,
+        skipped=tuple(sorted([*skipped, *_empty_submodules(root, committed)])),
+        base_commit=commit,
+        uncommitted=_uncommitted(root, committed, git_ids) if commit else (),
+        # Even in a folder that it ignores, `git apply` counts from the top, and skips other paths without a word.
+        prefix=git.prefix if git else prefix_of(root) or "",
+    )
 
 
 def _survey(
@@ -127,14 +142,21 @@ def _linked_folders(root: Path, paths: list[str]) -> tuple[str, ...]:
     return tuple(f"{folder}/" for folder in folders if folder and os.path.islink(f"{root}/{folder}"))
 
 
-def _uncommitted(git: Git, commit: str, git_ids: dict[str, str]) -> tuple[str, ...]:
-    committed = git.committed(commit)
+def _empty_submodules(root: Path, committed: dict[str, Committed]) -> list[Skipped]:
+    return [
+        Skipped(path, "a submodule that is not checked out")
+        for path, entry in committed.items()
+        if entry.mode == _SUBMODULE and not any((root / path).glob("*"))
+    ]
+
+
+def _uncommitted(root: Path, committed: dict[str, Committed], git_ids: dict[str, str]) -> tuple[str, ...]:
     submodules = tuple(f"{path}/" for path, entry in committed.items() if entry.mode == _SUBMODULE)
     added = [path for path in git_ids if path not in committed and not path.startswith(submodules)]
     changed = [
         path
         for path, entry in committed.items()
-        if (entry.object_id not in git_ids[path] if path in git_ids else not os.path.lexists(git.root / path))
+        if (entry.object_id not in git_ids[path] if path in git_ids else not os.path.lexists(root / path))
     ]
     return tuple(sorted(added + changed))
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from repopilot.domain.frozen import sha256
-from repopilot.store.blobs import write_atomically
+from repopilot.store.cached import read_cached, write_cached
 from repopilot.store.home import Store
 
 # A file written this recently could be written again within the same tick of a coarse clock.
@@ -35,18 +35,15 @@ class StatCache:
     def __init__(self, store: Store, root: Path) -> None:
         self._blobs = store.blobs
         self._root = root
-        self._file = store.folder("cache/stat") / f"{sha256(os.fsencode(root))}.v1.json"
+        self._file = store.folder("cache/stat") / f"{sha256(os.fsencode(root))}.v1"
         self._seen: dict[str, list[str]] = {}
-        try:
-            self._known: dict[str, list[str]] = json.loads(self._file.read_bytes())
-        except (OSError, ValueError):
-            self._known = {}
+        self._known: dict[str, list[str]] = json.loads(read_cached(self._file) or b"{}")
 
     def hashes(self, path: str, status: os.stat_result) -> Hashes:
-        """Reads the file, and stores it as a blob, only if it is new or has changed."""
+        """Reads the file, and stores it as a blob, only if it is new, has changed, or has lost its blob."""
         stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
         row = self._known.get(path)
-        if not row or row[0] != stamp:
+        if not row or row[0] != stamp or not self._blobs.has(row[1], status.st_size):
             settled = _has_settled(status)
             data = read_entry(f"{self._root}/{path}", status)
             forms = {data, data.replace(b"\r\n", b"\n")} if b"\r" in data else (data,)
@@ -56,7 +53,7 @@ class StatCache:
 
     def save(self) -> None:
         if self._seen != self._known:
-            write_atomically(self._file, json.dumps(self._seen).encode())
+            write_cached(self._file, json.dumps(self._seen).encode())
 
 
 def _has_settled(status: os.stat_result) -> bool:

@@ -7,6 +7,9 @@ from repopilot.domain.snapshot import FileEntry, Snapshot
 from repopilot.source.text import SourceText
 from repopilot.store.blobs import Blobs
 
+Contents = dict[str, bytes | None]
+"""The new bytes of each changed file, or None where it is deleted."""
+
 
 @dataclass(frozen=True)
 class Tree:
@@ -20,10 +23,13 @@ class Tree:
     def read(self, path: str) -> bytes:
         return self.blobs.get(self.files[path].sha256)
 
+    def get(self, path: str) -> bytes | None:
+        return self.read(path) if path in self.files else None
+
     def text(self, path: str) -> SourceText:
         return SourceText.decode(self.read(path))
 
-    def with_files(self, contents: dict[str, bytes | None]) -> "Tree":
+    def with_files(self, contents: Contents) -> "Tree":
         """This tree with some files written, each keeping its mode, or removed where the content is None."""
         files = dict(self.files)
         for path, data in contents.items():
@@ -34,6 +40,8 @@ class Tree:
                 files[path] = FileEntry(self.blobs.put(data), len(data), kind)
         return Tree(self.snapshot.replace(files=files), self.blobs)
 
+    def contents_of(self, patch: Patch) -> Contents:
+        return {c.path: self.blobs.get(c.new_sha256) if c.new_sha256 else None for c in patch.changes}
+
     def patched(self, patch: Patch) -> "Tree":
-        contents = {c.path: self.blobs.get(c.new_sha256) if c.new_sha256 else None for c in patch.changes}
-        return self.with_files(contents)
+        return self.with_files(self.contents_of(patch))

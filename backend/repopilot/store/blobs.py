@@ -33,10 +33,17 @@ class Blobs:
     def path(self, digest: str) -> Path:
         return Path(self.place(digest))
 
+    def has(self, digest: str, size: int) -> bool:
+        """By size alone, which is what a power cut gets wrong. `get` checks the content."""
+        try:
+            return os.stat(self.place(digest)).st_size == size
+        except OSError:
+            return False
+
     def put(self, data: bytes) -> str:
         digest = sha256(data)
-        place = self.place(digest)
-        if not os.path.exists(place):
+        if not self.has(digest, len(data)):
+            place = self.place(digest)
             try:
                 write_atomically(place, data)
             except FileNotFoundError:

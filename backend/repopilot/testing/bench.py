@@ -13,7 +13,7 @@ from repopilot.domain.monitor import Monitor
 from repopilot.sandbox.workspace import open_workspace
 from repopilot.settings import Settings
 from repopilot.source.tree import Tree
-from repopilot.store.blobs import write_atomically
+from repopilot.store.cached import read_cached, write_cached
 from repopilot.store.home import Store
 from repopilot.testing.events import observe
 from repopilot.testing.observation import Observation
@@ -80,16 +80,14 @@ class Bench:
         seen = self.run_through(tree, request, monitor)
         # When pytest cannot even start, the user is likely to mend the cause and try again.
         if EVERYTHING not in seen.uncollected:
-            write_atomically(
-                self.store.folder("cache/tests") / self._key(tree, request), seen.model_dump_json().encode()
-            )
+            write_cached(self.store.folder("cache/tests") / self._key(tree, request), seen.model_dump_json().encode())
         return seen
 
     def recall(self, tree: Tree, request: Request) -> Observation | None:
         if not self.fresh:
             with suppress(OSError, ValidationError):
                 file = self.store.folder("cache/tests") / self._key(tree, request)
-                return Observation.model_validate_json(file.read_bytes())
+                return Observation.model_validate_json(read_cached(file) or b"")
         return None
 
     def _key(self, tree: Tree, request: Request) -> str:

@@ -15,7 +15,7 @@ from repopilot.testing.judge import judge
 from repopilot.testing.targets import try_reproduction
 from repopilot.workflow.endings import Pause
 from repopilot.workflow.record import Record
-from repopilot.workflow.scope import contents_of, model_policy, patch_for_plan
+from repopilot.workflow.scope import model_policy, patch_for_plan
 from repopilot.workflow.work import Work, stopwatch
 
 Next = Literal["accept", "retry", "reviewer"]
@@ -159,5 +159,5 @@ def _ask_patcher(work: Work) -> Patch:
         monitor=work.watch,
     )
     return patch_for_plan(
-        record.tree, contents_of(record.tree, patch), plan.files, plan.checks.reproduction, work.settings
+        record.tree, record.tree.contents_of(patch), plan.files, plan.checks.reproduction, work.settings
     )

@@ -14,13 +14,13 @@ from repopilot.llm.embedders.choice import choose_embedder
 from repopilot.repair.pasted import read_diff
 from repopilot.repair.policy import check_scope
 from repopilot.settings import Settings
-from repopilot.source.snapshots import require_python, take_snapshot
-from repopilot.source.tree import Tree
+from repopilot.source.snapshots import project_tree
+from repopilot.source.tree import Contents, Tree
 from repopilot.store.home import Store
 from repopilot.testing.scrubbing import MIN_SECRET_LENGTH, Scrubber
 from repopilot.workflow.brief import KEPT_SETTINGS, Brief, GivenPatch, SnapshotSummary, Steering
 from repopilot.workflow.issues import issue_text, typed_text
-from repopilot.workflow.scope import Contents, patch_for_plan
+from repopilot.workflow.scope import patch_for_plan
 
 
 class Briefing:
@@ -55,10 +55,7 @@ class Briefing:
         return brief if contents is None else self.with_diff(brief, tree, contents, "user", brief.scope)
 
     def snapshot(self, ref: str | None) -> Tree:
-        ignored = self.settings.include_ignored
-        tree = take_snapshot(self.store, self.root, ref=ref, include_ignored=ignored, monitor=self.monitor)
-        require_python(tree, self.root)
-        return tree
+        return project_tree(self.store, self.settings, self.root, ref, self.monitor)
 
     def summary(self, tree: Tree) -> SnapshotSummary:
         snapshot = tree.snapshot

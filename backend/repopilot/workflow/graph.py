@@ -7,16 +7,19 @@ Our tables are the truth and every step reads them first, so a checkpoint that l
 """
 
 import sqlite3
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 from typing import Any, TypedDict
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import END, START, StateGraph
+from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import interrupt
 from langsmith import tracing_context
 
+from repopilot.domain.errors import Fault
 from repopilot.domain.run import Gate, Stage
 from repopilot.workflow import attempts, planning
 from repopilot.workflow.work import Work
@@ -57,15 +60,33 @@ def build(work: Work) -> StateGraph[State]:
 
 def advance(work: Work) -> None:
     """Run on from the checkpoint to the next gate, or to the end."""
-    record = work.record
-    thread: RunnableConfig = {"configurable": {"thread_id": record.id}}
-    database = sqlite3.connect(record.store.folder("checkpoints") / f"{record.id}.db", check_same_thread=False)
-    with closing(database), tracing_context(enabled=False):
-        graph = build(work).compile(checkpointer=SqliteSaver(database))
+    file = work.record.store.folder("checkpoints") / f"{work.record.id}.db"
+    thread: RunnableConfig = {"configurable": {"thread_id": work.record.id}}
+    state, is_current = _state(work), False
+    # Damage inside a row surfaces as any error of the deserialiser.
+    with suppress(Exception), _compiled(work, file) as graph:
         saved = graph.get_state(thread)
-        # After a revision or a reviewer's diff the checkpoint is behind the tables, so the run enters at the top.
-        is_current = saved.next not in ((), ("reviewer",)) and saved.values == _state(work)
-        graph.invoke(None if is_current else _state(work), thread, durability="sync")
+        is_current = saved.next not in ((), ("reviewer",)) and saved.values == state
+    # Damaged, or behind the tables as after a revision or a reviewer's diff: the run enters at the top.
+    if not is_current:
+        _discard(file)
+    try:
+        with _compiled(work, file) as graph:
+            graph.invoke(None if is_current else state, thread, durability="sync")
+    except sqlite3.Error as error:
+        _discard(file)
+        raise Fault(f"Cannot write the checkpoint {file}: {error}. Check that the disk has room.") from error
+
+
+@contextmanager
+def _compiled(work: Work, file: Path) -> Iterator[CompiledStateGraph[State]]:
+    with closing(sqlite3.connect(file, check_same_thread=False)) as database, tracing_context(enabled=False):
+        yield build(work).compile(checkpointer=SqliteSaver(database))
+
+
+def _discard(file: Path) -> None:
+    for part in file.parent.glob(f"{file.name}*"):
+        part.unlink()
 
 
 def _gate(gate: Gate) -> Callable[[Work], None]:

@@ -7,13 +7,13 @@ from repopilot.domain.model import ModelChoice
 from repopilot.domain.patch import Patch
 from repopilot.llm.embedders.choice import choose_embedder
 from repopilot.repair.pasted import read_diff
-from repopilot.source.tree import Tree
+from repopilot.source.tree import Contents, Tree
 from repopilot.workflow.attempts import add_attempt
 from repopilot.workflow.brief import UNSTEERED, Brief, CarriedPlan, Notices
 from repopilot.workflow.briefing import Briefing
 from repopilot.workflow.issues import typed_text
 from repopilot.workflow.record import NOTICES, Record
-from repopilot.workflow.scope import Contents, contents_of, kept_at, patch_for_plan, source_files
+from repopilot.workflow.scope import kept_at, patch_for_plan, source_files
 
 _MAX_FEEDBACK = 20_000
 
@@ -100,7 +100,7 @@ def _carried_over(record: Record, briefing: Briefing, brief: Brief, tree: Tree) 
 
 def _rebased(record: Record, patch: Patch, tree: Tree) -> Contents:
     if all(record.tree.files.get(path) == tree.files.get(path) for path in patch.paths):
-        return contents_of(tree, patch)
+        return tree.contents_of(patch)
     try:
         return read_diff(tree, record.diff(patch))
     except Refusal as refusal:

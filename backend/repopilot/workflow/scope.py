@@ -5,13 +5,7 @@ from repopilot.domain.patch import Patch
 from repopilot.domain.plan import Plan, Reproduction
 from repopilot.repair.policy import PatchPolicy, make_patch
 from repopilot.settings import Settings
-from repopilot.source.tree import Tree
-
-Contents = dict[str, bytes | None]
-
-
-def contents_of(tree: Tree, patch: Patch) -> Contents:
-    return {change.path: tree.blobs.get(change.new_sha256) if change.new_sha256 else None for change in patch.changes}
+from repopilot.source.tree import Contents, Tree
 
 
 def kept_at(plan: Plan) -> str | None:

@@ -1,4 +1,4 @@
-"""Alembic's entry point: migrate on the connection that `open_database` passes in."""
+"""Alembic's entry point: migrate on the connection that `Database.migrate` passes in."""
 
 from alembic import context
 
