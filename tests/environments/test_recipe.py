@@ -265,6 +265,21 @@ def test_the_section_that_pytest_no_longer_reads_is_passed_as_options(documents)
     assert found.arguments == ["-c", "/dev/null", "--rootdir=.", "-o", "testpaths=a b"]
 
 
+@pytest.mark.parametrize(
+    ("commands", "paths", "left_out"),
+    [
+        (["pytest README.rst", "pytest --tb=short {posargs}"], None, None),
+        (["python -m doctest README.rst", "pytest README.rst", "pytest tests"], "README.rst tests", None),
+        (["pytest {posargs:tests/unit}"], "tests/unit", "tests/slow/test_b.py"),
+    ],
+)
+def test_every_pytest_run_of_tox_counts_and_what_none_runs_is_named(documents, commands, paths, left_out):
+    files = dict.fromkeys(["README.rst", "tests/unit/test_a.py", "tests/slow/test_b.py"], "")
+    found = pytest_settings(documents(files | {"tox.ini": "\n  ".join(["[testenv]\ncommands =", *commands])}))
+    assert found.arguments == (["-o", f"testpaths={paths}"] if paths else [])
+    assert [left_out in notice for notice in found.notices] == ([True] if left_out else [])
+
+
 def test_a_missing_module_is_installed_only_if_the_repository_or_our_list_names_its_package(make_tree):
     output = "".join(f"No module named '{name}'\n" for name in ("yaml", "ours.gone", "rare", "stranger"))
     found = find_remedies(output, make_tree({"ours/__init__.py": ""}), {"python-rare": "python-rare<2"})

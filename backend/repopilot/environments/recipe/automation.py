@@ -51,7 +51,9 @@ def read_automation(documents: Documents, python: str) -> Automation:
     settings = filter(None, map(_VARIABLE.fullmatch, applying("setenv")))
     found.variables = {match[1]: match[2] for match in settings if not _NOT_FOR_US.match(match[1])}
     commands = [] if tox.get("changedir") else list(applying("commands"))
-    found.test_paths = next((paths for command in commands if (paths := _test_paths(documents, command))), [])
+    runs = [paths for command in commands if (paths := _test_paths(documents, command)) is not None]
+    # A run that names no path takes the whole suite.
+    found.test_paths = list(dict.fromkeys(path for paths in runs for path in paths)) if all(runs) else []
     for script in _test_jobs(documents):
         for words in map(_words, re.split(r"\n|&&|;\s", script.replace("\\\n", " "))):
             found.ci += requirements.read_lines(documents, _installed(words))
@@ -103,9 +105,12 @@ def _words(command: str) -> list[str]:
         return []
 
 
-def _test_paths(documents: Documents, command: str) -> list[str]:
+def _test_paths(documents: Documents, command: str) -> list[str] | None:
+    """None if it does not run pytest."""
     words = _words(re.sub(r"\{posargs:?([^{}]*)\}", r"\1", command))
-    start = next((place for place, word in enumerate(words) if word in ("pytest", "py.test")), len(words))
+    start = next((place for place, word in enumerate(words) if word in ("pytest", "py.test")), None)
+    if start is None:
+        return None
     pairs = zip(words[start:], words[start + 1 :], strict=False)
     # A word after an option may be that option's value.
     paths = [

@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from repopilot.environments.recipe.automation import Automation
 from repopilot.environments.recipe.documents import Documents, Table, strings, table
 from repopilot.environments.recipe.known import plugins_for
+from repopilot.testing.summaries import listed
 
 _DEFAULT_FILES = ("test_*.py", "*_test.py")
 _OTHER_FILES = ("test*.py", "*_tests.py", "*Test.py", "*Tests.py", "*tests.py", "unittest_*.py")
@@ -45,6 +46,11 @@ def read_pytest_settings(documents: Documents, automation: Automation, roots: tu
     found.requirements = plugins_for(options=kept, keys=config) + _words(config, "required_plugins")
     if automation.test_paths and "testpaths" not in config:
         found.arguments += ["-o", f"testpaths={shlex.join(automation.test_paths)}"]
+        if outside := _test_files_outside(documents, automation.test_paths):
+            found.notices.append(
+                f"As in tox, only {', '.join(automation.test_paths)} is tested, which leaves out {listed(outside)}. "
+                "For the whole suite, build with `--test-arg=-otestpaths=.`."
+            )
     if "python_files" not in config and (patterns := _other_test_files(documents)):
         found.arguments += ["-o", f"python_files={' '.join([*_DEFAULT_FILES, *patterns])}"]
     configured = any(key.upper() == _SETTINGS_VARIABLE for key in config) or any("--ds" in each for each in options)
@@ -77,10 +83,19 @@ def _words(config: Table, key: str) -> list[str]:
         return []
 
 
+def _has_usual_name(path: str) -> bool:
+    return any(fnmatch(PurePosixPath(path).name, each) for each in _DEFAULT_FILES)
+
+
+def _test_files_outside(documents: Documents, places: list[str]) -> list[str]:
+    files = (path for path in documents.tree.files if _has_usual_name(path) and not _NOT_THE_SUITE.search(path))
+    return [path for path in files if not any(PurePosixPath(path).is_relative_to(place) for place in places)]
+
+
 def _other_test_files(documents: Documents) -> list[str]:
     """Patterns for the files that unittest, nose or Django would run, and pytest would pass over."""
     modules = [path for path in documents.tree.files if path.endswith(".py") and not _NOT_THE_SUITE.search(path)]
-    usual = {path for path in modules if any(fnmatch(PurePosixPath(path).name, each) for each in _DEFAULT_FILES)}
+    usual = set(filter(_has_usual_name, modules))
     patterns = []
     for path in map(PurePosixPath, sorted(set(modules) - usual)):
         pattern = next((each for each in _OTHER_FILES if fnmatch(path.name, each)), None)
