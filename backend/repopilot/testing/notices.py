@@ -6,8 +6,7 @@ from repopilot.domain.report import EXPORTABLE, Omission, TestReport
 from repopilot.testing.edits import is_test_module
 from repopilot.testing.findings import Findings
 from repopilot.testing.observation import FAILING, PASSING
-from repopilot.testing.plugin.names import file_of, is_named
-from repopilot.testing.plugin.recorder import STRICT_XPASS
+from repopilot.testing.plugin.names import STRICT_XPASS, file_of, is_named
 from repopilot.testing.request import spelled
 from repopilot.testing.summaries import counted, listed
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from repopilot.domain.report import LeftOut, Omission
 from repopilot.testing.observation import PASSING, Observation
-from repopilot.testing.plugin.chooser import UNRELATED
-from repopilot.testing.plugin.names import file_of
+from repopilot.testing.plugin.names import UNRELATED, file_of
 from repopilot.testing.relevance import IMPORTER, NAMESAKE
 from repopilot.testing.request import Limits, Order, Request, Selection
 

@@ -9,10 +9,7 @@ from typing import Any
 import pytest
 
 from .journal import Journal
-from .names import EVERYTHING, file_of, holders_of, is_named
-
-UNRELATED = 1000
-"""The rank of a file that the request does not rank."""
+from .names import EVERYTHING, UNRELATED, file_of, holders_of, is_named
 
 
 class Chooser:

@@ -1,10 +1,14 @@
-"""Test ids, and the selectors that name them. Both sides of the sandbox use this one definition."""
+"""Test ids, their selectors, and what else both sides of the sandbox must spell alike. It imports no pytest."""
 
 from __future__ import annotations
 
 from collections.abc import Container
 
 EVERYTHING = "."
+UNRELATED = 1000
+"""The rank of a file that the request does not rank."""
+STRICT_XPASS = ("[XPASS(strict)]", "Unexpected success", "Failed: Unexpected success")
+"""How pytest and unittest begin the failure of a test that passes but must not."""
 
 
 def file_of(test: str) -> str:

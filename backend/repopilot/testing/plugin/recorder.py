@@ -9,12 +9,10 @@ from typing import Any
 import pytest
 
 from .journal import Journal
-from .names import EVERYTHING, holders_of
+from .names import EVERYTHING, STRICT_XPASS, holders_of
 from .watchdog import Watchdog
 
 _HEAD, _TAIL = 1000, 3000
-STRICT_XPASS = ("[XPASS(strict)]", "Unexpected success", "Failed: Unexpected success")
-"""How pytest and unittest begin the failure of a test that passes but must not."""
 
 
 class Recorder:
