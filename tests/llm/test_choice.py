@@ -81,6 +81,12 @@ def test_a_model_off_the_machine_is_marked_hosted_and_its_key_is_not_stored(flag
     assert choice.hosted and choice.profile == "large" and b"secret-key" not in choice.canonical()
 
 
+def test_an_ollama_on_another_machine_is_hosted_but_keeps_a_local_models_window(monkeypatch):
+    monkeypatch.setattr(OllamaServer, "find", lambda *_: None)
+    choice = choose_model(load(provider="ollama", llm_model="qwen3:8b", llm_base_url="http://ollama.invalid:11434"))
+    assert (choice.hosted, choice.profile) == (True, "medium")
+
+
 def test_one_providers_key_is_not_sent_to_another():
     with serve(ScriptedProvider(plan="Hi")) as server:
         choice = ModelChoice(provider="openai", model="m", base_url=f"{server.url}/v1")

@@ -41,8 +41,11 @@ def choose_model(settings: Settings) -> ModelChoice:
             billions = installed.billions if installed else None
     # The name comes first: it gives the parameters at work, as `e4b` does, where Ollama counts them all.
     billions = billions_in(model.rpartition("/")[2]) or billions
-    hosted = provider == "gemini" or bool(url and not is_loopback(url)) or model.endswith((":cloud", "-cloud"))
-    profile = profile_for(billions or (1 if provider == "embedded" else None), hosted=hosted)
+    cloud = provider == "gemini" or model.endswith((":cloud", "-cloud"))
+    hosted = cloud or bool(url and not is_loopback(url))
+    # An Ollama on another machine is still the user's own, and would run out of memory on a hosted model's window.
+    roomy = cloud if provider == "ollama" else hosted
+    profile = profile_for(billions or (1 if provider == "embedded" else None), hosted=roomy)
     profile = profile if settings.llm_profile == "auto" else settings.llm_profile
     demo_grade = billions is not None and billions < _DEMO_GRADE_BELOW_BILLIONS
     return ModelChoice(

@@ -7,6 +7,7 @@ from repopilot.domain.errors import Refusal
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.model import ModelChoice, ProfileName
 
+CHARACTERS_PER_TOKEN = 3
 _INSTRUCTION_TOKENS = 700
 _LEAST_EVIDENCE_TOKENS = 200
 _MEDIUM_FROM_BILLIONS, _LARGE_FROM_BILLIONS = 7, 60
@@ -112,4 +113,4 @@ def billions_in(name: str) -> float | None:
 
 def estimate_tokens(text: str) -> int:
     """High for prose and about right for code, without the model's tokenizer."""
-    return len(text.encode(errors="replace")) // 3 + 1
+    return len(text.encode(errors="replace")) // CHARACTERS_PER_TOKEN + 1

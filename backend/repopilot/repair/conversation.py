@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from pydantic import JsonValue
 
@@ -12,11 +11,11 @@ from repopilot.domain.evidence import ContextPack
 from repopilot.domain.monitor import Monitor
 from repopilot.llm.profiles import estimate_tokens
 from repopilot.llm.provider import Message, Provider, Purpose, Request
+from repopilot.llm.templates import Templates
 from repopilot.repair.fences import fenced
 from repopilot.repair.grounding import label
 
-if TYPE_CHECKING:
-    from jinja2 import Environment
+render = Templates("repopilot.repair", fenced=fenced, label=label).render
 
 T = TypeVar("T")
 
@@ -102,21 +101,3 @@ class Conversation:
     def _temperature(self, second_try: bool) -> float | None:
         temperatures = self.provider.profile.temperatures
         return temperatures[second_try] if temperatures else None
-
-
-def render(template: str, **values: object) -> str:
-    return _templates().get_template(f"{template}.jinja").render(values).strip()
-
-
-@cache
-def _templates() -> "Environment":
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
-    templates = Environment(
-        loader=PackageLoader("repopilot.repair", "prompts"),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {"fenced": fenced, "label": label}
-    return templates

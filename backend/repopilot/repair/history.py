@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 from repopilot.domain.report import TestReport
-from repopilot.llm.profiles import Profile
+from repopilot.llm.profiles import CHARACTERS_PER_TOKEN, Profile
 from repopilot.repair.conversation import render
 
 _TESTS_SHOWN = 3
-_CHARACTERS_PER_TOKEN = 3
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class Revision:
 
 def describe_failure(diff: str, report: TestReport | None, profile: Profile) -> str:
     """Within the room that `Profile.evidence_budget` leaves for it."""
-    share = profile.reply_tokens * _CHARACTERS_PER_TOKEN // 2
+    share = profile.reply_tokens * CHARACTERS_PER_TOKEN // 2
     return render("failure", diff=_abridged(diff, share), failures=_failures(report, share) if report else "")
 
 

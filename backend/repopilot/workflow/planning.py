@@ -4,6 +4,7 @@ from repopilot.domain.errors import Refusal
 from repopilot.domain.evidence import ContextPack
 from repopilot.domain.plan import Checks, Plan
 from repopilot.domain.run import Proposal
+from repopilot.llm.profiles import CHARACTERS_PER_TOKEN
 from repopilot.repair.planner import Revision, make_plan, plan_from_evidence
 from repopilot.repair.policy import check_scope
 from repopilot.retrieval.packing import pack_context
@@ -14,8 +15,6 @@ from repopilot.workflow.brief import Brief, CarriedPlan, Notices, Query
 from repopilot.workflow.issues import trimmed
 from repopilot.workflow.record import CONTEXT, NOTICES, PROPOSAL, QUERY
 from repopilot.workflow.work import Work, stopwatch
-
-_CHARACTERS_PER_TOKEN = 3
 
 
 def examine(work: Work) -> None:
@@ -77,7 +76,7 @@ def _query(work: Work) -> str:
 
 
 def _issue_for_model(work: Work) -> str:
-    return trimmed(_query(work), work.model.profile.issue_tokens * _CHARACTERS_PER_TOKEN)
+    return trimmed(_query(work), work.model.profile.issue_tokens * CHARACTERS_PER_TOKEN)
 
 
 def _draft(work: Work) -> CarriedPlan:

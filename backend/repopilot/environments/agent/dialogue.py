@@ -1,8 +1,7 @@
 """Talking with a model for a bounded number of steps, within its window."""
 
 from collections.abc import Callable
-from functools import cache
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import Literal, TypeVar
 
 from pydantic import BaseModel
 
@@ -11,12 +10,12 @@ from repopilot.domain.monitor import Monitor
 from repopilot.environments.agent.workshop import Shell
 from repopilot.environments.failures import BuildFailed
 from repopilot.llm.provider import Message, Provider, Purpose, Request
+from repopilot.llm.templates import Templates
 from repopilot.repair.fences import fenced
 from repopilot.repair.structured import SENTENCE, TEXT, Schema, one_of, read_json, record
 from repopilot.sandbox.protocol import Completed
 
-if TYPE_CHECKING:
-    from jinja2 import Environment
+render = Templates("repopilot.environments.agent").render
 
 T = TypeVar("T")
 
@@ -119,14 +118,3 @@ class Dialogue:
             max_tokens=profile.reply_tokens,
             temperature=profile.temperatures[1] if profile.temperatures else None,
         )
-
-
-def render(template: str, **values: object) -> str:
-    return _templates().get_template(f"{template}.jinja").render(values).strip()
-
-
-@cache
-def _templates() -> "Environment":
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
-    return Environment(loader=PackageLoader(__package__, "prompts"), undefined=StrictUndefined, trim_blocks=True)

@@ -36,5 +36,8 @@ class Log(Monitor):
         self._lines.append(f"Note: {message}")
         self._monitor.notice(message)
 
+    def tested(self, seconds: float) -> None:
+        self._monitor.tested(seconds)
+
     def check(self) -> None:
         self._monitor.check()
