@@ -100,7 +100,7 @@ def test_the_agent_sets_up_javascript_and_its_parser_runs_only_in_a_container(ex
             move("run", "echo // >> index.js"),
             move("test", "echo '9 passed'"),
             move("test", "test -e lost && npm test"),
-            move("test", "npm test"),
+            move("test", "node --test --test-reporter=tap"),
         ],
         organize=[
             move("test", "node --test --test-reporter=tap"),
@@ -112,7 +112,7 @@ def test_the_agent_sets_up_javascript_and_its_parser_runs_only_in_a_container(ex
     )
     result = example.launch("slugs", script)
     assert (result["exception"], result["setup_commands"]) == (None, ["echo // >> index.js"])
-    assert result["setup_test_command"] == "npm test"
+    assert result["setup_test_command"] == "node --test --test-reporter=tap"
     assert result["notices"] == ["The set-up changed 1 committed files: index.js."]
     assert result["test_status"] == example.statuses_in(result["docker_image"], result) == SLUGS
     assert "--test-name-pattern" in result["pertest_command"]["joins words"]
@@ -124,13 +124,19 @@ def test_the_agent_sets_up_javascript_and_its_parser_runs_only_in_a_container(ex
     assert result["cost"]["setup"]["cost_usd"] is None
 
 
-def test_junit_is_organized_later_with_no_model_from_an_image_that_has_gone(example):
-    command = "node --test --test-reporter=junit --test-reporter-destination=report.xml"
+@pytest.mark.parametrize(
+    ("command", "printed"),
+    [
+        ("node --test --test-reporter=junit --test-reporter-destination=report.xml", "report.xml"),
+        ("npm test", "/tmp/test-output.log"),
+    ],
+)
+def test_junit_is_organized_later_with_no_model_from_an_image_that_has_gone(example, command, printed):
     script = ScriptedProvider(setup=[move("give_up", "", "It is too hard."), move("test", command)])
     image = example.launch("slugs", script, mode={}, max_trials=2)["docker_image"]
     assert "It is too hard." in script.prompts("setup")[1]
     docker("rmi", image)
     result = example.launch("slugs", mode={"setup": False, "organize": True}, model_config=None)
     assert result["test_status"] == {f"test::{name}": status for name, status in SLUGS.items()}
-    assert result["print_commands"] == ["cat report.xml"]
-    assert "pertest_command" not in result
+    assert result["print_commands"] == [f"cat {printed}"]
+    assert ("pertest_command" in result) == (command == "npm test")

@@ -13,7 +13,12 @@ REQUEST = Request(purpose="setup", messages=(Message(role="user", content="Hello
 
 @pytest.mark.parametrize(
     ("model", "provider", "name"),
-    [("ollama_chat/a:1b", "ollama", "a:1b"), ("gemini/g", "gemini", "g"), ("openai/org/m", "openai", "org/m")],
+    [
+        ("ollama_chat/a:1b", "ollama", "a:1b"),
+        ("gemini/g", "gemini", "g"),
+        ("openai/org/m", "openai", "org/m"),
+        ("embedded/org/m", "embedded", "org/m"),
+    ],
 )
 def test_a_prefix_names_our_provider(settings, model, provider, name):
     applied = ModelConfig(model=model, api_key="key").applied_to(settings)

@@ -28,6 +28,7 @@ _SERVICES = {
     "anthropic": _Service("openai", "ANTHROPIC_API_KEY", "https://api.anthropic.com/v1"),
     "ollama": _Service("ollama"),
     "ollama_chat": _Service("ollama"),
+    "embedded": _Service("embedded"),
 }
 
 

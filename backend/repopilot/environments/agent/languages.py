@@ -25,6 +25,8 @@ class Language(Frozen):
     """Makes the package manager install nothing newer than `{day}`."""
     tests_fetch: bool = False
     """Whether the test runner downloads on its first run, which must therefore have the network."""
+    junit: tuple[str, ...] = ()
+    """Templates worth a try for making `{command}` report in JUnit XML."""
     single_test: tuple[str, ...] = ()
     """Templates worth a try for running one test."""
 

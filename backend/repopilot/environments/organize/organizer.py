@@ -98,9 +98,13 @@ class Organizer:
         if listing := pytest_listing(command):
             return _Listing(listing, PYTEST)
         self.workshop.monitor.step("Looking for JUnit XML")
-        with self.workshop.shell(image, network=False) as shell:
-            trial = try_tests(shell, command)
-        return _Listing(command, JUNIT, trial.reports) if _is_junit(trial) else self._ask_for_listing(image, trial)
+        trials = []
+        for each in (command, *(template.replace("{command}", command) for template in self.language.junit)):
+            with self.workshop.shell(image, network=False) as shell:
+                trials.append(try_tests(shell, each))
+            if _is_junit(trials[-1]):
+                return _Listing(each, JUNIT, trials[-1].reports)
+        return self._ask_for_listing(image, trials[0])
 
     def _ask_for_listing(self, image: str, first: Trial) -> _Listing:
         dialogue = self._dialogue
