@@ -1,7 +1,6 @@
 """What clients send."""
 
 from datetime import date
-from pathlib import Path
 from typing import Annotated
 
 from pydantic import AfterValidator, ConfigDict, Field
@@ -11,13 +10,14 @@ from repopilot.domain.evidence import SearchMode
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.model import ProviderName
 from repopilot.retrieval.results import MAX_PAGE_ITEMS
+from repopilot.source.user_files import expanded
 from repopilot.workflow.brief import Steering
 
 
 def _full_path(typed: str) -> str:
     """File managers copy a path with quotes around it. The server's own folder means nothing to a client."""
     try:
-        path = Path(typed.strip().strip("\"'")).expanduser()
+        path = expanded(typed.strip().strip("\"'"))
     except RuntimeError:
         raise ValueError("no user has that home folder") from None
     if not path.is_absolute() or "\0" in typed:

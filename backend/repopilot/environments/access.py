@@ -21,6 +21,7 @@ import platformdirs
 from repopilot.domain.errors import InputError
 from repopilot.environments.recipe.documents import Table, dig, items, strings, table
 from repopilot.sandbox.protocol import Box, File
+from repopilot.source.user_files import expanded
 
 MAX_COPIED_BYTES = 200_000_000
 """A folder of wheels is copied into a container up to this size."""
@@ -192,11 +193,11 @@ def _folder(place: str) -> Path | None:
     address = _address(place)
     if address.startswith("file:"):
         return Path(url2pathname(urlsplit(address).path))
-    return Path(address).expanduser().absolute() if address and "://" not in address else None
+    return expanded(address).absolute() if address and "://" not in address else None
 
 
 def _certificate(file: str) -> Path:
-    if not (place := Path(file).expanduser()).is_file():
+    if not (place := expanded(file)).is_file():
         raise InputError(
             f"The certificate file {file} does not exist. Correct SSL_CERT_FILE, PIP_CERT or pip's configuration."
         )

@@ -26,6 +26,7 @@ from repopilot.sandbox.choice import NoSandbox, require_sandbox
 from repopilot.sandbox.workspace import open_workspace
 from repopilot.settings import Settings
 from repopilot.source.tree import Tree
+from repopilot.source.user_files import expanded
 from repopilot.store.home import Store
 
 _OLDEST_PYTEST = Version("4.6")
@@ -116,7 +117,7 @@ def _probe(draft: Environment, called: str, modules: list[str], tree: Tree, sett
 
 def _locate(python: Path) -> Path:
     # Not resolved: a virtualenv's interpreter is a link, and is that virtualenv's only under the link's name.
-    place = Path(os.path.abspath(python.expanduser()))  # noqa: PTH100
+    place = Path(os.path.abspath(expanded(python)))  # noqa: PTH100
     candidates = [place, place / "bin/python", place / "Scripts/python.exe", Path(shutil.which(str(python)) or place)]
     if found := next((each for each in candidates if each.is_file() and os.access(each, os.X_OK)), None):
         return found.absolute()

@@ -17,6 +17,7 @@ from repopilot.llm.provider import Provider, Request
 from repopilot.llm.remote import is_loopback
 from repopilot.llm.streaming import Pieces, StreamingProvider
 from repopilot.settings import Settings
+from repopilot.source.user_files import expanded
 
 _DEMO_GRADE_BELOW_BILLIONS = 4
 
@@ -134,7 +135,7 @@ def _base_url(settings: Settings) -> str | None:
 def _embedded_name(model: str) -> str:
     """Only what is spelt as a path is one, so a folder in the target repository cannot pose as the default model."""
     is_path = model.startswith((".", "~")) or Path(model).is_absolute() or model.count("/") != 1
-    return str(Path(model).expanduser().resolve()) if is_path or model.endswith(".gguf") else model
+    return str(expanded(model).resolve()) if is_path or model.endswith(".gguf") else model
 
 
 def _only_model(settings: Settings, url: str) -> str:

@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from repopilot.domain.errors import InputError
 from repopilot.proof.envelope import fingerprint
 from repopilot.settings import Settings
+from repopilot.source.user_files import expanded
 from repopilot.store.blobs import write_atomically
 from repopilot.store.home import Store
 
@@ -23,7 +24,7 @@ def signing_key(store: Store, settings: Settings) -> Ed25519PrivateKey:
     # No message repeats the setting: a key that lost its first line would be printed as if it were a path.
     given = settings.signing_key.get_secret_value()
     try:
-        pem = given.encode() if _ARMOUR in given else Path(given).expanduser().read_bytes()
+        pem = given.encode() if _ARMOUR in given else expanded(given).read_bytes()
     except OSError as error:
         raise InputError(
             f"The setting signing_key is neither a PEM key nor the path of one ({error.strerror}). {_HOW_TO_MAKE_ONE}"

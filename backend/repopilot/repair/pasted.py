@@ -48,7 +48,7 @@ def _parse(diff: bytes) -> PatchSet:
 
     try:
         files = PatchSet(counted())
-    except UnidiffParseError as error:
+    except (UnidiffParseError, ValueError) as error:
         raise InputError(f"The diff is malformed at line {reached} ({str(error).strip()[:120]}). {_ADVICE}") from None
     if not files:
         raise InputError(f"The diff names no file: it has no `---` and `+++` lines. {_ADVICE}")

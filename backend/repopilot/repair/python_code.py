@@ -13,6 +13,8 @@ _NOT_PYTHON = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
 def parse(source: str) -> ast.Module | None:
+    if "\r" in source.replace("\r\n", ""):
+        return None  # Python ends a line there and git does not, so the tree's line numbers would be wrong.
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(source)

@@ -15,6 +15,7 @@ from repopilot.source.git import Committed, Git, prefix_of
 from repopilot.source.paths import relative_path
 from repopilot.source.stat_cache import StatCache, read_entry
 from repopilot.source.tree import Tree
+from repopilot.source.user_files import expanded
 from repopilot.store.home import Store
 
 MAX_FILE_BYTES = 100_000_000
@@ -26,7 +27,7 @@ _KIND_BY_MODE: dict[str, FileKind] = {"100755": "executable", "120000": "symlink
 
 
 def project_root(path: Path) -> Path:
-    root = path.expanduser().resolve()
+    root = expanded(path).resolve()
     if not root.is_dir():
         problem = "is not a folder" if root.exists() else "does not exist"
         raise InputError(f"{path} {problem}. Give the folder of a Python repository.")

@@ -1,11 +1,17 @@
 """Files that a user hands us: an issue, a diff, a test, a list of cases."""
 
+import os
 import sys
 from pathlib import Path
 
 from repopilot.domain.errors import InputError
 
 MAX_INPUT_BYTES = 2_000_000
+
+
+def expanded(path: str | Path) -> Path:
+    """With `~` spelled out. Unlike `Path.expanduser`, which raises, it leaves an unknown `~name` as it is."""
+    return Path(os.path.expanduser(path))
 
 
 def read_user_bytes(file: Path, what: str, limit: int = MAX_INPUT_BYTES) -> bytes:

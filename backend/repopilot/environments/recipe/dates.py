@@ -13,6 +13,6 @@ def parse_date(text: str) -> date:
         spelled = f"{parts[1]}-{parts[2]:0>2}-{parts[3]:0>2}{spelled[parts.end() :]}"
     try:
         moment = datetime.fromisoformat(spelled)
-    except ValueError:
+        return (moment.astimezone(UTC) if moment.tzinfo else moment).date()
+    except (ValueError, OverflowError):
         raise InputError(f"{text!r} is not a date with the year first. Write it as 2024-01-31.") from None
-    return (moment.astimezone(UTC) if moment.tzinfo else moment).date()

@@ -57,7 +57,7 @@ class Documents:
         if path not in self._tables:
             try:
                 self._tables[path] = tomllib.loads(self.text(path))
-            except tomllib.TOMLDecodeError as error:
+            except (ValueError, RecursionError) as error:
                 self._tables[path], self.unreadable[path] = {}, str(error)
         return self._tables[path]
 

@@ -13,7 +13,7 @@ def setup_arguments(source: str) -> Table:
     try:
         with warnings.catch_warnings(action="ignore"):
             module = ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError):
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
         return {}
     names: dict[str, ast.expr] = {}
     calls = []
