@@ -1,1 +1,35 @@
-"""RepoPilot: repairs for Python repositories that carry their own proof."""
+"""RepoPilot: repairs for Python repositories that carry their own proof.
+
+The names in `__all__` are the Python API, which docs/python.md describes. Every submodule is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__all__ = ["RepoPilotError", "Requirements", "RunView", "Service", "Steering", "verify_export"]
+
+# Loaded on first use, since every command, test supervisor and index worker imports this package.
+_MODULES = {
+    "RepoPilotError": "domain.errors",
+    "Requirements": "proof.verification",
+    "RunView": "workflow.views",
+    "Service": "workflow.service",
+    "Steering": "workflow.brief",
+    "verify_export": "proof.verification",
+}
+
+if TYPE_CHECKING:
+    from repopilot.domain.errors import RepoPilotError
+    from repopilot.proof.verification import Requirements, verify_export
+    from repopilot.workflow.brief import Steering
+    from repopilot.workflow.service import Service
+    from repopilot.workflow.views import RunView
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -9,10 +9,9 @@ import pytest
 
 from repopilot.domain.errors import Fault, NotFound
 from repopilot.environments.builder import build_environment
-from repopilot.environments.catalog import NoEnvironment, find_environment, remove_abandoned, remove_environment
+from repopilot.environments.catalog import NoEnvironment, find_environment, remove_environment
 from repopilot.environments.dockerfile import dockerfile
 from repopilot.environments.failures import BuildFailed
-from repopilot.environments.sites import build_lock
 from repopilot.sandbox.engine import Engine
 from repopilot.sandbox.workspace import open_workspace
 from repopilot.settings import SettingsSource
@@ -176,14 +175,6 @@ def test_the_command_line_builds_lists_shows_and_removes(cli, root, store):
     assert not list(store.folder("environments").iterdir())
     with pytest.raises(NotFound):
         Environments(store).get(built["id"])
-
-
-def test_only_what_a_killed_build_left_is_swept(settings, store):
-    for name in ("killed", "building"):
-        (store.folder("environments") / name).mkdir()
-    with store.locks.hold(build_lock("building")):
-        assert remove_abandoned(settings, store) == 1
-    assert [folder.name for folder in store.folder("environments").iterdir()] == ["building"]
 
 
 @pytest.mark.services

@@ -30,6 +30,7 @@ _COMMANDS = {
     "serve": "serve:serve",
     "mcp": "mcp:mcp",
     "eval": "evaluate:app",
+    "gc": "gc:gc",
     "doctor": "doctor:doctor",
     "config": "config:app",
 }

@@ -6,7 +6,7 @@ from pathlib import Path
 from repopilot.domain.environment import Environment
 from repopilot.domain.errors import Refusal, SandboxFault
 from repopilot.environments.recipe.inputs import dependency_inputs
-from repopilot.environments.sites import ENVIRONMENT_IMAGES, build_lock, discard, image_name
+from repopilot.environments.sites import discard
 from repopilot.sandbox.choice import is_usable, require_sandbox
 from repopilot.sandbox.workspace import missing_part
 from repopilot.settings import Settings
@@ -83,24 +83,6 @@ def remove_environment(id: str, settings: Settings, store: Store) -> Environment
         discard(environment.sandbox, name, settings, store)
     Environments(store).forget(environment.id)
     return environment
-
-
-def remove_abandoned(settings: Settings, store: Store) -> int:
-    """Remove the folders and images of builds that were killed, and count them."""
-    kept = [("local", folder.name) for folder in store.folder("environments").iterdir()]
-    if is_usable("docker", settings):
-        from repopilot.sandbox.engine import Engine
-
-        ours = image_name(store, "")
-        images = Engine(settings).names(ENVIRONMENT_IMAGES)
-        kept += [("docker", image.removeprefix(ours)) for image in images if image.startswith(ours)]
-    # In this order: a build records itself before it frees its lock.
-    idle = [(sandbox, name) for sandbox, name in kept if not store.locks.is_held(build_lock(name))]
-    recorded = {each.environment.runtime.name for each in Environments(store).all()}
-    abandoned = [(sandbox, name) for sandbox, name in idle if name not in recorded]
-    for sandbox, name in abandoned:
-        discard("docker" if sandbox == "docker" else "local", name, settings, store)
-    return len(abandoned)
 
 
 def _named(environment: Environment, inputs: str, settings: Settings) -> Environment:

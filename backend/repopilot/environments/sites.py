@@ -19,7 +19,6 @@ from repopilot.environments.interpreters import needs_of, obtain_interpreter
 from repopilot.environments.recipe.pythons import PythonChoice
 from repopilot.sandbox.choice import open_sandbox
 from repopilot.sandbox.host import remove_tree
-from repopilot.sandbox.owners import Owners
 from repopilot.sandbox.protocol import INSTALLED, Box, Spec
 from repopilot.sandbox.workspace import environment_folder
 from repopilot.settings import Settings
@@ -30,6 +29,7 @@ if TYPE_CHECKING:
     from repopilot.sandbox.docker import DockerBox, DockerSandbox
 
 ENVIRONMENT_IMAGES = "repopilot-env"
+DRAFT_IMAGES = "repopilot-draft"
 _TOOL_IMAGES = "repopilot-uv"
 
 
@@ -69,7 +69,7 @@ def new_name() -> str:
 
 
 def image_name(store: Store, name: str) -> str:
-    return f"{ENVIRONMENT_IMAGES}:{Owners(store).home}-{name}"
+    return f"{ENVIRONMENT_IMAGES}:{store.identity}-{name}"
 
 
 def discard(sandbox: SandboxName, name: str, settings: Settings, store: Store) -> None:

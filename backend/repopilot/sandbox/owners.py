@@ -5,14 +5,13 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from repopilot.domain.frozen import sha256
 from repopilot.store.home import Store
 
 
 class Owners:
     def __init__(self, store: Store) -> None:
         self._locks = store.locks
-        self.home = sha256(os.fsencode(store.home))[:8]
+        self.home = store.identity
         """Tells our boxes from those of another data folder, whose locks we cannot see."""
 
     @contextmanager

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from pathlib import Path
 from typing import TypeVar
 
@@ -9,6 +10,9 @@ from repopilot.domain.errors import Fault
 from repopilot.domain.frozen import Frozen, sha256
 
 Value = TypeVar("Value", bound=Frozen)
+
+_FRESH_SECONDS = 3600
+"""Far less than the day for which `repopilot gc` spares a blob that nothing refers to yet."""
 
 
 def write_atomically(path: Path | str, data: bytes) -> None:
@@ -34,9 +38,15 @@ class Blobs:
         return Path(self.place(digest))
 
     def has(self, digest: str, size: int) -> bool:
-        """By size alone, which is what a power cut gets wrong. `get` checks the content."""
+        """By size alone, which is what a power cut gets wrong. `get` checks the content.
+
+        The caller is about to rely on the blob, so its time is freshened.
+        """
         try:
-            return os.stat(self.place(digest)).st_size == size
+            status = os.stat(self.place(digest))
+            if time.time() - status.st_mtime > _FRESH_SECONDS:
+                os.utime(self.place(digest))
+            return status.st_size == size
         except OSError:
             return False
 

@@ -1,11 +1,14 @@
 """The data folder, and the way in to everything in it."""
 
+import os
+import secrets
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from repopilot.domain.errors import InputError
-from repopilot.store.blobs import Blobs
+from repopilot.domain.frozen import sha256
+from repopilot.store.blobs import Blobs, write_atomically
 from repopilot.store.locks import Locks
 
 if TYPE_CHECKING:
@@ -33,6 +36,15 @@ class Store:
         folder = self.home / name
         folder.mkdir(parents=True, exist_ok=True)
         return folder
+
+    @cached_property
+    def identity(self) -> str:
+        """The path alone would not do: two containers or machines that share a Docker engine may use the same one."""
+        file = self.home / "identity"
+        with self.locks.hold("identity"):
+            if not file.exists():
+                write_atomically(file, secrets.token_hex(16).encode())
+        return sha256(os.fsencode(self.home) + file.read_bytes())[:8]
 
     @cached_property
     def database(self) -> "Database":

@@ -4,10 +4,12 @@ import secrets
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
 from repopilot.domain.errors import Conflict
+from repopilot.domain.evidence import SearchMode
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.model import ModelChoice
 from repopilot.domain.monitor import SILENT, Monitor
@@ -28,6 +30,9 @@ from repopilot.workflow.job import Job
 from repopilot.workflow.record import Record, lock_name
 from repopilot.workflow.views import Action, RunPage, RunSummary, RunView, run_summary, run_view
 
+if TYPE_CHECKING:
+    from repopilot.retrieval.results import SearchResult
+
 _HANDOVER_SECONDS = 2
 _STOP_SECONDS = 30
 
@@ -45,16 +50,16 @@ class Export(Frozen):
 class Service:
     """A `run` argument is an id, a prefix of one, or `last`. A method that returns a Job has recorded the request."""
 
-    def __init__(self, source: SettingsSource, provider: Provider | None = None) -> None:
+    def __init__(self, source: SettingsSource | None = None, provider: Provider | None = None) -> None:
         """`provider` stands in for the one that the settings name."""
-        self.source = source
-        self.store = Store(source.load().home)
+        self.source = source or SettingsSource()
+        self.store = Store(self.source.load().home)
         self._runs = Runs(self.store.database)
         self._provider = provider
 
     def start(
         self,
-        path: Path,
+        path: Path | str,
         issue: str = "",
         steering: Steering = UNSTEERED,
         *,
@@ -63,11 +68,12 @@ class Service:
     ) -> Job:
         from repopilot.workflow.briefing import Briefing, flags_of
 
-        root = project_root(path)
+        root, run_id = project_root(Path(path)), secrets.token_hex(6)
         settings, model = self._resolve(root, flags_of(steering, {}))
-        brief = Briefing(self.store, settings, root, steering, monitor).first(issue, ref, model)
-        run_id, title = secrets.token_hex(6), title_of(brief.issue or f"{steering.failing[0]} fails")
+        # Claimed before its environment is chosen, so that `repopilot gc` leaves that alone.
         with self._claim(run_id) as job:
+            brief = Briefing(self.store, settings, root, steering, monitor).first(issue, ref, model)
+            title = title_of(brief.issue or f"{steering.failing[0]} fails")
             self._runs.create(run_id, self.store.repositories.register(root).id, title, self.store.blobs.save(brief))
         return job
 
@@ -117,12 +123,12 @@ class Service:
             settle(self._allowing("reject", run_id), Ending("rejected", typed_text(reason) or None))
         return self.view(run_id)
 
-    def export(self, run: str, out: Path | None = None) -> Export:
+    def export(self, run: str, out: Path | str | None = None) -> Export:
         from repopilot.proof.export import write_export
         from repopilot.proof.keys import signer
 
         record = self._allowing("export", self._runs.resolve(run))
-        out = (out or self.store.folder("exports") / record.id).resolve()
+        out = Path(out or self.store.folder("exports") / record.id).resolve()
         settings = self.source.load(record.root)
         files = tuple(write_export(approvals.approved_run(record), self.store, settings, out))
         drift = tuple(approvals.drift(record))
@@ -160,6 +166,13 @@ class Service:
 
     def trace(self, run: str, after: int = 0) -> list[TraceEvent]:
         return Trace(self.store.database, self._runs.resolve(run)).events(after)
+
+    def search(self, path: Path | str, query: str, *, k: int = 10, mode: SearchMode = "hybrid") -> "SearchResult":
+        """The working tree as it is now, with the repository's own settings."""
+        from repopilot.retrieval.repositories import search_folder
+
+        root = project_root(Path(path))
+        return search_folder(self.store, self.source.load(root), root, query, k=k, mode=mode)
 
     def record(self, run: str) -> Record:
         """For reading a run's snapshot and the exact bytes of its diffs."""

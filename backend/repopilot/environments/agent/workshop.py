@@ -1,7 +1,6 @@
 """Disposable containers that hold a repository, and images made by running a list of commands in a clean one."""
 
 import io
-import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
@@ -13,16 +12,17 @@ from repopilot.environments.access import Access, read_access
 from repopilot.environments.agent.anonymity import anonymous
 from repopilot.environments.agent.systems import LINUX, System, fill
 from repopilot.environments.failures import BuildFailed, cause_in
+from repopilot.environments.sites import DRAFT_IMAGES
 from repopilot.sandbox.docker import DockerSandbox
 from repopilot.sandbox.engine import Engine, faults
 from repopilot.sandbox.output import blank
+from repopilot.sandbox.owners import Owners
 from repopilot.sandbox.protocol import Box, Completed, File, Spec
 from repopilot.settings import Settings
 from repopilot.store.home import Store
 
 MAX_LOG_BYTES = 100_000_000
 
-_DRAFT_IMAGES = "repopilot-draft"
 _UNATTENDED = {"DEBIAN_FRONTEND": "noninteractive", "PIP_NO_CACHE_DIR": "1", "UV_NO_CACHE": "1"}
 
 
@@ -77,6 +77,7 @@ class Workshop:
         self.monitor = monitor
         self._settings = settings
         self._timeout = timeout
+        self._owners = Owners(store)
         self._docker = DockerSandbox(settings, store)
         require_engine(self._docker.engine, system)
 
@@ -100,20 +101,21 @@ class Workshop:
     ) -> Iterator[str]:
         """The image that the commands leave, which is removed unless it is published. No model wrote `trusted` ones."""
         access = read_access() if trusted else anonymous(read_access())
-        name = f"{_DRAFT_IMAGES}:{secrets.token_hex(6)}"
-        try:
-            with self._open(image, access) as box:
-                shell = self._furnish(box, files, access)
-                for command in commands:
-                    if not (done := shell.run(command)).ok:
-                        cause = "it ran out of time" if done.timed_out else cause_in(done.output)
-                        shown = blank(command, access.secrets)
-                        raise BuildFailed(f"In a clean container, `{shown}` failed ({cause}).", done.output)
-                box.save(name)
-            yield name
-        finally:
-            with suppress(SandboxFault):
-                self._docker.engine.remove(name)
+        with self._owners.new() as owner:
+            name = f"{DRAFT_IMAGES}:{self._owners.home}-{owner}"
+            try:
+                with self._open(image, access) as box:
+                    shell = self._furnish(box, files, access)
+                    for command in commands:
+                        if not (done := shell.run(command)).ok:
+                            cause = "it ran out of time" if done.timed_out else cause_in(done.output)
+                            shown = blank(command, access.secrets)
+                            raise BuildFailed(f"In a clean container, `{shown}` failed ({cause}).", done.output)
+                    box.save(name)
+                yield name
+            finally:
+                with suppress(SandboxFault):
+                    self._docker.engine.remove(name)
 
     def publish(self, draft: str, name: str) -> str | None:
         """Under its final name, and starting in the repository. Gives its id."""

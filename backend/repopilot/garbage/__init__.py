@@ -1,0 +1,1 @@
+"""`repopilot gc`: what the data folder and Docker hold that nothing needs any more."""

@@ -1,0 +1,108 @@
+"""One collection: each kind of garbage in turn, in the order that makes it safe beside other work."""
+
+import time
+from collections.abc import Iterable
+
+from repopilot.domain.errors import InputError, SandboxFault
+from repopilot.domain.frozen import Frozen
+from repopilot.domain.monitor import SILENT, Monitor
+from repopilot.garbage import builds, runs
+from repopilot.garbage.blobs import BlobSurvey, restore_condemned
+from repopilot.garbage.files import Files
+from repopilot.garbage.items import Garbage, Kind
+from repopilot.sandbox.choice import is_usable
+from repopilot.sandbox.docker import DockerSandbox
+from repopilot.settings import Settings
+from repopilot.store.environments import Environments
+from repopilot.store.home import Store
+
+_DAY_SECONDS = 24 * 3600
+
+
+class Freed(Frozen):
+    kind: Kind
+    count: int
+    bytes: int
+    names: tuple[str, ...]
+    """Left empty for blobs, of which there may be millions."""
+
+
+class Collection(Frozen):
+    dry_run: bool
+    older_than_days: int
+    bytes: int
+    freed: tuple[Freed, ...]
+    notices: tuple[str, ...]
+
+
+def collect(
+    store: Store,
+    settings: Settings,
+    older_than_days: int,
+    *,
+    forget_runs: bool = False,
+    dry_run: bool = False,
+    monitor: Monitor = SILENT,
+) -> Collection:
+    if older_than_days < 1:
+        raise InputError(
+            "--older-than is at least 1 day: only its age protects the snapshot of a run that is starting."
+        )
+    now = time.time()
+    cutoff, sweep = now - min(older_than_days * _DAY_SECONDS, now), _Sweep(dry_run)
+    with store.locks.hold("gc", wait_seconds=0, busy="Another `repopilot gc` is at work. Wait for it to end."):
+        restore_condemned(store.blobs)
+        forgotten = sweep.take(runs.dropped_runs(store, cutoff) if forget_runs else ())
+        # A run that is starting may have chosen an environment that is about to be forgotten, and needs its files.
+        spared = [each.environment.digest for each in Environments(store).all()]
+        monitor.step("Looking at environments and images")
+        _sweep_builds(store, settings, cutoff, sweep)
+        monitor.step("Looking at snapshots, indexes and caches")
+        blobs, files = BlobSurvey(store, cutoff, forgotten, spared), Files(store, cutoff)
+        sweep.take(blobs.garbage())
+        sweep.take(files.indexes(blobs.kept))
+        sweep.take(files.caches())
+        sweep.take(files.leftovers(runs.open_runs(store)))
+    freed = tuple(_total(kind, taken) for kind, taken in sweep.taken.items())
+    total, notices = sum(each.bytes for each in freed), tuple(sweep.notices)
+    return Collection(dry_run=dry_run, older_than_days=older_than_days, bytes=total, freed=freed, notices=notices)
+
+
+class _Sweep:
+    def __init__(self, dry_run: bool) -> None:
+        self.dry_run = dry_run
+        self.taken: dict[Kind, list[Garbage]] = {}
+        self.notices: list[str] = []
+
+    def take(self, found: Iterable[Garbage]) -> set[str]:
+        """Gives the names of what went. One image that a container holds on to does not stop the rest."""
+        names = set()
+        for garbage in list(found):
+            try:
+                if self.dry_run or garbage.remove():
+                    self.taken.setdefault(garbage.kind, []).append(garbage)
+                    names.add(garbage.name)
+            except SandboxFault as fault:
+                self.notices.append(str(fault))
+        return names
+
+
+def _sweep_builds(store: Store, settings: Settings, cutoff: float, sweep: _Sweep) -> None:
+    docker = DockerSandbox(settings, store) if is_usable("docker", settings) else None
+    if docker is None:
+        sweep.notices.append("Docker does not answer, so no image was looked at.")
+    else:
+        if not sweep.dry_run:
+            docker.clean_up()
+        sweep.take(builds.drafts(store, docker.engine))
+    # In this order: a run that chose an environment before it was forgotten either holds its lock or is in the tables.
+    forgotten = sweep.take(builds.replaced_environments(store, cutoff))
+    if runs.any_at_work(store):
+        sweep.notices.append("A run is at work, so the folders and images of environments stay until the next time.")
+    else:
+        sweep.take(builds.unowned(store, docker.engine if docker else None, cutoff, forgotten if sweep.dry_run else ()))
+
+
+def _total(kind: Kind, taken: list[Garbage]) -> Freed:
+    names = () if kind == "blobs" else tuple(sorted(garbage.name for garbage in taken))
+    return Freed(kind=kind, count=len(taken), bytes=sum(garbage.size for garbage in taken), names=names)

@@ -1,0 +1,84 @@
+"""Indexes, caches and leftovers. Each is found by the shape of its name, so no file of the user's is taken for one."""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from filelock import Timeout
+
+from repopilot.garbage.items import Garbage, Kind, usage_of
+from repopilot.retrieval import segments
+from repopilot.retrieval.segment_writer import SAMPLE_LENGTH
+from repopilot.sandbox.host import remove_tree
+from repopilot.store.home import Store
+from repopilot.workflow.record import lock_name
+
+_HEX = "[0-9a-f]"
+ID = _HEX * 12
+"""A pattern for the name of a run or a build."""
+
+_CACHES = (f"cache/stat/{_HEX * 64}.v*", f"cache/tests/{_HEX * 64}", f"cache/builds/{ID}*.log")
+_UNFINISHED_WRITES = ("blobs/??/*.partial", "cache/models/*.partial", "cache/index/v*/.*", "cache/tests/*.partial")
+_LOCKS = (f"locks/build-{ID}.lock", f"locks/box{_HEX * 8}.lock", f"locks/{lock_name(ID)}.lock")
+
+
+@dataclass(frozen=True)
+class Files:
+    store: Store
+    cutoff: float
+
+    def indexes(self, kept_blobs: Iterable[str]) -> Iterator[Garbage]:
+        """A segment is found by the samples in its name, so with none of them kept it can never be used again."""
+        samples, current = {digest[:SAMPLE_LENGTH] for digest in kept_blobs}, self.store.home / segments.FOLDER
+        for file in self.store.home.glob(f"cache/index/v*/{_HEX * SAMPLE_LENGTH}*"):
+            if file.parent != current or samples.isdisjoint(file.stem.split("-")):
+                yield from self._if_old("indexes", file)
+        for folder in self.store.home.glob(f"cache/vectors/v*/{_HEX * 16}"):
+            yield from self._if_old("indexes", folder, lock=f"vectors-{folder.name}")
+
+    def caches(self) -> Iterator[Garbage]:
+        for file in self._matching(_CACHES):
+            yield from self._if_old("caches", file)
+
+    def leftovers(self, open_runs: Collection[str]) -> Iterator[Garbage]:
+        for place in self._matching([f"checkpoints/{ID}.db*", f"edits/{ID}-*"]):
+            if place.name.replace("-", ".").partition(".")[0] not in open_runs:
+                yield from self._if_old("leftovers", place)
+        for place in self._matching(_UNFINISHED_WRITES):
+            yield from self._if_old("leftovers", place)
+        needed = {lock_name(run) for run in open_runs}
+        for file in self._matching(_LOCKS):
+            if file.stem not in needed:
+                for old in self._if_old("leftovers", file):
+                    yield old._replace(remove=partial(self._remove_lock, file))
+
+    def _matching(self, patterns: Iterable[str]) -> list[Path]:
+        return [place for pattern in patterns for place in self.store.home.glob(pattern)]
+
+    def _if_old(self, kind: Kind, place: Path, lock: str | None = None) -> Iterator[Garbage]:
+        if (usage := usage_of(place)).last_used < self.cutoff:
+            name = place.relative_to(self.store.home).as_posix()
+            yield Garbage(kind, name, usage.size, partial(self._remove, place, lock))
+
+    def _remove(self, place: Path, lock: str | None) -> bool:
+        with ExitStack() as stack:
+            try:
+                if lock:
+                    stack.enter_context(self.store.locks.lock(lock).acquire(blocking=False))
+            except Timeout:
+                return False
+            if usage_of(place).last_used >= self.cutoff:
+                return False
+            if place.is_dir() and not place.is_symlink():
+                remove_tree(place)
+                return not place.exists()
+            place.unlink(missing_ok=True)
+            return True
+
+    def _remove_lock(self, file: Path) -> bool:
+        if self.store.locks.is_held(file.stem):
+            return False
+        file.unlink(missing_ok=True)
+        return True
