@@ -16,10 +16,7 @@ from repopilot.workflow.brief import Steering
 
 def _full_path(typed: str) -> str:
     """File managers copy a path with quotes around it. The server's own folder means nothing to a client."""
-    try:
-        path = expanded(typed.strip().strip("\"'"))
-    except RuntimeError:
-        raise ValueError("no user has that home folder") from None
+    path = expanded(typed.strip().strip("\"'"))
     if not path.is_absolute() or "\0" in typed:
         raise ValueError("give a full path, such as /home/me/project or ~/project")
     return str(path)

@@ -144,5 +144,5 @@ def _pytest_options(name: str, data: bytes) -> object:
         parser = configparser.RawConfigParser(strict=False)
         parser.read_string(text)
         return dict(parser[_PYTEST_SECTIONS[name]]) if _PYTEST_SECTIONS[name] in parser else None
-    except (ValueError, AttributeError, configparser.Error):
+    except (ValueError, RecursionError, AttributeError, configparser.Error):
         return data
