@@ -45,7 +45,7 @@ def test_a_stray_key_selects_no_hosted_provider_and_auto_heeds_the_providers_sec
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("provider = 'claude'", "provider: Input should be 'auto', 'ollama'"),
+        ("provider = 'claude'", "`provider`: Input should be 'auto', 'ollama'"),
         ("provder = 'none'", "provder"),
         ("provider = none", "line 1"),
         ("[providers.olama]\nllm_model = 'm'", "olama.*no such provider"),

@@ -19,6 +19,7 @@ from pydantic_settings import BaseSettings, DotEnvSettingsSource, EnvSettingsSou
 from repopilot.domain.environment import SandboxName
 from repopilot.domain.errors import InputError
 from repopilot.domain.model import ProviderName
+from repopilot.domain.problems import reasons
 
 PROVIDER_SETTINGS = ("llm_model", "llm_base_url", "llm_api_key", "llm_context_tokens", "llm_profile")
 """These belong to one provider: choosing another by flag leaves them behind."""
@@ -169,9 +170,8 @@ def validate(values: dict[str, Any]) -> Settings:
     try:
         return Settings(**values)
     except ValidationError as error:
-        problems = "; ".join(f"{problem['loc'][0]}: {problem['msg']}" for problem in error.errors())
         raise InputError(
-            f"A setting is wrong ({problems}). Correct the flag, the REPOPILOT_ variable or config.toml."
+            f"A setting is wrong ({reasons(error.errors())}). Correct the flag, the REPOPILOT_ variable or config.toml."
         ) from None
 
 

@@ -189,6 +189,16 @@ def test_requirements_refuse_another_signer_a_weaker_verdict_and_automatic_appro
     assert verify_export(export, Requirements(human=True)).broken == "human approvals"
 
 
+def test_the_signer_that_is_named_is_the_required_one_and_not_one_added_before_it(export):
+    receipt, trusted = export / "receipt.json", verify_export(export).signer
+    ours = json.loads(receipt.read_bytes())
+    sign_again(export, statement_of(export))
+    strangers = json.loads(receipt.read_bytes())["signatures"]
+    receipt.write_text(json.dumps(ours | {"signatures": strangers + ours["signatures"]}))
+    found = verify_export(export, Requirements((trusted,)))
+    assert (found.ok, found.signer) == (True, trusted)
+
+
 def test_the_command_needs_no_data_and_creates_none(cli, export, project, tmp_path, monkeypatch):
     monkeypatch.setenv("REPOPILOT_HOME", str(tmp_path / "elsewhere"))
     signer = verify_export(export).signer

@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 
 from repopilot.domain.errors import Conflict, Fault, InputError, NotFound, RepoPilotError
 from repopilot.domain.frozen import Frozen
+from repopilot.domain.problems import reasons
 from repopilot.workflow.issues import typed_text
 
 _KINDS = (
@@ -20,7 +21,6 @@ _KINDS = (
     (RepoPilotError, 400, "refused"),
 )
 _CODES = {400: "invalid", 404: "not_found", 405: "wrong_method", 413: "too_large"}
-_MAX_PROBLEMS = 5
 
 
 class Problem(Frozen):
@@ -55,8 +55,7 @@ def handle_errors(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def _invalid(_: Request, error: RequestValidationError) -> JSONResponse:
-        found = (f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors()[:_MAX_PROBLEMS])
-        return problem(422, "invalid", f"The request is not valid ({'; '.join(found)}). /docs describes it.")
+        return problem(422, "invalid", f"The request is not valid ({reasons(error.errors())}). /docs describes it.")
 
     @app.exception_handler(HTTPException)
     async def _http(_: Request, error: HTTPException) -> JSONResponse:

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, ValidationError
 
 from repopilot.batch.models import ModelConfig
-from repopilot.batch.problems import reason
 from repopilot.domain.errors import InputError
 from repopilot.domain.frozen import Frozen
+from repopilot.domain.problems import MOST_SHOWN, reason
 from repopilot.environments.agent.setup import Limits
 from repopilot.environments.agent.systems import SystemName
 from repopilot.source.user_files import read_user_text
@@ -79,7 +79,7 @@ def read_config(file: Path) -> Config:
     try:
         config = Config.model_validate(fields)
     except ValidationError as error:
-        problems = "; ".join(_line_of(each["loc"], text) + reason(each) for each in error.errors()[:5])
+        problems = "; ".join(_line_of(each["loc"], text) + reason(each) for each in error.errors()[:MOST_SHOWN])
         raise InputError(f"The config {file} is wrong: {problems}. docs/batches.md lists every field.") from None
     if not (config.mode.setup or config.mode.organize):
         raise InputError(f"The config {file} is wrong: {_line_of(('mode',), text)}turn on `setup` or `organize`.")

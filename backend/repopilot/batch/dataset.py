@@ -8,9 +8,9 @@ from typing import Annotated
 
 from pydantic import ConfigDict, Field, JsonValue, ValidationError, ValidationInfo, field_validator
 
-from repopilot.batch.problems import reason
 from repopilot.domain.errors import InputError
 from repopilot.domain.frozen import Frozen, digest_of
+from repopilot.domain.problems import MOST_SHOWN, reason
 from repopilot.environments.agent.languages import language_named
 from repopilot.environments.recipe.dates import parse_date
 from repopilot.source.user_files import read_user_text
@@ -22,7 +22,6 @@ _INSTANCE_ID = re.compile(r"\w([\w.-]{0,118}[\w-])?", re.ASCII)
 _URL = re.compile(r"(https?|ssh|git|file)://\S+|\w[\w.-]*@\w[\w.-]*:\S+")
 _LOGIN = re.compile(r"https?://[^/]*@|\w+://[^/]*:[^/]*@")
 _ON_GITHUB = re.compile(r"(?:github\.com/)?(\w[\w.-]*/[\w.-]+?)(?:\.git)?/?", re.ASCII)
-_MOST_SHOWN = 5
 
 
 class Row(Frozen):
@@ -114,9 +113,9 @@ def read_dataset(file: Path) -> list[Row]:
         if (first := lines_by_id.setdefault(row.instance_id.lower(), number)) != number:
             problems.append(f"on line {number}, `instance_id` repeats that of line {first}")
     if problems or not rows:
-        more = f"; and {len(problems) - _MOST_SHOWN:,} more lines" * (len(problems) > _MOST_SHOWN)
+        more = f"; and {len(problems) - MOST_SHOWN:,} more lines" * (len(problems) > MOST_SHOWN)
         raise InputError(
-            f"The dataset {file} is wrong: {'; '.join(problems[:_MOST_SHOWN]) or 'it is empty'}{more}. "
+            f"The dataset {file} is wrong: {'; '.join(problems[:MOST_SHOWN]) or 'it is empty'}{more}. "
             "Give one JSON object a line, with instance_id, repo, base_commit and language."
         )
     return rows

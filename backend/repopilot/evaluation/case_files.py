@@ -8,6 +8,7 @@ from pydantic import ConfigDict, StringConstraints, ValidationError
 
 from repopilot.domain.errors import InputError
 from repopilot.domain.frozen import Frozen
+from repopilot.domain.problems import reasons
 from repopilot.evaluation.releases import Release
 from repopilot.source.user_files import read_user_text
 
@@ -49,7 +50,6 @@ def _row_from(line: str, kind: type[Kind], where: str, needs: str) -> Kind:
             row["release"] = release if {"sdist", "sha256"} & release.keys() else None
         return kind.model_validate(row)
     except ValidationError as error:
-        problems = "; ".join(f"{'.'.join(map(str, at['loc'])) or 'the line'}: {at['msg']}" for at in error.errors()[:3])
-        raise InputError(f"{where} is not a case ({problems}). Each needs {needs}.") from None
+        raise InputError(f"{where} is not a case ({reasons(error.errors())}). Each needs {needs}.") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{where} is not JSON ({error}). Put each case on one line, as one JSON object.") from None

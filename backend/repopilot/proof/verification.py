@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from repopilot.domain.errors import InputError
 from repopilot.domain.frozen import Frozen
+from repopilot.domain.problems import reason
 from repopilot.domain.report import Verdict
 from repopilot.proof.chain import Export, Link, check_chain, some_of
 from repopilot.proof.checkout import Checkout
@@ -60,7 +61,7 @@ def verify_export(
     return Verification(
         ok=links[-1].holds,
         broken=None if links[-1].holds else links[-1].name,
-        signer=inquiry.signers[0] if inquiry.signers else None,
+        signer=inquiry.signer,
         verdict=inquiry.verdict,
         links=tuple(links),
         notices=tuple(dict.fromkeys(inquiry.notices)),
@@ -75,6 +76,11 @@ class _Inquiry:
         self.signers = envelope.signers()
         self.verdict: Verdict | None = None
         self.notices: list[str] = []
+
+    @property
+    def signer(self) -> str | None:
+        """Anyone can add a signature to an envelope, so a key that the verifier requires comes first."""
+        return max(self.signers, key=self._required.signers.__contains__, default=None)
 
     def links(self, repository: Path | None, rerun: Retest | None) -> Iterator[Link]:
         altered = f"no signature matches the content of {RECEIPT_FILE}, so it was altered after it was signed"
@@ -160,7 +166,4 @@ def _read_statement(payload: bytes, folder: Path) -> Export:
 
 
 def _first_fault(error: Exception) -> str:
-    if not isinstance(error, ValidationError):
-        return str(error)
-    first = error.errors()[0]
-    return f"{'.'.join(map(str, first['loc'])) or 'its top level'}: {first['msg']}"
+    return reason(error.errors()[0]) if isinstance(error, ValidationError) else str(error)

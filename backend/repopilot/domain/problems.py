@@ -1,0 +1,26 @@
+"""What is wrong with the fields of a user's input, in a few words that never quote a value, which may be a key."""
+
+from collections.abc import Sequence
+
+from pydantic_core import ErrorDetails
+
+MOST_SHOWN = 5
+
+
+def reasons(problems: Sequence[ErrorDetails]) -> str:
+    return "; ".join(map(reason, problems[:MOST_SHOWN]))
+
+
+def reason(problem: ErrorDetails) -> str:
+    field = ".".join(map(str, problem["loc"]))
+    subject = f"`{field}`" if field else "it"
+    match problem["type"]:
+        case "missing":
+            return f"{subject} is missing"
+        case "extra_forbidden":
+            return f"{subject} is not a field that RepoPilot takes"
+        case "model_type":
+            return f"{subject} must be a JSON object"
+        case _:
+            message = problem["msg"].removeprefix("Value error, ").rstrip(".")
+            return f"{subject}: {message}" if field else message
