@@ -1,7 +1,6 @@
 """A Python row's set-up with no model: what the recipe builds, as commands that stand alone."""
 
 import json
-import re
 import shlex
 from pathlib import Path
 
@@ -19,8 +18,6 @@ from repopilot.settings import Settings
 from repopilot.source.tree import Tree
 from repopilot.store.home import Store
 
-_FOR_ENV_BUILD = re.compile(r" (Try --|The log is ).*")
-"""The end of a failure's message: flags that `launch` does not have, and a log that goes with the row."""
 _UV_SETTINGS = r"mkdir -p /etc/uv && printf 'no-cache = true\n[pip]\nsystem = true\n' > /etc/uv/uv.toml"
 """Packages go into the image's own Python, so that no variable and no activation is needed to use them."""
 
@@ -32,7 +29,7 @@ def setup_by_recipe(
     try:
         environment = build_environment(root, tree, settings, store, sandbox="docker", as_of=as_of, monitor=monitor)
     except BuildFailed as failure:
-        raise BuildFailed(_FOR_ENV_BUILD.sub("", str(failure)), failure.log) from None
+        raise BuildFailed(failure.cause, failure.log) from None
     remove_environment(environment.id, settings, store)
     return as_setup(environment), environment.notices
 

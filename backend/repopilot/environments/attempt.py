@@ -72,7 +72,7 @@ class Attempts:
             if problem := verification.problem:
                 self.log.append("\n".join(notices))
                 causes = " ".join([*notices[:3], *_left_out(access)])
-                raise BuildFailed(scrub(f"The environment is not ready: {problem}. {causes} {_WHAT_TO_TRY}"))
+                raise BuildFailed(scrub(f"The environment is not ready: {problem}. {causes}"), advice=_WHAT_TO_TRY)
         return environment.replace(
             tests=verification.run.counts,
             notices=tuple(dict.fromkeys(map(scrub, notices + verification.notices))),

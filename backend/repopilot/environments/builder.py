@@ -61,8 +61,8 @@ def build_environment(
         try:
             environment = _best(attempts, choice, day, locks)
         except BuildFailed as failure:
-            message = " ".join(f"{blank(str(failure), settings.secrets())} The log is {log_file}.".split())
-            raise BuildFailed(message, _text(attempts)) from None
+            cause = blank(failure.cause, settings.secrets()).strip()
+            raise BuildFailed(cause, _text(attempts), f"{failure.advice} The log is {log_file}.") from None
         finally:
             log_file.write_text(_text(attempts), "utf-8")
         return adopt(root, environment, store)

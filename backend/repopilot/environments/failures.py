@@ -11,9 +11,10 @@ _LONGEST = 300
 
 
 class BuildFailed(Refusal):
-    def __init__(self, message: str, log: str = "") -> None:
-        super().__init__(message)
-        self.log = log
+    def __init__(self, cause: str, log: str = "", advice: str = "") -> None:
+        """`advice` is for the user of `env build`. A batch, which has other flags and keeps its own log, omits it."""
+        super().__init__(" ".join(f"{cause} {advice}".split()) if advice else cause)
+        self.cause, self.log, self.advice = cause, log, advice
 
 
 def cause_in(output: str) -> str:
