@@ -15,7 +15,12 @@ _SECRET = re.compile(
     )$""",
     re.VERBOSE | re.IGNORECASE,
 )
-_TEST = re.compile(r"(^|/)(tests?/|(test_[^/]*|[^/]*_test|tests?|conftest)\.py$)")
+_TEST = re.compile(
+    r"""^test/ | (^|/)tests/ | (^|/)(test_[^/]*|[^/]*_test|tests?|conftest)\.py$
+      # A library may ship a `test` package, so a module directly inside one goes by its own name.
+      | /test/(?![^/]*\.py$) | /test/[^/]*[Tt]est[^/]*$""",
+    re.VERBOSE,
+)
 
 
 def is_secret(path: str) -> bool:
