@@ -1,7 +1,7 @@
 import pytest
 
 from repopilot.domain.errors import InputError, NotFound, Refusal
-from repopilot.retrieval.index import MAX_READ_LINES
+from repopilot.retrieval.reading import MAX_READ_LINES, read_lines
 
 
 def places(page):
@@ -63,8 +63,8 @@ def test_the_map_is_paged_with_source_first(shop):
     assert [outline.path for outline in shop.repository_map("tests/").items] == ["tests/test_api.py"]
 
 
-def test_reading_is_bounded(make_index):
-    chunk = make_index({"long.py": "x = 1\n" * 1000}).read("long.py", 11)
+def test_reading_is_bounded(make_tree):
+    chunk = read_lines(make_tree({"long.py": "x = 1\n" * 1000}), "long.py", 11)
     assert (chunk.start_line, chunk.end_line, chunk.text) == (11, 10 + MAX_READ_LINES, "x = 1\n" * MAX_READ_LINES)
 
 
@@ -81,4 +81,4 @@ def test_reading_is_bounded(make_index):
 )
 def test_reading_refuses_what_is_not_there_or_not_to_be_shown(shop, arguments, error):
     with pytest.raises(error):
-        shop.read(*arguments)
+        read_lines(shop.tree, *arguments)

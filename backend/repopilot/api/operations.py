@@ -10,6 +10,7 @@ from repopilot.domain.errors import Stopped
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.monitor import Monitor, Unit
 from repopilot.domain.run import Progress
+from repopilot.source.snapshots import project_tree
 from repopilot.workflow.service import Service
 
 OperationStatus = Literal["queued", "running", "done", "failed", "cancelled"]
@@ -29,13 +30,12 @@ class MakeEnvironment(Frozen):
     def perform(self, service: Service, monitor: Monitor) -> str:
         from repopilot.environments.adoption import adopt_virtualenv
         from repopilot.environments.builder import build_environment
-        from repopilot.retrieval.repositories import working_tree
         from repopilot.sandbox.choice import choose_sandbox
 
         store = service.store
         root = Path(store.repositories.get(self.repository_id).path)
         settings = service.source.load(root, sandbox=self.sandbox)
-        tree = working_tree(store, settings, root, monitor)
+        tree = project_tree(store, settings, root, monitor=monitor)
         if self.interpreter:
             return adopt_virtualenv(root, self.interpreter, tree, settings, store, monitor=monitor).id
         return build_environment(

@@ -15,6 +15,7 @@ from repopilot.domain.evidence import SearchMode
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.run import Repository
 from repopilot.retrieval.index import DEFAULT_DEPTH
+from repopilot.retrieval.reading import read_lines
 from repopilot.retrieval.repositories import OpenIndexes
 from repopilot.retrieval.results import MAX_PAGE_ITEMS, Definition, FileOutline, Page, Reference, SearchResult, page_of
 from repopilot.settings import Settings
@@ -87,10 +88,10 @@ class Tools:
     ) -> Lines:
         """Lines of a file, counted from 1 and inclusive. If the reply ends early, read on from its `end_line` + 1."""
         with _explained():
-            index = self._indexes.get(repository_id)
-            chunk = index.read(path, start_line, end_line)
+            tree = self._indexes.get(repository_id).tree
+            chunk = read_lines(tree, path, start_line, end_line)
             shown = chunk.model_dump(include={"path", "start_line", "end_line", "text"})
-            return Lines(**shown, total_lines=len(index.tree.text(chunk.path).lines))
+            return Lines(**shown, total_lines=len(tree.text(chunk.path).lines))
 
 
 def create_server(store: Store, settings: Settings) -> MCPServer:

@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+from pydantic import SecretStr
+
 from repopilot.domain.errors import InputError, Refusal
 from repopilot.domain.frozen import canonical_json, sha256
 from repopilot.domain.run import ApprovedRun
@@ -24,9 +26,8 @@ from repopilot.store.blobs import write_atomically
 from repopilot.store.home import Store
 from repopilot.testing.scrubbing import Scrubber
 
-_CREDENTIALS = ("llm_api_key", "gemini_api_key", "openai_api_key", "github_token", "token", "signing_key")
 _SHORTEST_CREDENTIAL = 20
-"""Shorter keys are placeholders for servers that want none, such as `ollama` or `sk-no-key-required`."""
+"""A shorter one may be a placeholder or a plain word, which source code can hold by chance."""
 
 
 def export_files(approved: ApprovedRun, store: Store, settings: Settings) -> dict[str, bytes]:
@@ -64,9 +65,8 @@ def write_export(approved: ApprovedRun, store: Store, settings: Settings, out: P
 
 def _refuse_credentials(settings: Settings, *contents: bytes) -> None:
     """Source code is published as it is, so a key that is written in it cannot be scrubbed."""
-    for name in _CREDENTIALS:
-        secret = getattr(settings, name)
-        value = secret.get_secret_value() if secret else ""
+    for name, setting in settings:
+        value = setting.get_secret_value() if isinstance(setting, SecretStr) else ""
         spellings = (value.encode(), canonical_json(value)[1:-1])
         if len(value) >= _SHORTEST_CREDENTIAL and any(form in data for form in spellings for data in contents):
             raise Refusal(

@@ -14,7 +14,7 @@ from repopilot.proof.verification import MAX_EXPORT_FILE_BYTES
 from repopilot.repair.policy import PatchPolicy, make_patch
 from repopilot.sandbox.choice import fallback_notice
 from repopilot.settings import Settings, SettingsSource
-from repopilot.source.snapshots import take_snapshot
+from repopilot.source.snapshots import project_tree
 from repopilot.source.tree import Tree
 from repopilot.store.home import Store
 from repopilot.testing.agreement import compare_reports
@@ -35,7 +35,7 @@ class Rerun:
     def __call__(self, checkout: Checkout) -> tuple[Link, tuple[str, ...]]:
         receipt, settings = checkout.export.receipt, self.source.load(checkout.root)
         store = Store(settings.home)
-        tree = take_snapshot(store, checkout.root, include_ignored=settings.include_ignored, monitor=self.monitor)
+        tree = project_tree(store, settings, checkout.root, monitor=self.monitor)
         environment = self._environment(checkout, tree, settings, store)
         if environment.sandbox == "local" and not self.allow_unisolated:
             raise Refusal(

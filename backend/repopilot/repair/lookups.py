@@ -11,6 +11,7 @@ from repopilot.domain.errors import InputError, Refusal
 from repopilot.domain.evidence import Chunk, ContextPack, Evidence
 from repopilot.repair.conversation import Conversation, Question, render
 from repopilot.repair.structured import TEXT, Words, one_of, read_json, record, several
+from repopilot.retrieval.reading import read_lines
 
 if TYPE_CHECKING:
     from repopilot.retrieval.index import Index
@@ -71,14 +72,14 @@ def _answer(index: "Index", lookup: _Lookup) -> list[Chunk]:
         return [index.chunk_at(use.path, use.line) for use in uses]
     if lines := _LINES.fullmatch(argument):
         path, start, end = lines.groups()
-        return [index.read(path, int(start), int(end)) if end else index.chunk_at(path, int(start))]
+        return [read_lines(index.tree, path, int(start), int(end)) if end else index.chunk_at(path, int(start))]
     is_path = argument in index.tree.files or ("/" in argument and "::" not in argument)
     if not is_path and (definitions := index.definitions(argument).items):
         return [
-            index.read(found.path, found.start_line, found.end_line).replace(symbol=found.symbol)
+            read_lines(index.tree, found.path, found.start_line, found.end_line).replace(symbol=found.symbol)
             for found in definitions[:_CHUNKS_PER_LOOKUP]
         ]
-    return [index.read(argument)]
+    return [read_lines(index.tree, argument)]
 
 
 def _admit(context: ContextPack, chunks: Sequence[Chunk], reason: str, limit: int) -> tuple[ContextPack, str]:

@@ -1,8 +1,8 @@
-"""A snapshot's index: search it, read from it, and find one's way around it."""
+"""A snapshot's index: search it, and find one's way around it."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from itertools import accumulate, islice
+from itertools import islice
 from typing import NamedTuple
 
 from repopilot.domain.errors import Fault, InputError, NotFound, Refusal
@@ -27,16 +27,12 @@ from repopilot.retrieval.results import (
     SearchResult,
     page_of,
 )
-from repopilot.retrieval.selection import is_python, withheld
 from repopilot.source.paths import relative_path
-from repopilot.source.text import is_binary
 from repopilot.source.tree import Tree
 from repopilot.store.home import Store
 
 DEFAULT_DEPTH = 10
 """Five measurably loses expected files: see docs/benchmarks/retrieval.md."""
-MAX_READ_LINES = 400
-MAX_READ_CHARACTERS = 24_000
 
 _NO_EMBEDDER = "No embedder is in use, so the search was lexical only. Set REPOPILOT_EMBEDDER to auto for one."
 
@@ -97,28 +93,6 @@ class Index:
             raise Refusal("There is no embedder to embed with. Set REPOPILOT_EMBEDDER to auto, onnx or ollama.")
         self._dense.embed_all()
 
-    def read(self, path: str, start_line: int = 1, end_line: int | None = None) -> Chunk:
-        """These lines of any text file, indexed or not, or as many of them as the limits allow."""
-        path = self._readable(path)
-        source = self.tree.text(path)
-        if not 1 <= start_line <= max(1, len(source.lines)) or (end_line is not None and end_line < start_line):
-            raise InputError(f"{path} has {len(source.lines)} lines. Give a range within them, counting from 1.")
-        wanted = source.lines[start_line - 1 : end_line][:MAX_READ_LINES]
-        fitting = sum(size <= MAX_READ_CHARACTERS for size in accumulate(map(len, wanted)))
-        if wanted and not fitting:
-            raise Refusal(f"Line {start_line} of {path} is over {MAX_READ_CHARACTERS:,} characters. Read after it.")
-        last = start_line + fitting - 1
-        return Chunk(
-            path=path,
-            start_line=start_line,
-            end_line=last,
-            kind="module" if is_python(path) else "text",
-            symbol="",
-            signature="",
-            text=source.excerpt(start_line, last),
-            file_sha256=self.tree.files[path].sha256,
-        )
-
     def chunk_at(self, path: str, line: int) -> Chunk:
         """The indexed chunk that holds a line, or else the last one before it."""
         if (file := self.corpus.file_at.get(path)) is None:
@@ -144,14 +118,6 @@ class Index:
         page = page_of(sorted(files, key=corpus.roles.__getitem__), offset, limit)
         outlines = tuple(navigation.outline_of(corpus, file) for file in page.items)
         return Page(items=outlines, total=page.total, next_offset=page.next_offset)
-
-    def _readable(self, path: str) -> str:
-        path = relative_path(path)
-        if path not in self.tree.files:
-            raise NotFound(f"The snapshot has no file {path}. Give a path relative to the repository's root.")
-        if reason := withheld(path, self.tree.files[path]) or (is_binary(self.tree.read(path)) and "it is binary"):
-            raise Refusal(f"{path} is not shown, because {reason}. Choose another file.")
-        return path
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from repopilot.retrieval.expansion import neighbours
 from repopilot.retrieval.graph import Symbol
 from repopilot.retrieval.index import Index, Ranked
 from repopilot.retrieval.ranking import Ranking
+from repopilot.retrieval.reading import read_lines
 
 _HEADING_TOKENS = 12
 _CANDIDATES = 120
@@ -112,7 +113,7 @@ class _Pack:
         """A file in scope may be new, empty or a secret, and then there is nothing to show."""
         if path not in self._index.corpus.file_at:
             with suppress(RepoPilotError):
-                if (opening := self._index.read(path, 1, 40)).text.strip():
+                if (opening := read_lines(self._index.tree, path, 1, 40)).text.strip():
                     self._admit(opening, self._budget, ("in the scope",))
 
     def _admit(self, chunk: Chunk, ceiling: int, reasons: tuple[str, ...]) -> bool:

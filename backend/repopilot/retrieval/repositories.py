@@ -1,8 +1,7 @@
 """Indexing and searching a folder or a registered repository, as every interface does it."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from repopilot.llm.embedders.embedder import Embedder
 from repopilot.retrieval.index import DEFAULT_DEPTH, Index, open_index
 from repopilot.retrieval.results import SearchResult
 from repopilot.settings import Settings
-from repopilot.source.snapshots import project_root, require_python, take_snapshot
+from repopilot.source.snapshots import project_root, project_tree
 from repopilot.source.tree import Tree
 from repopilot.store.home import Store
 
@@ -44,7 +43,7 @@ def index_folder(
     store: Store, settings: Settings, path: Path, *, embed_all: bool = False, monitor: Monitor = SILENT
 ) -> IndexReport:
     """Index the working tree, and record it as what the repository's id stands for."""
-    tree = working_tree(store, settings, path, monitor)
+    tree = project_tree(store, settings, path, monitor=monitor)
     with open_for(store, settings, tree, "hybrid" if embed_all else "lexical", monitor) as index:
         repository, snapshot = store.repositories.register(project_root(path)), store.blobs.save(tree.snapshot)
         store.repositories.mark_indexed(repository.id, snapshot)
@@ -72,14 +71,8 @@ def search_folder(
     monitor: Monitor = SILENT,
 ) -> SearchResult:
     """Search the working tree as it is now."""
-    with open_for(store, settings, working_tree(store, settings, path, monitor), mode, monitor) as index:
+    with open_for(store, settings, project_tree(store, settings, path, monitor=monitor), mode, monitor) as index:
         return index.search(query, k=k, mode=mode)
-
-
-def working_tree(store: Store, settings: Settings, path: Path, monitor: Monitor = SILENT) -> Tree:
-    tree = take_snapshot(store, path, include_ignored=settings.include_ignored, monitor=monitor)
-    require_python(tree, path)
-    return tree
 
 
 def indexed_tree(store: Store, repository_id: str) -> Tree:
@@ -90,12 +83,12 @@ def indexed_tree(store: Store, repository_id: str) -> Tree:
     return Tree(store.blobs.load(Snapshot, repository.snapshot), store.blobs)
 
 
-@contextmanager
-def open_for(store: Store, settings: Settings, tree: Tree, mode: SearchMode, monitor: Monitor) -> Iterator[Index]:
+def open_for(
+    store: Store, settings: Settings, tree: Tree, mode: SearchMode, monitor: Monitor
+) -> AbstractContextManager[Index]:
     """An index that can search in this mode. A lexical one never looks for an embedder."""
     embedder = None if mode == "lexical" else open_embedder(choose_embedder(settings), settings)
-    with open_index(store, tree, embedder, monitor) as index:
-        yield index
+    return open_index(store, tree, embedder, monitor)
 
 
 class OpenIndexes:

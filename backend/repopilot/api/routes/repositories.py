@@ -15,9 +15,9 @@ from repopilot.domain.frozen import Frozen
 from repopilot.domain.model import ModelChoice, ProviderName
 from repopilot.domain.run import Repository
 from repopilot.environments.catalog import NoEnvironment, find_environment
-from repopilot.retrieval.repositories import IndexReport, index_folder, search_folder, working_tree
+from repopilot.retrieval.repositories import IndexReport, index_folder, search_folder
 from repopilot.retrieval.results import Page, SearchResult, page_of
-from repopilot.source.snapshots import project_root
+from repopilot.source.snapshots import project_root, project_tree
 from repopilot.store.environments import Environments
 from repopilot.workflow.health import resolve_model
 from repopilot.workflow.service import Service
@@ -88,7 +88,7 @@ def read_readiness(
     if settings.sandbox == "auto" and made and made[0].sandbox == "local":
         settings = service.source.load(root, sandbox="local")
     try:
-        environment = find_environment(root, working_tree(service.store, settings, root), settings, service.store)
+        environment = find_environment(root, project_tree(service.store, settings, root), settings, service.store)
     except RepoPilotError as error:
         is_first = isinstance(error, NoEnvironment) and not made
         return Readiness(model=choice, environment=None, obstacle=None if is_first else str(error))

@@ -13,7 +13,7 @@ from repopilot.api.dependencies import MAX_NUMBER, POLL_SECONDS, Paging, TheBack
 from repopilot.domain.evidence import Chunk
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.run import Status, TraceEvent
-from repopilot.retrieval.index import open_index
+from repopilot.retrieval.reading import read_lines
 from repopilot.retrieval.results import Page, page_of
 from repopilot.workflow import approvals
 from repopilot.workflow.views import RunPage, RunSummary, RunView
@@ -89,8 +89,7 @@ async def follow_task(
 @router.get("/{id}/source")
 def read_source(id: str, path: Name, service: TheService, start_line: Line = 1, end_line: Line | None = None) -> Chunk:
     """Lines of a file in the task's snapshot, unpatched. Secrets files are refused."""
-    with open_index(service.store, service.record(id).tree) as index:
-        return index.read(path, start_line, end_line)
+    return read_lines(service.record(id).tree, path, start_line, end_line)
 
 
 @router.get("/{id}/drift")

@@ -16,9 +16,9 @@ from repopilot.evaluation.retrieval.ablation import Variant, compare, score_vari
 from repopilot.evaluation.retrieval.cases import Case
 from repopilot.evaluation.retrieval.metrics import Metrics, Scored, score, score_packs, summarise
 from repopilot.retrieval.index import Index
-from repopilot.retrieval.repositories import indexed_tree, open_for, working_tree
+from repopilot.retrieval.repositories import indexed_tree, open_for
 from repopilot.settings import Settings, SettingsSource
-from repopilot.source.snapshots import take_snapshot
+from repopilot.source.snapshots import project_tree, take_snapshot
 from repopilot.source.tree import Tree
 from repopilot.store.home import Store
 
@@ -58,7 +58,7 @@ class Report(Frozen):
 def named_tree(store: Store, settings: Settings, repository: str, monitor: Monitor = SILENT) -> Tree:
     """A folder's working tree, or the snapshot that an id stands for."""
     if Path(repository).expanduser().exists():
-        return working_tree(store, settings, Path(repository), monitor)
+        return project_tree(store, settings, Path(repository), monitor=monitor)
     if repository not in (known.id for known in store.repositories.all()):
         raise NotFound(f"{repository} is neither a folder nor a repository's id. `repopilot index PATH` prints an id.")
     return indexed_tree(store, repository)
