@@ -25,6 +25,7 @@ def tree(make_tree):
     [
         DIFF,
         DIFF.replace("\n", "\r\n"),
+        DIFF.replace("\n", "\r"),
         "\ufeff" + DIFF,
         DIFF.rstrip("\n"),
         f"Here it is:\n\n```diff\n{DIFF}```\n",
@@ -78,6 +79,8 @@ def test_a_diff_pasted_with_lf_keeps_the_files_crlf(make_tree):
     [
         ("just words\n", InputError, "names no file"),
         (DIFF.replace("+b = 5", "b = 5"), InputError, "at line 7"),
+        (DIFF.replace("@@ -", "\x1b[36m@@ -"), InputError, "--no-color"),
+        (DIFF.replace("-1,4", "-" + "9" * 5000), InputError, "at line 3"),
         (DIFF + "+d = 4\n", InputError, "at line 9"),
         (DIFF.replace(" c = 3\n", ""), InputError, "at line 7"),
         (DIFF.replace("@@ -1,4 +1,4 @@", "@@"), InputError, "no @@ hunk"),

@@ -1,3 +1,4 @@
+import random
 import tempfile
 from pathlib import Path
 
@@ -75,6 +76,22 @@ def test_git_turns_any_old_bytes_into_the_new_ones(make_tree, old, new):
         root = write_files(Path(folder), {} if old is None else {"a.txt": old})
         git_apply(root, canonical_diff(tree, {"a.txt": new}))
         assert ((root / "a.txt").read_bytes() if (root / "a.txt").exists() else None) == new
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_long_file_keeps_its_mixed_endings_and_its_diff_holds_only_the_changes(make_tree, tmp_path, seed):
+    chance = random.Random(seed)
+    lines = [line + chance.choice(["\n", "\r\n"]) for n in range(3000) for line in (f"f{n}()", "pass", "")]
+    tree, changed = make_tree({"a.py": "".join(lines)}), chance.sample(range(3000), 60)
+    contents = replace(tree, *((f"f{n}()", f"g{n}()") for n in changed))
+    for n in changed:
+        lines[3 * n] = lines[3 * n].replace("f", "g")
+    assert contents == {"a.py": "".join(lines).encode()}
+    assert canonical_diff(tree, contents).count(b"\n-") == 1 + len(changed)
+
+    lines[100:100] = lines[5000:5030] + [lines.pop() for _ in range(40)]
+    git_apply(tmp_path / "project", canonical_diff(tree, {"a.py": "".join(lines).encode()}))
+    assert (tmp_path / "project/a.py").read_bytes() == "".join(lines).encode()
 
 
 def test_replacements_apply_in_any_order(make_tree):

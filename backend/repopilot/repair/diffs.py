@@ -1,10 +1,9 @@
 """The canonical diff: one spelling for each change, as bytes that `git apply` takes."""
 
-import difflib
 import io
 from collections.abc import Iterator, Mapping
-from itertools import islice
 
+from repopilot.repair.alignment import Alignment
 from repopilot.source.tree import Tree
 
 
@@ -28,8 +27,22 @@ def _file_diff(tree: Tree, path: str, new: bytes | None) -> Iterator[bytes]:
         shown = "/dev/null" if content is None else name + "\t" * (" " in name)
         yield f"{marker} {shown}\n".encode()
     old_lines, new_lines = (io.BytesIO(content or b"").readlines() for content in (old, new))
-    for line in islice(difflib.diff_bytes(difflib.unified_diff, old_lines, new_lines), 2, None):
+    for line in _hunks(old_lines, new_lines):
         yield line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
+
+
+def _hunks(old: list[bytes], new: list[bytes]) -> Iterator[bytes]:
+    for hunk in Alignment(old, new).get_grouped_opcodes():
+        yield f"@@ -{_span(hunk[0][1], hunk[-1][2])} +{_span(hunk[0][3], hunk[-1][4])} @@\n".encode()
+        for change, old_start, old_end, new_start, new_end in hunk:
+            yield from ((b" " if change == "equal" else b"-") + line for line in old[old_start:old_end])
+            if change != "equal":
+                yield from (b"+" + line for line in new[new_start:new_end])
+
+
+def _span(start: int, end: int) -> str:
+    """An empty one names the line before it."""
+    return str(end) if end - start == 1 else f"{start + (end > start)},{end - start}"
 
 
 def _quoted(name: str) -> str:

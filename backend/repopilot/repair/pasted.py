@@ -16,6 +16,7 @@ from repopilot.source.tree import Tree
 _NO_FILE = "/dev/null"
 _ADVICE = "Make it with `git diff > fix.patch`."
 _CRLF_HEADER = re.compile(r"^@@ -[^\n]* @@\r\n|^\+\+\+ [^\n]*\r\n@@ ", re.MULTILINE)
+_COLOURED = re.compile(r"^\x1b\[[\d;]*m@@ ", re.MULTILINE)
 _BODY_LINE = re.compile(r"(?!--- |-- ?\n|---\n)[-+]| +\S|@@")
 _HAS_RAW_BYTES = re.compile("[\udc80-\udcff]")
 
@@ -25,8 +26,12 @@ def read_diff(tree: Tree, diff: bytes) -> dict[str, bytes | None]:
     contents: dict[str, bytes | None] = {}
     for file in _parse(diff):
         _require_text_change(file)
-        current = tree.with_files(contents) if contents else tree
-        path = _path(current, file)
+        candidates = _candidates(file, tree.snapshot.prefix)
+        # A series of commits may change one file twice.
+        earlier = {path: contents[path] for path in candidates if path in contents}
+        current = tree.with_files(earlier) if earlier else tree
+        existing = [] if file.source_file == _NO_FILE else [path for path in candidates if path in current.files]
+        path = relative_path((existing or candidates)[0])
         contents[path] = _apply(current, path, file)
     return contents
 
@@ -35,6 +40,10 @@ def _parse(diff: bytes) -> PatchSet:
     if b"\0" in diff:
         raise InputError("The diff is not UTF-8 text; it may be UTF-16. Make it with `git diff --output=fix.patch`.")
     text = diff.decode("utf-8-sig", "surrogateescape")
+    if _COLOURED.search(text):
+        raise InputError("The diff holds a terminal's colour codes. Make it with `git diff --no-color > fix.patch`.")
+    if "\n" not in text:
+        text = text.replace("\r", "\n")
     if _CRLF_HEADER.search(text):
         text = text.replace("\r\n", "\n")
     lines = split_lines(text if text.endswith("\n") else text + "\n")
@@ -84,15 +93,13 @@ def _require_text_change(file: PatchedFile) -> None:
     raise Refusal(f"A patch may only edit, add and delete text files. At line {file.diff_line_no} the diff {problem}.")
 
 
-def _path(tree: Tree, file: PatchedFile) -> str:
-    """Tries the name with and without its first folder (`a/`, `b/`), and from the git root or the project's."""
+def _candidates(file: PatchedFile, prefix: str) -> list[str]:
+    """The name with and without its first folder (`a/`, `b/`), and from the git root or the project's."""
     names = [_unquoted(name) for name in (file.target_file, file.source_file) if name != _NO_FILE] or [_NO_FILE]
     stripped = [name.split("/", 1)[-1] for name in names if not name.startswith(("/", "../"))]
     has_git_prefix = re.match(r"[abciow12]/", names[0]) and len(set(names)) == len(names)
     spellings = stripped + names if has_git_prefix else names + stripped
-    candidates = [path for name in spellings for path in (name.removeprefix(tree.snapshot.prefix), name)]
-    existing = [] if file.source_file == _NO_FILE else [path for path in candidates if path in tree.files]
-    return relative_path((existing or candidates)[0])
+    return [path for name in spellings for path in (name.removeprefix(prefix), name)]
 
 
 def _unquoted(name: str) -> str:
