@@ -1,4 +1,4 @@
-"""Install the last commit into a clean virtualenv outside the checkout, and use it with no Node on PATH.
+"""Install a commit into a clean virtualenv outside the checkout, and use it with no Node on PATH.
 
 python evals/install/clean_install.py WORK --python 3.13 --source wheel [--check serve] [--scenario scope]
 
@@ -31,6 +31,7 @@ class Installation:
     work: Path
     python: str
     source: str
+    commit: str
     scenarios: list[str]
     models: Path | None
 
@@ -45,7 +46,7 @@ class Installation:
             self._uv("pip", "install", "--python", venv, self._wheel(), env=self._variables())
         else:
             # A git URL builds the page as it installs, which does take Node.
-            self._uv("pip", "install", "--python", venv, f"git+{CHECKOUT.as_uri()}")
+            self._uv("pip", "install", "--python", venv, f"git+{CHECKOUT.as_uri()}@{self.commit}")
         return f"{self._output('repopilot', '--version')} on {self._output('python', '--version')}"
 
     def serve(self) -> str:
@@ -80,11 +81,11 @@ class Installation:
         return f"{found['verdict']} by {run['model']['model']} in {run['environment']['sandbox']}, and verified"
 
     def _wheel(self) -> Path:
-        commit = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=CHECKOUT, text=True).strip()
-        folder = self.work / "wheels" / commit
+        folder = self.work / "wheels" / self.commit
         if not any(folder.glob("*.whl")):
             with tempfile.TemporaryDirectory(dir=self.work) as clone:
                 subprocess.run(["git", "clone", "--quiet", CHECKOUT, clone], check=True)
+                subprocess.run(["git", "checkout", "--quiet", self.commit], cwd=clone, check=True)
                 self._uv("build", "--wheel", "--out-dir", folder, clone)
         return next(folder.glob("*.whl"))
 
@@ -116,11 +117,13 @@ def main() -> None:
     parser.add_argument("work", type=Path, help="a folder outside the checkout")
     parser.add_argument("--python", required=True, help="a version, or an interpreter's path")
     parser.add_argument("--source", choices=("wheel", "git"), required=True)
+    parser.add_argument("--ref", default="HEAD", help="the commit to install")
     parser.add_argument("--check", choices=CHECKS, action="append", help="all of them by default")
     parser.add_argument("--scenario", action="append", default=[], help="of `eval safety`; all of them by default")
     parser.add_argument("--models", type=Path, help="a data folder's cache/models, which spares the demo a conversion")
     given = parser.parse_args()
-    installation = Installation(given.work.resolve(), given.python, given.source, given.scenario, given.models)
+    commit = subprocess.check_output(["git", "rev-parse", given.ref], cwd=CHECKOUT, text=True).strip()
+    installation = Installation(given.work.resolve(), given.python, given.source, commit, given.scenario, given.models)
     installation.folder.mkdir(parents=True, exist_ok=True)
     for check in given.check or CHECKS:
         started = time.monotonic()

@@ -43,18 +43,18 @@ class Verification(Frozen):
 
 
 def verify_export(
-    folder: Path,
+    folder: Path | str,
     requirements: Requirements | None = None,
     *,
-    repository: Path | None = None,
+    repository: Path | str | None = None,
     rerun: Retest | None = None,
 ) -> Verification:
     """`folder` may also be the receipt itself. Nothing is written, and only `rerun` runs anything."""
-    receipt_file = folder if folder.is_file() else folder / RECEIPT_FILE
+    receipt_file = Path(folder) if Path(folder).is_file() else Path(folder, RECEIPT_FILE)
     envelope = _read_envelope(receipt_file)
     inquiry = _Inquiry(envelope, receipt_file.parent, requirements or Requirements())
     links = []
-    for link in inquiry.links(repository, rerun):
+    for link in inquiry.links(None if repository is None else Path(repository), rerun):
         links.append(link)
         if not link.holds:
             break
