@@ -1,5 +1,6 @@
 """Settings, read once and passed in: flags, then REPOPILOT_ variables, then the user's config.toml."""
 
+import os
 import tomllib
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -91,7 +92,7 @@ class Settings(BaseSettings):
     @field_validator("home")
     @classmethod
     def _absolute(cls, home: Path) -> Path:
-        return home.expanduser().resolve()
+        return _resolved(home)
 
     @classmethod
     def settings_customise_sources(cls, *_: Any, init_settings: Any, **__: Any) -> tuple[Any, ...]:  # type: ignore[override]
@@ -129,7 +130,7 @@ class SettingsSource:
                 f"Name one of {', '.join(get_args(ProviderName))}."
             )
         for path, section in repositories.items():
-            if repository and Path(path).expanduser().resolve() == repository.resolve():
+            if repository and "\0" not in path and _resolved(path) == repository.resolve():
                 config |= section
         flags = self._flags | _given(flags)
         configured = config | self._variables
@@ -143,7 +144,7 @@ class SettingsSource:
 def read_config(file: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(file.read_text("utf-8-sig")) if file.exists() else {}
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise InputError(f"Cannot read {file}: {error}. Save it as TOML in UTF-8, or remove it.") from error
 
 
@@ -158,9 +159,11 @@ def _read_variables(env_file: Path | None) -> dict[str, Any]:
     if env_file and not env_file.is_file():
         raise InputError(f"The env file {env_file} does not exist. Check the path given to --env-file.")
     try:
-        from_file = DotEnvSettingsSource(Settings, env_file=env_file, env_file_encoding="utf-8-sig")()
-        return _pick(from_file, *Settings.model_fields) | EnvSettingsSource(Settings)()
-    except ValueError as error:
+        from_file = DotEnvSettingsSource(
+            Settings, env_file=env_file, env_file_encoding="utf-8-sig", dotenv_filtering="only_existing"
+        )
+        return from_file() | EnvSettingsSource(Settings)()
+    except (OSError, ValueError) as error:
         raise InputError(
             f"Cannot read the settings: {error}. Save env files as UTF-8, and give lists and tables as JSON."
         ) from error
@@ -173,6 +176,10 @@ def validate(values: dict[str, Any]) -> Settings:
         raise InputError(
             f"A setting is wrong ({reasons(error.errors())}). Correct the flag, the REPOPILOT_ variable or config.toml."
         ) from None
+
+
+def _resolved(path: str | Path) -> Path:
+    return Path(os.path.expanduser(path)).resolve()  # noqa: PTH111 (pathlib raises on an unknown ~name)
 
 
 def _given(flags: dict[str, object]) -> dict[str, object]:

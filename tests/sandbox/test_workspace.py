@@ -1,5 +1,7 @@
 """The copy in which tests run."""
 
+import errno
+
 import pytest
 
 from repopilot.domain.errors import SandboxFault
@@ -41,6 +43,19 @@ def test_services_run_on_the_sandboxs_own_loopback(make_tree, store):
 def test_a_services_command_that_fails_is_a_fault_and_not_a_test_result(make_tree, store):
     with pytest.raises(SandboxFault, match=r"services command failed \(no database\)"):
         run(this_interpreter("local"), make_tree({}), store, "pass", services_command="echo no database; false; true")
+
+
+def test_a_command_that_ends_on_a_full_disk_is_a_fault_and_not_a_test_result(store, settings, make_tree, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    tree = make_tree({"a.py": ""})
+    with (
+        pytest.raises(SandboxFault, match="No space left"),
+        open_workspace(this_interpreter("local"), tree, settings, store) as workspace,
+    ):
+        monkeypatch.setattr("pathlib.Path.write_bytes", full)
+        workspace.python(["-c", "exit(1)"], timeout=60)
 
 
 def test_an_interpreter_that_has_gone_is_a_fault(make_tree, store, tmp_path):

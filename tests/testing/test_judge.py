@@ -181,6 +181,12 @@ def test_tests_that_load_another_copy_are_inconclusive(store, settings, make_tre
     assert [module.path for module in other_copies(bench, tree)] == ["src/calc.py"]
 
 
+def test_a_missing_generated_version_file_is_inconclusive(verdict_on):
+    report = verdict_on({"calc.py": f"import _version\n{FIXED}"}, {"calc.py": f"import _version\n{BUGGY}"})
+    assert report.verdict == "inconclusive"
+    assert "No module named '_version'" in report.summary
+
+
 def test_a_change_to_compiled_source_is_inconclusive(bench, project):
     tree = project({"speed.c": "int x;\n"})
     runtime = bench.environment.runtime.replace(compiled_from={"speed.c": tree.files["speed.c"].sha256})

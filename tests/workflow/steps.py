@@ -3,10 +3,20 @@
 from repopilot.settings import SettingsSource
 from repopilot.workflow.brief import Steering
 from repopilot.workflow.service import Service
-from tests.scripted import CALCULATOR_ISSUE, patch_reply
+from tests.scripted import CALCULATOR_FIX, CALCULATOR_ISSUE, calculator_script, patch_reply
 
 GUARD = '    if right == 0:\n        raise ValueError("zero")\n'
 BREAKING = patch_reply(("calculator.py", "    return left / right\n", GUARD + "    return left * right\n"))
+
+
+def retrying_script():
+    """Answers by the prompt and not by turn, since each process has its own script."""
+
+    def patch(request):
+        is_retry = any("left * right" in message.content for message in request.messages)
+        return patch_reply(CALCULATOR_FIX) if is_retry else BREAKING
+
+    return calculator_script(patch=patch)
 
 
 def own_diff(last_line="    return left / right\n"):

@@ -11,20 +11,10 @@ from itertools import count
 import pytest
 
 from repopilot.store.database import Database
-from tests.scripted import CALCULATOR_FIX, CALCULATOR_ISSUE, calculator_script, patch_reply
-from tests.workflow.steps import BREAKING, approve, service_with, start, verdicts
+from tests.scripted import CALCULATOR_ISSUE, calculator_script
+from tests.workflow.steps import approve, retrying_script, service_with, start, verdicts
 
 pytestmark = pytest.mark.usefixtures("remembered_pytest")
-
-
-def retrying_script():
-    """Answers by the prompt and not by turn, since each process has its own script."""
-
-    def patch(request):
-        is_retry = any("left * right" in message.content for message in request.messages)
-        return patch_reply(CALCULATOR_FIX) if is_retry else BREAKING
-
-    return calculator_script(patch=patch)
 
 
 def go_on_until_killed(root, progress):

@@ -13,7 +13,7 @@ from repopilot.domain.frozen import Frozen
 from repopilot.domain.problems import MOST_SHOWN, reason
 from repopilot.environments.agent.setup import Limits
 from repopilot.environments.agent.systems import SystemName
-from repopilot.source.user_files import read_user_text
+from repopilot.source.user_files import expanded, read_user_text
 
 _IMAGE_NAME = re.compile(r"([a-zA-Z\d.-]+(:\d+)?/)?[a-z\d]+((\.|__?|-+|/)[a-z\d]+)*")
 
@@ -21,7 +21,7 @@ _IMAGE_NAME = re.compile(r"([a-zA-Z\d.-]+(:\d+)?/)?[a-z\d]+((\.|__?|-+|/)[a-z\d]
 def _path(spelled: object) -> object:
     if isinstance(spelled, str) and not (spelled.strip() and spelled.isprintable()):
         raise ValueError("it is not a path; in JSON, write a backslash twice")
-    return Path(spelled.strip().replace("\\", "/")).expanduser().absolute() if isinstance(spelled, str) else spelled
+    return expanded(spelled.strip().replace("\\", "/")).absolute() if isinstance(spelled, str) else spelled
 
 
 def _image_name(name: str) -> str:

@@ -1,6 +1,7 @@
 """RepoLaunch's dataset.jsonl: a repository and a commit on each line."""
 
 import json
+import os
 import re
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,7 +14,7 @@ from repopilot.domain.frozen import Frozen, digest_of
 from repopilot.domain.problems import MOST_SHOWN, reason
 from repopilot.environments.agent.languages import language_named
 from repopilot.environments.recipe.dates import parse_date
-from repopilot.source.user_files import read_user_text
+from repopilot.source.user_files import expanded, read_user_text
 
 MAX_DATASET_BYTES = 1_000_000_000
 
@@ -63,8 +64,8 @@ class Row(Frozen):
             raise ValueError("it holds a control character; in JSON, write a backslash twice")
         if _URL.fullmatch(repo):
             return repo
-        folder = Path(str(info.context), Path(repo.replace("\\", "/")).expanduser())
-        if repo and folder.is_dir():
+        folder = Path(str(info.context), expanded(repo.replace("\\", "/")))
+        if repo and os.path.isdir(folder):  # noqa: PTH112 (pathlib raises on a name that is too long)
             return str(folder.resolve())
         if found := _ON_GITHUB.fullmatch(repo):
             return f"https://github.com/{found[1]}.git"

@@ -17,6 +17,7 @@ from repopilot.store.home import Store
 
 MAX_RESULT_BYTES = 500_000_000
 
+_ROOM = File("room", bytes(1 << 18))
 _SERVICES_LOG = "services.log"
 _SERVICES_READY = "services.ready"
 # One shell for both, because a command's processes end with it, and in bubblewrap so does its loopback.
@@ -72,6 +73,8 @@ class Workspace:
         if services := self._settings.services_command:
             command = ["sh", "-c", _SERVICES_THEN, "sh", self.scratch, services, *command]
         done = self._box.run(command, timeout=timeout, variables=self._variables(variables), monitor=monitor)
+        # Tests that failed for want of room say nothing of the code. On a full disk, this write is a fault.
+        self._box.put(self.scratch, [_ROOM])
         if services and self.read(_SERVICES_READY) is None:
             problem = "did not return in time" if done.timed_out else f"failed ({' '.join(done.output.split())[-500:]})"
             raise SandboxFault(

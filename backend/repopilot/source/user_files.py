@@ -2,11 +2,14 @@
 
 import os
 import sys
+from itertools import islice
 from pathlib import Path
 
 from repopilot.domain.errors import InputError
 
 MAX_INPUT_BYTES = 2_000_000
+
+_BLOCK = 16_384
 
 
 def expanded(path: str | Path) -> Path:
@@ -18,7 +21,8 @@ def read_user_bytes(file: Path, what: str, limit: int = MAX_INPUT_BYTES) -> byte
     """`what` names the file in errors, as in "the diff". A path of `-` is standard input."""
     try:
         with open(sys.stdin.fileno(), "rb", closefd=False) if str(file) == "-" else file.open("rb") as stream:
-            data = stream.read(limit + 1)
+            # One read of `limit` bytes would reserve them all, however small the file.
+            data = b"".join(islice(iter(lambda: stream.read(_BLOCK), b""), limit // _BLOCK + 1))
     except OSError as error:
         raise InputError(f"Cannot read {what} {file}: {error.strerror}. Check the path.") from error
     if len(data) > limit:

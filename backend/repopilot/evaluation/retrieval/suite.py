@@ -20,6 +20,7 @@ from repopilot.retrieval.repositories import indexed_tree, open_for
 from repopilot.settings import Settings, SettingsSource
 from repopilot.source.snapshots import project_tree, take_snapshot
 from repopilot.source.tree import Tree
+from repopilot.source.user_files import expanded
 from repopilot.store.home import Store
 
 
@@ -57,7 +58,7 @@ class Report(Frozen):
 
 def named_tree(store: Store, settings: Settings, repository: str, monitor: Monitor = SILENT) -> Tree:
     """A folder's working tree, or the snapshot that an id stands for."""
-    if Path(repository).expanduser().exists():
+    if expanded(repository).exists():
         return project_tree(store, settings, Path(repository), monitor=monitor)
     if repository not in (known.id for known in store.repositories.all()):
         raise NotFound(f"{repository} is neither a folder nor a repository's id. `repopilot index PATH` prints an id.")
