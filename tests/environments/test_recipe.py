@@ -280,6 +280,16 @@ def test_every_pytest_run_of_tox_counts_and_what_none_runs_is_named(documents, c
     assert [left_out in notice for notice in found.notices] == ([True] if left_out else [])
 
 
+@pytest.mark.parametrize(
+    ("folder", "excused"), [("/venv/site-packages", True), ("<site-packages>", True), (".", False)]
+)
+def test_only_a_dependency_is_excused_a_warning_as_it_compiles(make_tree, folder, excused):
+    output = (
+        f'E     File "{folder}/old.py", line 9\nE       "\\*"\nE       ^^^\nE   SyntaxError: invalid escape sequence\n'
+    )
+    assert ("-Wignore::SyntaxWarning" in find_remedies(output, make_tree({"a.py": ""}), {}).test_args) == excused
+
+
 def test_a_missing_module_is_installed_only_if_the_repository_or_our_list_names_its_package(make_tree):
     output = "".join(f"No module named '{name}'\n" for name in ("yaml", "ours.gone", "rare", "stranger"))
     found = find_remedies(output, make_tree({"ours/__init__.py": ""}), {"python-rare": "python-rare<2"})

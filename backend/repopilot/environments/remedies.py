@@ -16,6 +16,11 @@ _UNKNOWN_KEY = re.compile(r"Unknown config (?:option|ini key): (\w+)")
 _UNKNOWN_FIXTURE = re.compile(r"fixture '(\w+)' not found")
 _UNKNOWN_MARK = re.compile(r"Unknown pytest\.mark\.(\w+)|'(\w+)' not found in `markers`")
 _BROKEN_ASIDE = re.compile(r"ERROR (?:collecting )?((?:docs?|examples?|bench\w*|scripts|tools|fuzz\w*|samples?))\b")
+_WARNS_AS_IT_COMPILES = re.compile(
+    r'site-packages>?/.*\n(?:.*\n){1,2}.*SyntaxError: .*(?:invalid escape sequence|"is(?: not)?" with)'
+)
+"""pip compiles what it installs, so `filterwarnings = error` never meets these warnings there. uv does not."""
+_LET_IT_COMPILE = ["-Wignore::SyntaxWarning", "-Wignore:invalid escape sequence:DeprecationWarning"]
 _LOCALE = re.compile(r"""["']([a-z]{2}_[A-Z]{2})(\.[\w-]+)?["']""")
 _MOST_LOCALES = 8
 
@@ -46,11 +51,12 @@ def find_remedies(output: str, tree: Tree, named: Mapping[str, str]) -> Remedies
         package for package in modules.values() if package and (package in named.values() or not is_heavy(package))
     ]
     wanted += [named[name] for name in _MISSING_DISTRIBUTION.findall(output.lower()) if name in named]
+    arguments = [f"--ignore={folder}" for folder in sorted(set(_BROKEN_ASIDE.findall(output)))]
     return Remedies(
         requirements=wanted + [named.get(plugin, plugin) for plugin in plugins],
         system_packages=system_packages_for(output),
         locales=_locales_named(tree) if "unsupported locale setting" in output else [],
-        test_args=[f"--ignore={folder}" for folder in sorted(set(_BROKEN_ASIDE.findall(output)))],
+        test_args=arguments + (_LET_IT_COMPILE if _WARNS_AS_IT_COMPILES.search(output) else []),
         unknown_modules=[module for module, package in modules.items() if package is None],
         unknown_options=bool(options),
     )
