@@ -11,6 +11,8 @@ from repopilot.sandbox.protocol import File
 
 _SETTINGS = ("core.autocrlf=false", "core.fsmonitor=false", f"core.hooksPath={os.devnull}", "gc.auto=0")
 _KEPT_VARIABLES = ("GIT_SSH", "GIT_SSL", "GIT_ASKPASS", "GIT_CONFIG", "GIT_PROXY", "GIT_EXEC_PATH")
+# The checkout has no remote, so Git LFS would have nowhere to fetch from, and would fail it.
+_OUR_VARIABLES = {"GIT_TERMINAL_PROMPT": "0", "GIT_LFS_SKIP_SMUDGE": "1"}
 _BRANCH = "launch"
 
 
@@ -69,7 +71,7 @@ def _git(folder: Path, timeout: float, *arguments: str) -> bytes:
         name: value
         for name, value in os.environ.items()
         if not name.startswith("GIT_") or name.startswith(_KEPT_VARIABLES)
-    } | {"GIT_TERMINAL_PROMPT": "0"}
+    } | _OUR_VARIABLES
     command = ["git", *(word for setting in _SETTINGS for word in ("-c", setting)), *arguments]
     try:
         done = subprocess.run(
