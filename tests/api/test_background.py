@@ -1,9 +1,13 @@
+import json
 import sys
 import threading
+from unittest.mock import Mock
 
 import pytest
 
+from repopilot.domain.errors import Fault
 from repopilot.domain.monitor import SILENT
+from repopilot.workflow.service import Service
 from tests.api.calls import SlowPlan, events, eventually, post, settled, start
 from tests.scripted import CALCULATOR_ISSUE, calculator_script
 from tests.workflow.steps import service_with
@@ -63,6 +67,19 @@ def test_work_past_the_bound_waits_its_turn_and_can_be_cancelled_there(calculato
 
         slow.release.set()
         assert [settled(client, task)["status"] for task in (first, third)] == ["waiting", "waiting"]
+
+
+def test_a_damaged_run_that_was_left_unfinished_does_not_stop_the_server(calculator, serve, store):
+    job = service_with(calculator_script()).start(calculator, CALCULATOR_ISSUE)
+    job._lock.release()
+    entry = store.folder("server/unfinished") / "left.json"
+    entry.write_text(json.dumps({"work": {"kind": "run", "run_id": job.run_id}}))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Service, "resume", Mock(side_effect=Fault("The stored file is missing.")))
+        with serve(calculator_script()) as client:
+            assert client.get(f"/api/tasks/{job.run_id}").json()["interrupted"]
+    assert not entry.exists()
 
 
 def test_unfinished_work_goes_on_after_a_restart_unless_the_user_stopped_it(calculator, serve, slow, monkeypatch):

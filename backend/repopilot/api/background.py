@@ -13,7 +13,7 @@ from pydantic import Field, ValidationError
 from repopilot.api.errors import explain
 from repopilot.api.operations import MakeEnvironment, Operation, TryExample
 from repopilot.api.turns import Turns
-from repopilot.domain.errors import Conflict, NotFound, RepoPilotError, Stopped
+from repopilot.domain.errors import NotFound, RepoPilotError, Stopped
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.monitor import Monitor
 from repopilot.store.blobs import write_atomically
@@ -100,7 +100,7 @@ class Background:
                         continue
                 elif self._service.summary(work.run_id).interrupted:
                     self.drive(self._service.resume(work.run_id))
-            except (Conflict, NotFound, ValidationError) as error:
+            except (RepoPilotError, ValidationError) as error:
                 log.warning("Unfinished work in %s is dropped: %s", file, error)
             file.unlink(missing_ok=True)
 

@@ -15,7 +15,7 @@ from repopilot.domain.frozen import Frozen
 from repopilot.domain.model import ModelChoice, ProviderName
 from repopilot.domain.run import Repository
 from repopilot.environments.catalog import NoEnvironment, find_environment
-from repopilot.retrieval.repositories import IndexReport, index_folder, search_folder
+from repopilot.retrieval.repositories import IndexReport, index_folder
 from repopilot.retrieval.results import Page, SearchResult, page_of
 from repopilot.source.snapshots import project_root, project_tree
 from repopilot.store.environments import Environments
@@ -71,8 +71,7 @@ def read_repository(repository: TheRepository, service: TheService, background: 
 @router.post("/{id}/search")
 def search_repository(repository: TheRepository, body: Search, service: TheService) -> SearchResult:
     """Searches the working tree as it is now."""
-    root = Path(repository.path)
-    return search_folder(service.store, service.source.load(root), root, body.query, k=body.k, mode=body.mode)
+    return service.search(repository.path, body.query, k=body.k, mode=body.mode)
 
 
 @router.get("/{id}/readiness")
