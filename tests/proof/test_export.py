@@ -131,7 +131,7 @@ def test_a_setting_gives_the_key_or_its_path(form, store, settings, tmp_path):
     ids=["bare", "rubbish", "ecdsa"],
 )
 def test_a_wrong_key_is_refused_without_being_printed(value, store, settings):
-    with pytest.raises(InputError, match="openssl genpkey") as refused:
+    with pytest.raises(InputError, match="ssh-keygen -t ed25519") as refused:
         signer(store, with_key(settings, value))
     assert value not in str(refused.value)
 

@@ -1,23 +1,22 @@
 import shlex
-import sys
-from pathlib import Path
 
 import pytest
 
 from repopilot.domain.errors import Refusal
-from repopilot.environments.adoption import adopt_virtualenv
+from repopilot.environments.catalog import adopt
+from repopilot.environments.recipe.inputs import dependency_inputs
 from repopilot.proof.rerun import Rerun
 from repopilot.proof.verification import verify_export
 from repopilot.settings import SettingsSource
 from repopilot.source.snapshots import take_snapshot
+from tests.environments.interpreter import this_interpreter
 from tests.projects import git
 
 
 @pytest.fixture
 def source(project, store):
-    source = SettingsSource(sandbox="local", test_env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
-    adopt_virtualenv(project, Path(sys.executable), take_snapshot(store, project), source.load(), store)
-    return source
+    adopt(project, this_interpreter("local").replace(inputs=dependency_inputs(take_snapshot(store, project))), store)
+    return SettingsSource(sandbox="local", test_env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
 
 
 def test_the_tests_run_again_in_a_patched_checkout_which_stays_as_it_is(export, project, source):

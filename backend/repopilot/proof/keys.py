@@ -14,7 +14,7 @@ from repopilot.store.blobs import write_atomically
 from repopilot.store.home import Store
 
 _ARMOUR = "-----BEGIN"
-_HOW_TO_MAKE_ONE = "`openssl genpkey -algorithm ed25519` makes one."
+_HOW_TO_MAKE_ONE = "`ssh-keygen -t ed25519` makes one."
 
 
 def signing_key(store: Store, settings: Settings) -> Ed25519PrivateKey:
