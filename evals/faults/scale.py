@@ -1,0 +1,177 @@
+"""Time and memory at ten times the usual size, as ratios within one run.
+
+python -m evals.faults.scale files
+python -m evals.faults.scale repository [FILES]
+"""
+
+import json
+import resource
+import sys
+import tempfile
+import time
+import tracemalloc
+from functools import partial
+from pathlib import Path
+
+from evals.faults.campaign import forked, warm_up
+from evals.faults.course import Course
+from evals.faults.hazards import forget_pytest
+from repopilot.batch.config import read_config
+from repopilot.batch.dataset import read_dataset
+from repopilot.evaluation.retrieval.cases import read_cases
+from repopilot.repair.diffs import canonical_diff
+from repopilot.repair.pasted import read_diff
+from repopilot.retrieval.issue import read_issue
+from repopilot.settings import Settings, SettingsSource
+from repopilot.source.snapshots import take_snapshot
+from repopilot.source.user_files import read_user_bytes, read_user_text
+from repopilot.store.home import Store
+from repopilot.testing.scrubbing import Scrubber
+from repopilot.workflow.issues import issue_text, trimmed, typed_text
+from tests.projects import git, write_files
+from tests.workflow.steps import approve, own_diff, service_with, start
+
+
+def module(functions, changed=()):
+    return "".join(f"def f{n}(x):\n    y = x + {n + (n in changed)}\n    return y\n\n\n" for n in range(functions))
+
+
+def saved(folder, text):
+    return write_files(folder, {"config.toml": text}) / "config.toml"
+
+
+def issue(folder, lines):
+    file = saved(folder, "".join(f'  File "m{n}.py", line {n}, in f\nWARNING: retry {n}\n' for n in range(lines // 2)))
+
+    def read():
+        text = Scrubber(Settings())(issue_text(read_user_text(file, "the issue"), Settings()))
+        return read_issue(text), trimmed(text, 6000)
+
+    return read
+
+
+def diff(folder, before, after):
+    tree = take_snapshot(Store(folder / "home"), write_files(folder / "project", before))
+    file = saved(folder, canonical_diff(tree, {path: text.encode() for path, text in after.items()}))
+    return lambda: canonical_diff(tree, read_diff(tree, read_user_bytes(file, "the diff")))
+
+
+def diff_of_one_file(folder, lines):
+    return diff(folder, {"m.py": module(lines // 5)}, {"m.py": module(lines // 5, range(0, lines // 5, 40))})
+
+
+def diff_of_many_files(folder, files):
+    names = [f"m{n}.py" for n in range(files)]
+    return diff(folder, dict.fromkeys(names, module(20)), dict.fromkeys(names, module(20, [3])))
+
+
+def reproduction(folder, lines):
+    file = saved(folder, module(lines // 5))
+    return lambda: typed_text(read_user_text(file, "the reproduction"))
+
+
+def cases(folder, rows):
+    row = {"issue": "It fails. " * 100, "expected_files": ["m.py"]}
+    return partial(read_cases, saved(folder, "".join(json.dumps(row | {"id": n}) + "\n" for n in range(rows))))
+
+
+def dataset(folder, rows):
+    row = {"repo": "owner/name", "base_commit": "v1", "language": "python", "created_at": "2024-01-31"}
+    lines = (json.dumps(row | {"instance_id": n}) + "\n" for n in range(rows))
+    return partial(read_dataset, saved(folder, "".join(lines)))
+
+
+def launch_config(folder, lines):
+    return partial(read_config, saved(folder, '{"dataset": "d",' + "\n" * lines + '"workspace_root": "w"}'))
+
+
+def config_toml(folder, sections):
+    saved(folder, "".join(f'[repositories."/projects/{n}"]\ntest_args = ["-x"]\n' for n in range(sections)))
+    return lambda: SettingsSource(home=folder).load(folder)
+
+
+def env_file(folder, lines):
+    file = saved(folder, "".join(f"OTHER_{n}=value\n" for n in range(lines)))
+    return lambda: SettingsSource(file, home=folder / "home").load()
+
+
+USUAL = {
+    issue: 1000,
+    diff_of_one_file: 2000,
+    diff_of_many_files: 10,
+    reproduction: 200,
+    cases: 300,
+    dataset: 500,
+    launch_config: 30,
+    config_toml: 20,
+    env_file: 50,
+}
+
+
+def cost(make, size):
+    with tempfile.TemporaryDirectory() as folder:
+        read, seconds = make(Path(folder), size), []
+        while len(seconds) < 5 and sum(seconds) < 2:
+            started = time.process_time()
+            read()
+            seconds.append(time.process_time() - started)
+        tracemalloc.start()
+        read()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    return min(seconds), peak
+
+
+def files():
+    for make, size in USUAL.items():
+        (seconds, peak), (more_seconds, more_peak) = cost(make, size), cost(make, size * 10)
+        print(
+            f"{make.__name__}, {size:,} to {size * 10:,}: {seconds * 1000:.1f} to {more_seconds * 1000:.1f} ms "
+            f"(x{more_seconds / seconds:.1f}), memory x{more_peak / peak:.1f}"
+        )
+
+
+def grow(course, count):
+    course.prepare()
+    modules = {f"package{n // 1000}/m{n}.py": f"def f{n}(x):\n    return x + {n}\n" for n in range(0, count, 10)}
+    data = {f"data{n // 1000}/{n}.json": f'{{"number": {n}}}\n' for n in range(count) if n % 10}
+    write_files(course.root, modules | data)
+    git(course.root, "add", "--all")
+    git(course.root, "-c", "gc.auto=0", "commit", "--quiet", "--message", "Grow")
+
+
+def cpu_seconds():
+    return sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+
+
+def repair(course, count):
+    forget_pytest()
+    service, marks = service_with(), [cpu_seconds()]
+    for _ in range(2):
+        view = start(service, course.root, patch=own_diff())
+        marks.append(cpu_seconds())
+    assert view.snapshot.files >= count and view.context.evidence[0].chunk.path == "calculator.py"
+    view = approve(service, view)
+    assert view.verdict == "no_regressions", view.reason
+    marks.append(cpu_seconds())
+    service.export(approve(service, view).id)
+    marks.append(cpu_seconds())
+    steps = ("first run to gate 1, s", "second run to gate 1, s", "tests, s", "approval and export, s")
+    spent = {step: after - before for step, before, after in zip(steps, marks, marks[1:], strict=False)}
+    return spent | {"peak memory, MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000}
+
+
+def repository(largest="150000"):
+    warm_up()
+    costs = []
+    for count in (int(largest) // 10, int(largest)):
+        with tempfile.TemporaryDirectory() as folder:
+            course = Course(Path(folder))
+            forked(course, lambda _, course=course, count=count: grow(course, count))
+            costs.append(forked(course, lambda _, course=course, count=count: repair(course, count))[1])
+    for name, small in costs[0].items():
+        print(f"{name}: {small:.1f} to {costs[1][name]:.1f} (x{costs[1][name] / small:.1f})")
+
+
+if __name__ == "__main__":
+    {"files": files, "repository": repository}[sys.argv[1]](*sys.argv[2:])
