@@ -67,7 +67,8 @@ def _image(engine: Engine, image: str) -> Garbage:
 
     with faults(f"measure the image {image}"):
         # The top layer alone, since the base is shared and stays.
-        return Garbage("images", image, engine.api.history(image)[0]["Size"], remove)
+        size = engine.api.history(image)[0]["Size"]  # type: ignore[no-untyped-call]
+    return Garbage("images", image, size, remove)
 
 
 def _forget(store: Store, id: str) -> bool:
