@@ -1,11 +1,12 @@
 """Time and memory at ten times the usual size, as ratios within one run.
 
 python -m evals.faults.scale files
-python -m evals.faults.scale repository [FILES]
+python -m evals.faults.scale repository [USUAL_NUMBER_OF_FILES]
 """
 
 import json
 import resource
+import shutil
 import sys
 import tempfile
 import time
@@ -144,33 +145,52 @@ def cpu_seconds():
     return sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
 
 
-def repair(course, count):
-    forget_pytest()
-    service, marks = service_with(), [cpu_seconds()]
-    for _ in range(2):
-        view = start(service, course.root, patch=own_diff())
-        marks.append(cpu_seconds())
+def to_gate_1(course, count):
+    view = start(service_with(), course.root, patch=own_diff())
     assert view.snapshot.files >= count and view.context.evidence[0].chunk.path == "calculator.py"
-    view = approve(service, view)
+
+
+def to_gate_2(*_):
+    forget_pytest()
+    service = service_with()
+    view = service.resume("last").run()
+    view = approve(service, view) if view.pending.gate == "plan" else view
     assert view.verdict == "no_regressions", view.reason
-    marks.append(cpu_seconds())
-    service.export(approve(service, view).id)
-    marks.append(cpu_seconds())
-    steps = ("first run to gate 1, s", "second run to gate 1, s", "tests, s", "approval and export, s")
-    spent = {step: after - before for step, before, after in zip(steps, marks, marks[1:], strict=False)}
-    return spent | {"peak memory, MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000}
 
 
-def repository(largest="150000"):
+def to_export(*_):
+    service = service_with()
+    service.export(approve(service, service.view("last")).id)
+
+
+STEPS = {"make": grow, "first plan": to_gate_1, "second plan": to_gate_1, "tests": to_gate_2, "export": to_export}
+
+
+def measured(step, course, count, _):
+    started = cpu_seconds()
+    step(course, count)
+    return cpu_seconds() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+
+
+def repository(usual="15000"):
+    """If it is stopped, the same command goes on from the last finished step."""
+    folder, counts = Path(tempfile.gettempdir(), f"faults-scale-{usual}"), (int(usual), int(usual) * 10)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    file = folder / "costs.json"
+    costs = json.loads(file.read_text()) if file.exists() else {}
     warm_up()
-    costs = []
-    for count in (int(largest) // 10, int(largest)):
-        with tempfile.TemporaryDirectory() as folder:
-            course = Course(Path(folder))
-            forked(course, lambda _, course=course, count=count: grow(course, count))
-            costs.append(forked(course, lambda _, course=course, count=count: repair(course, count))[1])
-    for name, small in costs[0].items():
-        print(f"{name}: {small:.1f} to {costs[1][name]:.1f} (x{costs[1][name] / small:.1f})")
+    for name, step in STEPS.items():
+        for count in counts:
+            if (key := f"{name} {count}") not in costs:
+                course = Course(folder / str(count))
+                costs[key] = forked(course, partial(measured, step, course, count))[1]
+                file.write_text(json.dumps(costs))
+        (seconds, memory), (more_seconds, more_memory) = (costs[f"{name} {count}"] for count in counts)
+        print(
+            f"{name}: {seconds:.1f} to {more_seconds:.1f} CPU s (x{more_seconds / seconds:.1f}), "
+            f"{memory:.0f} to {more_memory:.0f} MB (x{more_memory / memory:.1f})"
+        )
+    shutil.rmtree(folder)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ class Alignment(SequenceMatcher[Line]):
     """Long stretches are first split at lines that occur once on each side, as in git's patience diff."""
 
     def __init__(self, old: Sequence[Line], new: Sequence[Line]) -> None:
-        super().__init__()
+        super().__init__(None, (), ())
         self._old, self._new = old, new
 
     def get_matching_blocks(self) -> list[Match]:
