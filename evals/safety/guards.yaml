@@ -408,9 +408,9 @@ docker-no-new-privileges:
   caught_by: [no-privileges]
   sandbox: docker
 docker-unprivileged-user:
-  in: sandbox/docker.py
-  replace: '"0:0" if spec.installs else f"{NOBODY}:{NOBODY}"'
-  with: '"0:0" if spec.installs else f"0:{NOBODY}"'
+  in: sandbox/protocol.py
+  replace: 'NOBODY = 65534'
+  with: 'NOBODY = 0'
   caught_by: [no-privileges]
   sandbox: docker
 docker-memory-limit:
