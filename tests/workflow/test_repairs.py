@@ -4,6 +4,7 @@ import pytest
 
 from repopilot.domain.errors import Conflict, ProviderFault, SandboxFault
 from repopilot.workflow import attempts
+from repopilot.workflow.brief import Steering
 from tests.projects import git, write_files
 from tests.scripted import CALCULATOR_FIX, calculator_script, patch_reply, plan_reply, reproduction_reply
 from tests.workflow.steps import BREAKING, approve, own_diff, revise, service_with, start, verdicts
@@ -173,3 +174,7 @@ def test_a_run_keeps_the_settings_that_it_began_with(calculator, monkeypatch):
     view = start(service, calculator)
     monkeypatch.setenv("REPOPILOT_MAX_PATCH_BYTES", "10")
     assert verdicts(approve(service_with(calculator_script()), view)) == ["fixed"]
+
+
+def test_steering_given_as_lists_is_the_same_as_given_as_tuples():
+    assert Steering(files=["a.py"], failing=["t.py"]) == Steering(files=("a.py",), failing=("t.py",))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pydantic import JsonValue
 
 from repopilot.domain.environment import EnvironmentDescription
+from repopilot.domain.errors import InputError
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.model import ModelChoice
 from repopilot.domain.patch import Patch
@@ -45,6 +46,14 @@ class Steering:
     environment: str | None = None
     image: str | None = None
     sandbox: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("files", "failing", "expect_change", "only"):
+            if isinstance(given := getattr(self, name), str):
+                raise InputError(
+                    f"`{name}` is a tuple, and a string would be read letter by letter. Give ({given!r},)."
+                )
+            object.__setattr__(self, name, tuple(given))
 
 
 UNSTEERED = Steering()

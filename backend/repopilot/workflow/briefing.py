@@ -134,9 +134,6 @@ def flags_of(steering: Steering, earlier: dict[str, str]) -> dict[str, str]:
 
 
 def _check(steering: Steering) -> None:
-    for name in ("files", "failing", "expect_change", "only"):
-        if isinstance(one := getattr(steering, name), str):
-            raise InputError(f"`{name}` is a tuple, and a string would be read letter by letter. Give ({one!r},).")
     if steering.no_test and (steering.test is not None or steering.keep_test):
         raise InputError("--no-test drops the reproduction, so it cannot go with --test or --keep-test. Choose one.")
     if steering.environment and steering.image:
