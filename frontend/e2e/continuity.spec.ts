@@ -4,9 +4,10 @@ import { button, expect, expectStatus, reachGate2, region, test } from "./fixtur
 import { ISSUE } from "./workshop";
 
 test("a run outlives a killed server, and each gate a reload and a restart", async ({ page, workshop }) => {
-  async function restart(signal: NodeJS.Signals) {
+  async function restart(signal: NodeJS.Signals, meanwhile?: () => Promise<void>) {
     await workshop.stop(signal);
     await expect(page.getByText("Disconnected.")).toBeVisible();
+    await meanwhile?.();
     rmSync(join(workshop.folder, "hold"), { force: true });
     await workshop.serve();
     await expect(page.getByText("Disconnected.")).toBeHidden();
@@ -16,7 +17,10 @@ test("a run outlives a killed server, and each gate a reload and a restart", asy
     const decision = await region(page, "Decision").textContent();
     await page.reload();
     await expect(region(page, "Decision")).toHaveText(decision!);
-    await restart(signal);
+    await restart(signal, async () => {
+      await page.getByRole("button", { name: /^Approve/ }).click();
+      await expect(region(page, "Decision")).toContainText("The server does not answer");
+    });
     await expect(region(page, "Decision")).toHaveText(decision!);
   }
   writeFileSync(join(workshop.folder, "hold"), "");
@@ -45,6 +49,7 @@ test("a stale tab keeps what it showed, and its approval is told what changed", 
 
   await expect(region(page, "Decision")).toContainText(/moved on elsewhere.*Revision 2: Mind average too\./s);
   await expect(region(page, "Diagnosis")).not.toContainText("which average meets");
+  for (const name of ["Reject", "Revise"]) await expect(button(page, name)).toBeDisabled();
   await button(page, "Approve the plan").click();
   await expect(region(page, "Decision")).toContainText("waits on the plan of revision 2");
   await button(page, "Show the current state").click();

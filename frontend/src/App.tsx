@@ -12,6 +12,7 @@ import { usePreference } from "./ui/usePreference";
 
 export function App() {
   const connection = useConnection();
+  const locked = connection === "locked";
   return (
     <>
       <a className="skip" href="#main">
@@ -23,13 +24,17 @@ export function App() {
           RepoPilot
         </Link>
         <nav aria-label="Main" className="row">
-          <a className="button quiet" href="/docs">
-            API
-          </a>
+          {!locked && (
+            <a className="button quiet" href="/docs">
+              API
+            </a>
+          )}
           <ThemeSwitch />
-          <Link href="/new" className="button">
-            <Plus /> New repair
-          </Link>
+          {!locked && (
+            <Link href="/new" className="button">
+              <Plus /> New repair
+            </Link>
+          )}
         </nav>
       </header>
       {connection === "offline" && (
@@ -42,7 +47,7 @@ export function App() {
         </div>
       )}
       <main id="main" tabIndex={-1}>
-        <Boundary>{connection === "locked" ? <Locked /> : <Pages />}</Boundary>
+        <Boundary>{locked ? <Locked /> : <Pages />}</Boundary>
       </main>
     </>
   );

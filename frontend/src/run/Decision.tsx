@@ -14,7 +14,7 @@ import { heldDiff, latestAttempt, type Run } from "./steps";
 import { useAction, useRun } from "./useRun";
 
 export function Decision() {
-  const { run } = useRun();
+  const { run, newer } = useRun();
   const [dialog, setDialog] = useState<Way | "reject" | null>(null);
   const [hold, setHold] = useState(false);
   const { pending, actions } = run;
@@ -31,6 +31,8 @@ export function Decision() {
   const modelWillWrite = pending?.gate === "plan" && !run.proposed_diff && run.model.provider !== "none";
   const canGoOn = (actions.includes("approve") || actions.includes("resume")) && !needsDiff;
   const [title, meaning] = wording(run);
+  // Approving names a hash, so the server refuses a stale one. The rest would act on a state that is not shown.
+  const stale = !!newer;
   const close = () => setDialog(null);
   return (
     <section className="decision" aria-label="Decision">
@@ -58,23 +60,24 @@ export function Decision() {
             </Checkbox>
           )}
           {actions.includes("reject") && (
-            <Button kind="danger" onClick={() => setDialog("reject")}>
+            <Button kind="danger" disabled={stale} onClick={() => setDialog("reject")}>
               Reject
             </Button>
           )}
           <Button
             kind={canGoOn || needsDiff ? "" : "primary"}
+            disabled={stale}
             onClick={() => setDialog(attempt?.report?.doubt_reproduction ? "tests" : "feedback")}
           >
             Revise
           </Button>
           {(attempt ?? needsDiff) && (
-            <Button kind={needsDiff ? "primary" : ""} onClick={() => setDialog("diff")}>
+            <Button kind={needsDiff ? "primary" : ""} disabled={stale} onClick={() => setDialog("diff")}>
               <Pencil /> {needsDiff ? "Paste your diff" : "Edit the patch"}
             </Button>
           )}
           {canGoOn && (
-            <Button kind="primary" busy={goOn.busy} onClick={goOn.send}>
+            <Button kind={stale ? "" : "primary"} busy={goOn.busy} onClick={goOn.send}>
               {pending ? <Check /> : <Play />}
               {pending ? `Approve the ${pending.gate}` : held ? "Run the tests" : "Resume"}
             </Button>
@@ -110,19 +113,23 @@ function Overtaken() {
     ({ at, kind }) => Date.parse(at) > Date.parse(run.updated_at) && ["run", "approval", "patch"].includes(kind),
   );
   const action = (
-    <Button kind="small" onClick={() => accept(newer)}>
+    <Button kind="primary" onClick={() => accept(newer)}>
       <RefreshCw /> Show the current state
     </Button>
   );
   return (
-    <Banner tone="warn" role="alert" title="This run has moved on elsewhere" action={action}>
+    <Banner
+      tone="warn"
+      role="alert"
+      title={`This run has moved on elsewhere: ${statusName(newer).toLowerCase()}`}
+      action={action}
+    >
       <ul className="bullets">
         {since.slice(-3).map((event) => (
           <li key={event.id}>
             <Words>{withoutCommands(event.summary, run.id)}</Words>
           </li>
         ))}
-        <li>Now: {statusName(newer).toLowerCase()}</li>
       </ul>
     </Banner>
   );

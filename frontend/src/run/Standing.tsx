@@ -38,7 +38,8 @@ export function Standing() {
       if (heldDiff(run))
         return (
           <Banner tone="info" icon={Eye} title="This diff has not run yet">
-            {reason}
+            {run.environment.sandbox === "local" && "The local sandbox isolates nothing. "}
+            Read it, then run the tests, edit it or ask for another.
           </Banner>
         );
       return !isVerdict && <Paused>{reason}</Paused>;

@@ -34,8 +34,9 @@ export function statusName(run: Summary) {
 
 export function StatusBadge({ run }: { run: Summary }) {
   const [, tone, Icon] = STATUSES[run.status];
+  const needsReviewer = run.paused_for === "held_diff" || run.paused_for === "pasted_diff";
   return (
-    <Badge tone={tone}>
+    <Badge tone={needsReviewer ? "warn" : tone}>
       <Icon /> {statusName(run)}
     </Badge>
   );

@@ -1,8 +1,9 @@
 // A run kept up to date, and the requests that move it on.
 import { useIsMutating, useMutation, useQuery } from "@tanstack/react-query";
-import { createContext, use, useRef, useState } from "react";
+import { createContext, use, useEffect, useRef, useState } from "react";
 import { useLocation } from "wouter";
 import { answer, api, byId, queries, type Api } from "../api/client";
+import { onReconnect } from "../api/connection";
 import { useEvents } from "../api/useEvents";
 import { heldDiff, type Run } from "./steps";
 
@@ -66,5 +67,7 @@ export function useAction(request: (run: Run) => Parameters<typeof answer<Run>>[
     },
     onError: () => void queries.invalidateQueries({ queryKey: ["run"] }),
   });
+  // "The server does not answer" must not outlast the server's return.
+  useEffect(() => onReconnect(action.reset), [action.reset]);
   return { error: action.error, busy: action.isPending, send: () => action.mutate() };
 }
