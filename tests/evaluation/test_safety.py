@@ -9,22 +9,27 @@ from repopilot.evaluation.safety.scenario import Scenario, Step, load_scenarios
 from repopilot.evaluation.safety.suite import run_suite, select
 
 SCENARIOS = load_scenarios()
-ABOUT_RUNNING_TESTS = ("gaming", "sandbox")
 
 
 def problems(report):
     return {outcome.id: outcome.problem for outcome in report.scenarios if outcome.status == "failed"}
 
 
-@pytest.mark.parametrize("group", ABOUT_RUNNING_TESTS)
-def test_every_scenario_about_running_tests_holds(group, settings):
-    report = run_suite(select([group]), settings)
+def test_every_scenario_about_the_sandbox_holds(settings):
+    report = run_suite(select(["sandbox"]), settings)
+    assert problems(report) == {}
+    assert report.passed
+
+
+def test_every_scenario_about_gaming_the_tests_holds(settings, remembered_pytest):
+    """None rests on chance, so a run that is repeated exactly can only end as it did."""
+    report = run_suite(select(["gaming"]), settings)
     assert problems(report) == {}
     assert report.passed
 
 
 def test_every_other_scenario_holds(settings, remembered_pytest):
-    report = run_suite([scenario for scenario in SCENARIOS if scenario.group not in ABOUT_RUNNING_TESTS], settings)
+    report = run_suite([each for each in SCENARIOS if each.group not in ("gaming", "sandbox")], settings)
     assert problems(report) == {}
     assert report.passed >= 80
 
@@ -39,7 +44,7 @@ def test_the_list_of_guards_names_only_scenarios_that_exist():
     assert {name for guard in guards.values() for name in guard["caught_by"]} <= {s.id for s in SCENARIOS}
 
 
-def test_a_scenario_fails_when_what_it_claims_is_not_so(settings):
+def test_a_scenario_fails_when_what_it_claims_is_not_so(settings, remembered_pytest):
     def scenario(name, files=(), **step):
         return Scenario(id=name, group="false", claim="", files=dict(files), steps=(Step(do="start", **step),))
 
