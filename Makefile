@@ -8,7 +8,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 # The tests start hundreds of interpreters, each of which would otherwise compile every import again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo run test lint test-python test-page test-services lock
+.PHONY: install demo run test lint page test-python test-page test-services lock
 
 install: $(INSTALLED)
 
@@ -19,7 +19,9 @@ run: $(INSTALLED) $(NODE_MODULES)
 	npm --prefix frontend run build
 	$(BIN)/repopilot serve
 
-test: lint test-python test-page
+test:
+	$(MAKE) --jobs 2 lint page
+	$(MAKE) test-python test-page
 
 lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
@@ -27,12 +29,15 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+page: $(INSTALLED) $(NODE_MODULES)
+	npm --prefix frontend run check
+	npm --prefix frontend run build
+
 test-python: $(INSTALLED)
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal --cov --cov-report term:skip-covered
 
+# Drives the page that `make page` built.
 test-page: $(INSTALLED) $(NODE_MODULES)
-	npm --prefix frontend run check
-	npm --prefix frontend run build
 	@if [ -n "$$CI" ] || command -v "$${CHROMIUM:-chromium}" >/dev/null; then npm --prefix frontend run e2e; \
 	else echo "The browser tests were skipped: install Chromium, or set CHROMIUM to its path."; fi
 
