@@ -1,11 +1,12 @@
 """How long `repopilot --help` takes, beside bare Python and the smallest Typer program, in turns in the same run."""
 
+import resource
 import statistics
 import subprocess
 import sys
 import time
 
-ROUNDS = 15
+ROUNDS = 11
 COMMANDS = {
     "python": ["-c", "pass"],
     "typer": [
@@ -19,18 +20,26 @@ COMMANDS = {
 }
 
 
-def seconds(arguments: list[str]) -> float:
-    started = time.perf_counter()
+def seconds(arguments: list[str]) -> tuple[float, float]:
+    """Elapsed, and of the processor, which other work on the machine hardly changes."""
+    started, used = time.perf_counter(), _processor_seconds()
     subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - started
+    return time.perf_counter() - started, _processor_seconds() - used
+
+
+def _processor_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def main() -> None:
     rounds = [{name: seconds(arguments) for name, arguments in COMMANDS.items()} for _ in range(ROUNDS)]
-    medians = {name: statistics.median(each[name] for each in rounds) for name in COMMANDS}
-    for name, median in medians.items():
-        ratios = f"{median / medians['python']:5.1f} x python  {median / medians['typer']:4.1f} x typer"
-        print(f"{name:<22}{median:6.3f} s  {ratios}")
+    elapsed, used = (
+        {name: statistics.median(each[name][which] for each in rounds) for name in COMMANDS} for which in (0, 1)
+    )
+    for name in COMMANDS:
+        ratios = f"{used[name] / used['python']:5.1f} x python {used[name] / used['typer']:4.1f} x typer"
+        print(f"{name:<22}{elapsed[name]:6.3f} s elapsed {used[name]:6.3f} s of processor {ratios}")
 
 
 if __name__ == "__main__":

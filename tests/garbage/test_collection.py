@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 from sqlalchemy import update
+from typer.testing import CliRunner
 
 from repopilot import verify_export
+from repopilot.cli.app import app
 from repopilot.domain.environment import Runtime
 from repopilot.domain.errors import Conflict, InputError, NotFound
 from repopilot.domain.snapshot import FileEntry
@@ -220,11 +222,11 @@ def test_an_unsafe_age_and_a_second_collection_are_refused(store, settings):
     assert not collect(store, settings, 10**400).freed
 
 
-def test_the_command_reports_what_it_would_free(cli, store):
+def test_the_command_reports_what_it_would_free(store):
     store.blobs.put(b"12345")
     a_month_passes(store)
-    assert "Would free 5 bytes." in cli("gc", "--dry-run").stdout
-    done = json.loads(cli("gc", "--json").stdout)
+    assert "Would free 5 bytes." in CliRunner().invoke(app, ["gc", "--dry-run"]).stdout
+    done = json.loads(CliRunner().invoke(app, ["gc", "--json"]).stdout)
     assert done["freed"] == [{"kind": "blobs", "count": 1, "bytes": 5, "names": []}]
     assert "Docker does not answer" in done["notices"][0]
 
@@ -253,3 +255,17 @@ def test_only_this_data_folders_idle_images_go(store, settings, tmp_path):
         finally:
             for image in going + staying:
                 engine.remove(image)
+
+
+@pytest.mark.services
+def test_a_draft_in_use_is_spared_and_counted_by_its_own_layer_once_its_owner_has_gone(store, settings, monkeypatch):
+    from repopilot.domain.monitor import SILENT
+    from repopilot.environments.agent.workshop import Workshop
+
+    workshop = Workshop(settings, store, 60, SILENT, folder="/")
+    with workshop.draft("python:3.12-slim", ["head -c 1000000 /dev/zero > /filler"]) as draft:
+        assert not collect(store, settings, 14).freed
+        monkeypatch.setattr(Owners, "has_gone", lambda *_: True)
+        done = collect(store, settings, 14)
+        assert names(done, "images") == [draft] and 1_000_000 <= done.bytes < 2_000_000
+        assert workshop.image_id(draft) is None
