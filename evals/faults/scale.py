@@ -133,6 +133,7 @@ def files():
 
 
 def grow(course, count):
+    shutil.rmtree(course.root, ignore_errors=True)
     course.prepare()
     modules = {f"package{n // 1000}/m{n}.py": f"def f{n}(x):\n    return x + {n}\n" for n in range(0, count, 10)}
     data = {f"data{n // 1000}/{n}.json": f'{{"number": {n}}}\n' for n in range(count) if n % 10}

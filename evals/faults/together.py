@@ -45,7 +45,7 @@ def race(api, run, chance):
         answer = pool.submit(by_server)
         time.sleep(max(-head_start, 0))
         code, _ = command("approve", run, "--hash", seen, "--automatic")
-    assert (code, answer.result()) in ((0, 409), (1, 200)), (code, answer.result())
+    assert (code, answer.result()) in ((0, 409), (1, 202)), (code, answer.result())
     return "server" if code else "command line"
 
 
