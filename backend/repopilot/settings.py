@@ -20,6 +20,7 @@ from pydantic_settings import BaseSettings, DotEnvSettingsSource, EnvSettingsSou
 from repopilot.domain.environment import SandboxName
 from repopilot.domain.errors import InputError
 from repopilot.domain.model import ProviderName
+from repopilot.domain.patch import DEFAULT_MAX_BYTES, DEFAULT_MAX_FILES
 from repopilot.domain.problems import reasons
 
 PROVIDER_SETTINGS = ("llm_model", "llm_base_url", "llm_api_key", "llm_context_tokens", "llm_profile")
@@ -72,8 +73,8 @@ class Settings(BaseSettings):
     services_command: str | None = None
     """Starts services on the sandbox's own loopback before the tests."""
 
-    max_patch_files: PositiveInt = 5
-    max_patch_bytes: PositiveInt = 100_000
+    max_patch_files: PositiveInt = DEFAULT_MAX_FILES
+    max_patch_bytes: PositiveInt = DEFAULT_MAX_BYTES
 
     token: SecretStr | None = None
     """The server's bearer token."""

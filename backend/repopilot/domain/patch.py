@@ -2,6 +2,8 @@
 
 from repopilot.domain.frozen import Frozen
 
+DEFAULT_MAX_FILES, DEFAULT_MAX_BYTES = 5, 100_000
+
 
 class Replacement(Frozen):
     """Text that must occur exactly once in a file, and what takes its place. No `old` creates the file."""

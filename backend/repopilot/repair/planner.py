@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from repopilot.domain.errors import Refusal
 from repopilot.domain.evidence import ContextPack, Evidence
 from repopilot.domain.monitor import SILENT, Monitor
+from repopilot.domain.patch import DEFAULT_MAX_FILES
 from repopilot.domain.plan import Checks, Plan
 from repopilot.llm.provider import Provider
 from repopilot.repair.conversation import Conversation, Question, render
@@ -56,7 +57,7 @@ def make_plan(
     context: ContextPack,
     *,
     scope: Sequence[str] = (),
-    max_files: int = 5,
+    max_files: int = DEFAULT_MAX_FILES,
     revision: Revision | None = None,
     reproduce: bool = True,
     on_lookup: Callable[[str], None] = lambda _: None,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from repopilot.domain.errors import Refusal
-from repopilot.domain.patch import FileChange, Patch
+from repopilot.domain.patch import DEFAULT_MAX_BYTES, DEFAULT_MAX_FILES, FileChange, Patch
 from repopilot.repair.diffs import canonical_diff
 from repopilot.source.paths import is_secret, relative_path
 from repopilot.source.text import is_binary
@@ -15,8 +15,8 @@ from repopilot.source.tree import Tree
 @dataclass(frozen=True)
 class PatchPolicy:
     scope: tuple[str, ...]
-    max_files: int = 5
-    max_bytes: int = 100_000
+    max_files: int = DEFAULT_MAX_FILES
+    max_bytes: int = DEFAULT_MAX_BYTES
 
 
 def check_scope(tree: Tree, paths: Iterable[str], max_files: int) -> tuple[str, ...]:
