@@ -60,7 +60,7 @@ def test_a_mistake_gets_one_paragraph_that_says_what_to_do(cli, calculator, tmp_
 def test_edit_opens_the_patched_files_and_tests_what_was_saved(cli, calculator, tmp_path, monkeypatch):
     start(service_with(), calculator, provider="none", patch=own_diff())
     edit = "import sys, pathlib; p = pathlib.Path(sys.argv[1]); p.write_text(p.read_text().replace('zero', 'nought'))"
-    monkeypatch.setenv("VISUAL", shlex.join([sys.executable, "-c", edit]))
+    monkeypatch.setenv("EDITOR", shlex.join([sys.executable, "-c", edit]))
     run = document(cli("revise", "last", "--edit", "--json"))
     assert '+        raise ValueError("nought")' in run["proposed_diff"]["text"]
 

@@ -52,10 +52,10 @@ def _saved(file: Path, *, existed: bool) -> bytes | None:
 
 
 def _open_editor(files: list[Path]) -> None:
-    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("notepad" if os.name == "nt" else "vi")
+    editor = os.environ.get("EDITOR") or os.environ.get("VISUAL") or ("notepad" if os.name == "nt" else "vi")
     try:
         subprocess.run([*shlex.split(editor, posix=os.name != "nt"), *files], check=True)
     except (OSError, ValueError, subprocess.CalledProcessError) as error:
         raise InputError(
-            f"The editor `{editor}` did not finish. Set VISUAL to one that waits for you, such as `code --wait`."
+            f"The editor `{editor}` did not finish. Set EDITOR to one that waits for you, such as `code --wait`."
         ) from error
