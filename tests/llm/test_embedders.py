@@ -1,4 +1,5 @@
 import json
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -9,6 +10,7 @@ from repopilot.domain.errors import ProviderFault
 from repopilot.domain.monitor import SILENT
 from repopilot.llm.embedders.choice import ONNX_MODEL, EmbedderChoice, choose_embedder, open_embedder
 from repopilot.llm.embedders.embedder import Document
+from repopilot.llm.embedders.onnx import OnnxEmbedder
 
 
 @pytest.fixture
@@ -66,6 +68,18 @@ def test_a_named_ollama_that_is_stopped_fails_only_when_used(settings):
     embedder = opened(settings, embedder="ollama")
     with pytest.raises(ProviderFault, match="ollama serve"):
         embedder.embed_query("why")
+
+
+def test_onnx_runtime_has_its_telemetry_off_before_it_starts(tmp_path, monkeypatch):
+    for name in ("onnx/model.onnx", "tokenizer.json"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "onnxruntime.py").write_text("import os; raise OSError('off=' + os.environ['ORT_DISABLE_TELEMETRY'])")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "onnxruntime", raising=False)
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "0")
+    with pytest.raises(ProviderFault, match="off=1"):
+        OnnxEmbedder(str(tmp_path)).load(SILENT)
 
 
 def test_a_broken_onnx_model_is_a_fault(settings, tmp_path):

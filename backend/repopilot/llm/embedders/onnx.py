@@ -32,6 +32,8 @@ class OnnxEmbedder:
             if self._session:
                 return
             folder = download(self._model, (self._weights, _TOKENIZER), monitor)
+            # It reports to its makers as it starts, before any call of ours could turn that off.
+            os.environ["ORT_DISABLE_TELEMETRY"] = "1"
             try:
                 import onnxruntime
                 from tokenizers import Tokenizer, Truncation
