@@ -95,6 +95,14 @@ def test_another_architecture_is_refused_with_the_way_to_run_it(folder):
         open_provider(*embedded(folder)).complete(REQUEST, SILENT)
 
 
+@pytest.mark.parametrize("key", ["rope_scaling", "rope_parameters"])
+def test_a_model_with_scaled_positions_is_not_converted_without_them(folder, key):
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {key: {"rope_type": "llama3", "factor": 32}}))
+    with pytest.raises(ProviderFault, match="GGUF build"):
+        open_provider(*embedded(folder)).complete(REQUEST, SILENT)
+
+
 def test_damaged_weights_are_named_and_leave_nothing_behind(folder, settings):
     (folder / "model.safetensors").write_bytes(b"not weights")
     with pytest.raises(ProviderFault, match="Cannot convert"):

@@ -84,6 +84,15 @@ def test_a_download_that_was_stopped_is_not_taken_for_a_whole_one():
     assert (download("maker/model", WANTED) / "b.safetensors").read_text() == FILES["b.safetensors"]
 
 
+def test_a_download_that_fails_inside_xet_is_a_fault(monkeypatch):
+    def fail(*_):
+        raise RuntimeError("CAS service error")
+
+    monkeypatch.setattr("repopilot.llm.hub._fetch", fail)
+    with pytest.raises(ProviderFault, match=r"Cannot download .*CAS service"):
+        download("nobody/nothing", ["*.safetensors"])
+
+
 def test_a_full_disk_is_found_before_the_download(monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1_000_000))
     with pytest.raises(ProviderFault, match=r"needs 3 MB, and .* has 1 MB free"):

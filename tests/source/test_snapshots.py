@@ -31,6 +31,12 @@ def test_ignore_rules_hold_with_or_without_git(store, tmp_path, create):
     assert tree.snapshot.skipped == (("env/", "a virtualenv"),)
 
 
+@pytest.mark.parametrize("create", [write_files, committed_project])
+def test_a_line_that_is_no_pattern_is_passed_over_as_git_does(store, tmp_path, create):
+    root = create(tmp_path / "project", {".gitignore": "build\\\n*.log\n", "build/a.py": "", "a.log": ""})
+    assert sorted(take_snapshot(store, root).files) == [".gitignore", "build/a.py"]
+
+
 def test_an_unpacked_release_keeps_the_generated_files_that_it_ships(store, tmp_path):
     root = write_files(tmp_path / "release", {"PKG-INFO": "", ".gitignore": "_version.py\n", "pkg/_version.py": ""})
     assert "pkg/_version.py" in take_snapshot(store, root).files

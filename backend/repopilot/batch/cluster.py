@@ -63,9 +63,12 @@ def _settled(call: Callable[..., Result], *arguments: object) -> Future[Result]:
 
 @contextmanager
 def _connected(workers: int, scheduler: str | None) -> Iterator["Client"]:
+    import dask
     from distributed import Client, LocalCluster
 
     with ExitStack() as stack:
+        # A scheduler serves its logs over plain HTTP even with no dashboard.
+        stack.enter_context(dask.config.set({"distributed.scheduler.http.routes": []}))
         cluster = scheduler or stack.enter_context(
             LocalCluster(
                 n_workers=workers,

@@ -16,6 +16,7 @@ NO_KEY = "Gemini needs a key. Set GEMINI_API_KEY, or choose another provider (--
 def chat(choice: ModelChoice, key: str | None, timeout: float, request: Request) -> Pieces:
     if not key:
         raise ProviderFault(NO_KEY)
+    import httpx
     import httpx2
     from google import genai
     from google.genai import errors, types
@@ -61,7 +62,7 @@ def chat(choice: ModelChoice, key: str | None, timeout: float, request: Request)
                 yield Piece(event.text or "", usage.prompt_token_count, written, ending == "MAX_TOKENS")
     except errors.APIError as error:
         raise service.refusal(error.code or 500, json.dumps({"error": error.message or str(error)})) from None
-    except httpx2.HTTPError as error:
+    except (httpx.HTTPError, httpx2.HTTPError) as error:  # GOOGLE_GENAI_HTTP_CLIENT chooses between them.
         raise service.unreachable(error) from error
     except ValueError as error:
         raise service.unintelligible(str(error)) from error

@@ -34,7 +34,7 @@ def download(name: str, patterns: Sequence[str], monitor: Monitor = SILENT, *, o
 
     try:
         _fetch(name, (*patterns, *optional), monitor)
-    except (OSError, ValueError, httpx2.HTTPError) as error:
+    except (OSError, ValueError, RuntimeError, httpx2.HTTPError) as error:  # Xet downloads raise RuntimeError.
         cause = " ".join(str(error).split())[:300]
         raise ProviderFault(
             f"Cannot download {name} from Hugging Face: {cause} Check the name and the network, "

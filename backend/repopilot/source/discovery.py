@@ -65,7 +65,7 @@ def _walk(root: Path, start: str) -> Iterator[str]:
             entries = list(os.scandir(f"{root}/{folder}"))
             if not is_sdist and any(entry.name == ".gitignore" and entry.is_file() for entry in entries):
                 lines = (root / folder / ".gitignore").read_text("utf-8-sig", "replace").splitlines()
-                rules = (*rules, (folder, GitIgnoreSpec.from_lines(lines)))
+                rules = (*rules, (folder, GitIgnoreSpec.from_lines(filter(_is_pattern, lines))))
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot list {root / folder}: {error}. Mend that, or ignore the folder.") from error
         for entry in entries:
@@ -76,6 +76,15 @@ def _walk(root: Path, start: str) -> Iterator[str]:
                 pending.append((path, rules))
             else:
                 yield path
+
+
+def _is_pattern(line: str) -> bool:
+    """Git passes over a line that is none, such as one that ends in a backslash."""
+    try:
+        GitIgnoreSpec.from_lines([line])
+    except ValueError:
+        return False
+    return True
 
 
 def _is_ignored(path: str, rules: _Rules) -> bool:

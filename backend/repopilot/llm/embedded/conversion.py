@@ -25,7 +25,12 @@ _ROWS_AT_ONCE = 4096
 def require_convertible(name: str, folder: Path) -> None:
     """Needs only the small files, so that a model is refused before its weights are downloaded."""
     config, tokenizer = _read(folder / "config.json"), _read(folder / "tokenizer.json")
-    plain = not config.get("rope_scaling") and not config.get("quantization_config")
+    rope = config.get("rope_parameters") or {}
+    plain = (
+        rope.get("rope_type", "default") == "default"
+        and not config.get("rope_scaling")
+        and not config.get("quantization_config")
+    )
     if config.get("model_type") not in _ARCHITECTURES or not plain or not _pre_tokenizer(tokenizer):
         raise ProviderFault(
             f"RepoPilot converts safetensors of the SmolLM2, SmolLM3 and Granite 3 kinds, and {name} is another "
