@@ -1,6 +1,7 @@
 import pytest
 
 from repopilot.domain.errors import Refusal
+from repopilot.domain.evidence import Citation
 from repopilot.domain.plan import Critique, Plan
 from repopilot.repair.grounding import cite
 from repopilot.repair.patcher import FailedAttempt, write_patch
@@ -17,10 +18,12 @@ FIXED = CART.replace(OLD, NEW).encode()
 def patched(make_tree):
     """The files in scope after the model's patch."""
 
-    def patched(provider, *, scope=(PATH,), place=PLACES[0], source=CART, **options):
+    def patched(provider, *, scope=(PATH,), place=PLACES[0], source=CART, quotes=(), **options):
         tree = make_tree(FILES | {PATH: source})
         context = evidence_from(tree, [place])
-        plan = Plan(author="model", diagnosis="None.", steps=("Skip.",), files=scope, citations=cite(context, ["E1"]))
+        plan = Plan(
+            author="model", diagnosis="None.", steps=("Skip.",), files=scope, citations=cite(context, ["E1"], quotes)
+        )
         after = tree.patched(write_patch(provider, tree, ISSUE, plan, context, PatchPolicy(scope), **options))
         return after.read(PATH) if scope == (PATH,) else {path: after.read(path) for path in scope}
 
@@ -191,6 +194,41 @@ def test_a_rewrite_gets_the_imports_and_the_helper_that_it_needs(patched):
 def test_a_rewrite_that_is_none_is_refused(patched, reply, problem):
     with pytest.raises(Refusal, match=problem):
         patched(small(reply))
+
+
+UNCHANGED = f"def total(prices):\n{OLD}"
+AT_THE_SUM = Critique(
+    finding="Zero.",
+    advice="Add up.",
+    citations=(Citation(evidence_id="E1", path=PATH, start_line=8, end_line=8, quote=OLD),),
+)
+
+
+def test_a_model_that_copies_the_function_is_asked_again_with_the_cited_line_blank(patched):
+    provider = small(UNCHANGED, "```python\n    return rounded(sum(filter(None, prices)))")
+    assert patched(provider, quotes=[OLD]) == CART.replace("sum(prices)", "sum(filter(None, prices))").encode()
+    first, second = provider.prompts("patch")
+    assert first.count("sum(prices)") == 1
+    assert "    return ???\n" in second and "sum(prices)" not in second and "as it was" in second
+
+
+def test_a_second_attempt_fills_in_the_line_that_the_critic_cited_and_then_falls_back_on_its_advice(patched):
+    provider = small(UNCHANGED, REWRITE)
+    assert patched(provider, previous=FailedAttempt(f"-{OLD}+    return 0\n", FAILED, AT_THE_SUM)) == FIXED
+    first, second = provider.prompts("patch")
+    assert "    return ???\n" in first and "sum(prices)" not in first
+    assert "???" not in second and "Add up." in second and "E assert 0 == 1" in second
+
+
+def test_a_reviewers_feedback_is_never_hidden_by_a_blank(patched):
+    provider = small(UNCHANGED, REWRITE)
+    patched(provider, quotes=[OLD], previous=FailedAttempt("+    return 0\n", FAILED, AT_THE_SUM), feedback="Filter.")
+    assert all("Filter." in prompt and "???" not in prompt for prompt in provider.prompts("patch"))
+
+
+def test_a_blank_that_is_left_in_is_refused(patched):
+    with pytest.raises(Refusal, match="nothing new in place of"):
+        patched(small(UNCHANGED, "def total(prices):\n    return ???"), quotes=[OLD])
 
 
 def test_a_small_model_edits_code_outside_functions_by_search_and_replace(patched):

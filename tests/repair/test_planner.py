@@ -76,10 +76,38 @@ def test_the_users_scope_is_the_scope(plan_with):
 
 
 def test_a_small_model_chooses_among_functions_that_are_not_tests_and_looks_nothing_up(plan_with):
-    provider = ScriptedProvider("small", plan=plan_reply(evidence=["Cart.size (E2)"]))
+    provider = ScriptedProvider("small", plan=plan_reply(evidence="Cart.size (E2)", steps="Count."))
     assert plan_with(provider).plan.files == (CART,)
     (request,) = provider.requests
-    assert request.json_schema["properties"]["evidence"]["items"]["enum"] == ["total (E1)", "Cart.size (E2)"]
+    assert request.json_schema["properties"]["evidence"]["enum"] == ["total (E1)", "Cart.size (E2)"]
+
+
+def test_a_small_model_reads_neither_docstrings_nor_tests_and_cannot_cite_them(plan_with):
+    provider = ScriptedProvider("small", plan=[plan_reply(evidence=["E3"]), plan_reply()])
+    plan_with(provider)
+    first, second = provider.prompts("plan")
+    assert "def size(self):\n    return len(self.items)" in first
+    assert "in cents" not in first and "test_total" not in first
+    assert "not among the evidence shown (E1, E2)" in second
+
+
+@pytest.mark.parametrize(
+    ("pointer", "span"),
+    [
+        ("prices = list(prices)", (8, 8)),
+        ("`return  rounded( sum(prices) )`", (9, 9)),
+        ("return rounded(sum(prices))\nand what follows", (9, 9)),
+        ("def total(prices):", (6, 6)),
+        ('"""The sum, in cents."""', (8, 9)),
+        ("line 3", (8, 9)),
+        ("", (8, 9)),
+    ],
+)
+def test_the_line_that_a_small_model_points_at_is_quoted_from_what_it_was_shown(plan_with, make_tree, pointer, span):
+    tree = make_tree({CART: FILES[CART].replace("    return rounded", "    prices = list(prices)\n    return rounded")})
+    provider = ScriptedProvider("small", plan=plan_reply(faulty_code=pointer))
+    (cited,) = plan_with(provider, context=evidence_from(tree, [(CART, 6, 9, "total")])).plan.citations
+    assert (cited.start_line, cited.end_line, cited.quote) == (*span, tree.text(CART).excerpt(*span))
 
 
 def test_requests_are_repeatable_and_open_alike(plan_with):
@@ -87,7 +115,11 @@ def test_requests_are_repeatable_and_open_alike(plan_with):
     for provider in providers:
         plan_with(provider, reproduce=True)
     assert [r.digest for r in providers[0].requests] == [r.digest for r in providers[1].requests]
-    assert len({request.messages[1].content.partition(ISSUE)[0] for request in providers[0].requests}) == 1
+    openings = {
+        request.messages[1].content.partition("assert total([1]) == 1")[:2] for request in providers[0].requests
+    }
+    ((opening, _),) = openings
+    assert ISSUE in opening and "def total(prices)" in opening
 
 
 def test_an_issue_cannot_leave_its_fence_or_act_as_a_template(plan_with):
@@ -97,11 +129,22 @@ def test_an_issue_cannot_leave_its_fence_or_act_as_a_template(plan_with):
 
 
 def test_a_revision_shows_the_feedback_the_diff_and_the_end_of_its_failure(plan_with):
-    provider = ScriptedProvider("small", plan=plan_reply())
+    provider = ScriptedProvider("medium", plan=plan_reply())
     plan_with(provider, revision=Revision("Mind empty carts.", "+    return 0\n", FAILED))
     prompt = provider.prompts("plan")[0]
     assert all(part in prompt for part in ("Mind empty", "+    return 0", "E assert 0 == 1", "characters left out"))
-    assert provider.requests[0].estimated_tokens < 2000
+    assert provider.asked("plan")[0].estimated_tokens < 2500
+
+
+def test_a_small_model_is_shown_only_the_changed_lines_and_the_failing_assertion(plan_with):
+    provider = ScriptedProvider("small", plan=plan_reply())
+    diff = "--- a/cart.py\n+++ b/cart.py\n@@ -1,2 +1,2 @@\n def total():\n-    return 1\n+    return 0\n"
+    plan_with(provider, revision=Revision("Mind empty carts.", diff, FAILED))
+    prompt = provider.prompts("plan")[0]
+    assert all(
+        part in prompt for part in ("Mind empty", "diff\n-    return 1\n+    return 0\n`", "`\nE assert 0 == 1\n`")
+    )
+    assert provider.requests[0].estimated_tokens < 500
 
 
 def test_lookups_are_traced_and_their_results_can_be_cited(plan_with):
@@ -164,6 +207,26 @@ def test_a_reproduction_is_mended_to_test_the_real_code(plan_with, written):
     assert (reproduction.source, reproduction.author) == (TEST, "model")
 
 
+@pytest.mark.parametrize("prompt", ["", "    ", ">>> ", "    >>> "])
+def test_a_reproduction_gets_the_imports_of_the_issues_own_example(plan_with, prompt):
+    issue = (
+        f"I import it like this:\n\n{prompt}import shop\n{prompt}shop.total([1, None])\n\nimport is not the problem."
+    )
+    written = "def test_none():\n    assert shop.total([1, None]) == 1\n"
+    provider = ScriptedProvider("small", plan=plan_reply(), reproduction=written)
+    assert plan_with(provider, issue, reproduce=True).plan.checks.reproduction.source == f"import shop\n\n\n{written}"
+    assert "as in `import shop`" in provider.prompts("reproduction")[0]
+
+
+def test_a_small_model_fills_in_the_issues_own_example(plan_with):
+    provider = ScriptedProvider(
+        "small", plan=plan_reply(), reproduction=["def test_issue():\n    assert 1 == ???", TEST]
+    )
+    planned = plan_with(provider, ">>> total([1, None])\nTypeError\n\nI expected 1.", reproduce=True)
+    assert "    assert total([1, None]) == ???\n" in provider.prompts("reproduction")[0]
+    assert planned.plan.checks.reproduction.source == TEST
+
+
 def test_a_reproduction_may_demand_only_a_message_that_was_stated(plan_with):
     written = (
         "def test_it():\n"
@@ -204,3 +267,13 @@ def test_the_critic_sees_the_failure_and_is_held_to_the_evidence(tree):
     critique = criticise(provider, ISSUE, plan_from_evidence(context), context, "+    return 0\n", FAILED)
     assert [citation.quote for citation in critique.citations] == ["    return rounded(sum(prices))\n"]
     assert "E assert 0 == 1" in provider.prompts("critique")[0] and len(provider.requests) == 2
+
+
+def test_a_small_critic_sees_one_function_and_points_at_a_line_of_it(tree):
+    context, provider = (
+        evidence_from(tree),
+        ScriptedProvider("small", critique=critique_reply(faulty_code="return rounded(sum)")),
+    )
+    critique = criticise(provider, ISSUE, plan_from_evidence(context), context, "+    return 0\n", FAILED)
+    assert [citation.quote for citation in critique.citations] == ["    return rounded(sum(prices))\n"]
+    assert "E assert 0 == 1" in provider.prompts("critique")[0] and "def size" not in provider.prompts("critique")[0]

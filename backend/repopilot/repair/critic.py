@@ -8,7 +8,8 @@ from repopilot.domain.plan import Critique, Plan
 from repopilot.domain.report import TestReport
 from repopilot.llm.provider import Provider
 from repopilot.repair.conversation import Conversation, Question, render
-from repopilot.repair.grounding import cite, label, require_evidence
+from repopilot.repair.focus import cite_line
+from repopilot.repair.grounding import cite, label, require_evidence, suspect_of
 from repopilot.repair.history import describe_failure
 from repopilot.repair.structured import SENTENCE, TEXT, Words, one_of, read_json, record, several
 
@@ -16,7 +17,8 @@ from repopilot.repair.structured import SENTENCE, TEXT, Words, one_of, read_json
 class _Reply(BaseModel):
     finding: Words
     advice: Words
-    evidence: list[str]
+    faulty_code: str = ""
+    evidence: list[str] = []
     quotes: list[str] = []
 
 
@@ -30,19 +32,21 @@ def criticise(
     monitor: Monitor = SILENT,
 ) -> Critique:
     require_evidence(context)
-    labels = [label(item) for item in context.evidence]
-    brief = provider.profile.brief
-    if brief:
-        schema = record(finding=SENTENCE, advice=SENTENCE, evidence=several(one_of(labels), 1, 1))
-    else:
-        schema = record(finding=TEXT, advice=TEXT, evidence=several(one_of(labels), 1, 4), quotes=several(TEXT, 0, 4))
     failure = describe_failure(diff, report, provider.profile)
-    task = render("critique", plan=plan, failure=failure, brief=brief, example=labels[0])
+    suspect = suspect_of(plan, context) if provider.profile.brief else None
+    if suspect:
+        schema = record(faulty_code=SENTENCE, finding=SENTENCE, advice=SENTENCE)
+        question = Question("critique", render("critique_function", failure=failure), schema, focus=[suspect])
+    else:
+        labels = [label(item) for item in context.evidence]
+        schema = record(finding=TEXT, advice=TEXT, evidence=several(one_of(labels), 1, 4), quotes=several(TEXT, 0, 4))
+        task = render("critique_replace", plan=plan, failure=failure, example=labels[0])
+        question = Question("critique", task, schema)
 
     def read(text: str) -> Critique:
         reply = read_json(text, _Reply)
-        citations = cite(context, reply.evidence, reply.quotes)
+        citations = (cite_line(suspect, reply.faulty_code),) if suspect else cite(context, reply.evidence, reply.quotes)
         return Critique(finding=reply.finding, advice=reply.advice, citations=citations)
 
     monitor.step("Asking why the attempt failed")
-    return Conversation(provider, issue, context, monitor).ask(Question("critique", task, schema), read)
+    return Conversation(provider, issue, context, monitor).ask(question, read)

@@ -2,7 +2,7 @@
 
 import re
 
-END_OF_CODE = ("\n```\n\n",)
+END_OF_CODE = ("\n```\n",)
 """Stops a model where it would go on to explain its code."""
 
 _OPENING = re.compile(r"^(?P<indent>[ \t]*)(?P<fence>`{3,})[ \t]*(?P<language>[\w+-]*)[^`\n]*$")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from repopilot.domain.errors import Refusal
 from repopilot.domain.evidence import Citation, ContextPack, Evidence
+from repopilot.domain.plan import Plan
 from repopilot.source.text import split_lines
 
 _EVIDENCE_ID = re.compile(r"\bE\d+\b")
@@ -33,6 +34,12 @@ def find_evidence(context: ContextPack, name: str) -> Evidence:
     raise Refusal(f"It cites {name[:80]!r}, which is not among the evidence shown ({shown}).")
 
 
+def suspect_of(plan: Plan, context: ContextPack) -> Evidence | None:
+    """The first evidence that the plan cites inside its scope."""
+    cited = (citation.evidence_id for citation in plan.citations if citation.path in plan.files)
+    return next((find_evidence(context, name) for name in cited), None)
+
+
 def cite(context: ContextPack, names: Sequence[str], quotes: Sequence[str] = ()) -> tuple[Citation, ...]:
     """Citations in the order named: the quoted lines of each piece of evidence, or else the whole of it."""
     cited = list(dict.fromkeys(find_evidence(context, name) for name in names))
@@ -47,7 +54,7 @@ def cite(context: ContextPack, names: Sequence[str], quotes: Sequence[str] = ())
         else:
             raise Refusal(f"It quotes {quote[:120]!r}, which is not in the evidence that it cites.")
     return tuple(
-        _citation(evidence, span)
+        citation(evidence, span)
         for evidence in cited
         for span in dict.fromkeys(spans.get(evidence.id) or [range(len(split_lines(evidence.chunk.text)))])
     )
@@ -60,7 +67,8 @@ def _locate(quote: str, text: str) -> range | None:
     return range(text.count("\n", 0, found.start()), text.count("\n", 0, found.end()) + 1)
 
 
-def _citation(evidence: Evidence, span: range) -> Citation:
+def citation(evidence: Evidence, span: range) -> Citation:
+    """`span` counts the lines of the evidence from 0."""
     chunk = evidence.chunk
     return Citation(
         evidence_id=evidence.id,

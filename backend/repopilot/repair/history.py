@@ -1,12 +1,15 @@
 """What a model is told of earlier work: the last diff, how it failed, and the reviewer's feedback."""
 
+import re
 from dataclasses import dataclass
 
 from repopilot.domain.report import TestReport
 from repopilot.llm.profiles import CHARACTERS_PER_TOKEN, Profile
 from repopilot.repair.conversation import render
+from repopilot.source.text import split_lines
 
 _TESTS_SHOWN = 3
+_ASSERTION_CHARACTERS = 400
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,17 @@ class Revision:
 def describe_failure(diff: str, report: TestReport | None, profile: Profile) -> str:
     """Within the room that `Profile.evidence_budget` leaves for it."""
     share = profile.reply_tokens * CHARACTERS_PER_TOKEN // 2
+    if profile.brief:
+        changed = "".join(line for line in split_lines(diff) if re.match(r"[-+](?![-+]{2} )", line))
+        return render("failure", diff=_abridged(changed, share // 2), failures=_assertion(report) if report else "")
     return render("failure", diff=_abridged(diff, share), failures=_failures(report, share) if report else "")
+
+
+def _assertion(report: TestReport) -> str:
+    """The line at which the first test failed, and pytest's account of it."""
+    traceback = next(map(report.failure_of, (*report.broken, *report.target_failing)), "")
+    marked = "".join(line for line in split_lines(traceback) if line.startswith((">", "E ")))
+    return _abridged(marked or traceback or report.summary, _ASSERTION_CHARACTERS)
 
 
 def _failures(report: TestReport, characters: int) -> str:

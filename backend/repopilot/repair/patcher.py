@@ -9,20 +9,19 @@ from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.domain.patch import Patch, Replacement
 from repopilot.domain.plan import Critique, Plan
 from repopilot.domain.report import TestReport
-from repopilot.llm.profiles import Profile, estimate_tokens
+from repopilot.llm.profiles import estimate_tokens
 from repopilot.llm.provider import Provider
 from repopilot.repair.conversation import Conversation, Question, render
-from repopilot.repair.fences import END_OF_CODE
+from repopilot.repair.function_patch import subject_of
+from repopilot.repair.grounding import suspect_of
 from repopilot.repair.history import Revision
 from repopilot.repair.policy import PatchPolicy, check_scope, make_patch
 from repopilot.repair.python_code import import_position, missing_imports, require_no_new_problems
 from repopilot.repair.replacements import apply_replacements
 from repopilot.repair.search_replace import has_blocks, read_blocks, replace_lines, source_of
-from repopilot.repair.whole_function import Function, function_at, read_rewrite
+from repopilot.repair.whole_function import read_rewrite
 from repopilot.source.text import split_lines
 from repopilot.source.tree import Tree
-
-_ROOM_TO_GROW_TOKENS = 300
 
 
 @dataclass(frozen=True)
@@ -57,29 +56,33 @@ def write_patch(
     scope = check_scope(tree, plan.files, policy.max_files)
     revision = Revision(feedback, previous.diff, previous.report) if previous else Revision(feedback)
     history = revision.told(profile)
-    told = {"plan": plan, "history": history, "critique": previous and previous.critique}
-    target = _function_to_rewrite(tree, plan, profile)
-    if target:
-        function = target[1]
-        question = Question(
-            "patch",
-            render("patch_function", name=function.node.name, code=function.shown, **told),
-            stop=END_OF_CODE,
-            max_tokens=estimate_tokens(function.shown) + _ROOM_TO_GROW_TOKENS,
-            second_try=previous is not None,
-        )
+    critique = previous.critique if previous else None
+    if subject := subject_of(tree, plan, profile):
+        question = subject.rewriting(plan, suspect_of(plan, context), history, critique)
+        # A blank comes with neither plan nor history, so it would hide a reviewer's feedback.
+        instead = None if feedback else subject.filling_in((critique or plan).citations)
+        if critique and instead:
+            question, instead = instead, question
     else:
         reproduction = plan.checks.reproduction
         beside = "".join([issue, history, plan.diagnosis, *plan.steps])
         room = min(profile.room_beside(beside) - context.used_tokens, profile.evidence_tokens)
         source = reproduction.source if reproduction and estimate_tokens(reproduction.source) < room else ""
         files = _files_shown(tree, scope, room - estimate_tokens(source))
-        task = render("patch_replace", scope=scope, files=files, reproduction=source, **told)
-        question = Question("patch", task, second_try=previous is not None)
+        task = render(
+            "patch_replace",
+            scope=scope,
+            files=files,
+            reproduction=source,
+            plan=plan,
+            history=history,
+            critique=critique,
+        )
+        question, instead = Question("patch", task, second_try=previous is not None), None
 
     def read(reply: str) -> Patch:
-        if target and not has_blocks(reply):
-            rewrite = read_rewrite(reply, *target)
+        if subject and not has_blocks(reply):
+            rewrite = read_rewrite(reply, subject.path, subject.function)
             patch = _checked(tree, [rewrite.replacement], rewrite.imports, policy)
         else:
             patch = _checked(tree, read_blocks(reply, tree, scope), {}, policy)
@@ -88,16 +91,7 @@ def write_patch(
         return patch
 
     monitor.step(f"Writing the patch with {provider.choice.model}")
-    return Conversation(provider, issue, context, monitor).ask(question, read)
-
-
-def _function_to_rewrite(tree: Tree, plan: Plan, profile: Profile) -> tuple[str, Function] | None:
-    """The function that the plan cites first, if this model rewrites functions and can write one that long."""
-    cited = next((citation for citation in plan.citations if citation.path in plan.files), None)
-    if profile.edit_format != "function" or not cited or not cited.path.endswith(".py"):
-        return None
-    function = function_at(source_of(tree, cited.path), cited.start_line, cited.end_line)
-    return (cited.path, function) if function and estimate_tokens(function.shown) < profile.reply_tokens else None
+    return Conversation(provider, issue, context, monitor).ask(question, read, instead=instead)
 
 
 def _files_shown(tree: Tree, scope: Sequence[str], room: int) -> list[_FileShown]:

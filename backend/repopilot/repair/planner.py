@@ -13,12 +13,13 @@ from repopilot.domain.patch import DEFAULT_MAX_FILES
 from repopilot.domain.plan import Checks, Plan
 from repopilot.llm.provider import Provider
 from repopilot.repair.conversation import Conversation, Question, render
-from repopilot.repair.grounding import cite, label, require_evidence
+from repopilot.repair.focus import candidates, cite_line
+from repopilot.repair.grounding import cite, find_evidence, label, require_evidence
 from repopilot.repair.history import Revision
 from repopilot.repair.lookups import look_up
 from repopilot.repair.policy import check_scope
 from repopilot.repair.reproducer import write_reproduction
-from repopilot.repair.structured import SENTENCE, TEXT, Words, one_of, read_json, record, several
+from repopilot.repair.structured import SENTENCE, TEXT, Texts, Words, one_of, read_json, record, several
 from repopilot.source.paths import is_test
 from repopilot.source.tree import Tree
 
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
 __all__ = ["Planned", "Revision", "make_plan", "plan_from_evidence"]
 
 _CITED_WITHOUT_A_MODEL = 3
-_FUNCTIONS = ("function", "method")
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,11 @@ class Planned:
 
 class _Reply(BaseModel):
     diagnosis: Words
-    evidence: list[str]
+    evidence: Texts
+    faulty_code: str = ""
     quotes: list[str] = []
     files: list[str] = []
-    steps: list[str]
+    steps: Texts
     assumptions: list[str] = []
     suggested_tests: list[str] = []
 
@@ -69,10 +70,17 @@ def make_plan(
     conversation = look_up(Conversation(provider, issue, context, monitor), index, history, on_lookup)
     context = conversation.context
     require_evidence(context)
+    if provider.profile.edit_format == "function":
+        question = _point_at_a_line(candidates(_suspects(context, scope)), history)
+    else:
+        question = _plan_freely(context, scope, max_files, history)
+    shown = context.replace(evidence=tuple(question.focus)) if question.focus else context
 
     def read(text: str) -> Plan:
         reply = read_json(text, _Reply)
-        citations = cite(context, reply.evidence, reply.quotes)
+        citations = cite(shown, reply.evidence, reply.quotes)
+        if question.focus:
+            citations = (cite_line(find_evidence(shown, citations[0].evidence_id), reply.faulty_code),)
         if not (steps := _filled(reply.steps)):
             raise Refusal("It has no steps.")
         return Plan(
@@ -86,10 +94,7 @@ def make_plan(
         )
 
     monitor.step(f"Planning with {provider.choice.model}")
-    if provider.profile.edit_format == "function":
-        plan = conversation.ask(_choose_a_function(context, scope, history), read)
-    else:
-        plan = conversation.ask(_plan_freely(context, scope, max_files, history), read)
+    plan = conversation.ask(question, read)
     if not reproduce:
         return Planned(plan, context)
     try:
@@ -117,20 +122,11 @@ def plan_from_evidence(context: ContextPack, scope: Sequence[str] = ()) -> Plan:
     )
 
 
-def _choose_a_function(context: ContextPack, scope: Sequence[str], history: str) -> Question:
+def _point_at_a_line(offered: Sequence[Evidence], history: str) -> Question:
     """The scope follows from the choice, so a small model has no path to get wrong."""
-    suspects = _suspects(context, scope)
-    # Offered a class beside its method, a small model takes the class, which it cannot rewrite.
-    offered = [e for e in suspects if e.chunk.kind in _FUNCTIONS or (e is suspects[0] and e.chunk.kind != "class")]
-    candidates = [label(item) for item in offered or suspects]
-    schema = record(
-        evidence=several(one_of(candidates), 1, 1),
-        diagnosis=SENTENCE,
-        steps=several(SENTENCE, 1, 2),
-        assumptions=several(SENTENCE, 0, 1),
-        suggested_tests=several(SENTENCE, 0, 1),
-    )
-    return Question("plan", render("plan_function", candidates=candidates, history=history), schema)
+    labels = [label(item) for item in offered]
+    schema = record(evidence=one_of(labels), faulty_code=SENTENCE, diagnosis=SENTENCE, steps=SENTENCE)
+    return Question("plan", render("plan_function", candidates=labels, history=history), schema, focus=offered)
 
 
 def _plan_freely(context: ContextPack, scope: Sequence[str], max_files: int, history: str) -> Question:

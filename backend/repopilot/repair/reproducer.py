@@ -8,7 +8,9 @@ from pathlib import PurePosixPath
 
 from repopilot.domain.errors import Refusal
 from repopilot.domain.plan import Plan, Reproduction
+from repopilot.repair.blanks import BLANK
 from repopilot.repair.conversation import Conversation, Question, render
+from repopilot.repair.examples import draft_test, imports_quoted
 from repopilot.repair.fences import END_OF_CODE, code_blocks
 from repopilot.repair.grounding import find_evidence
 from repopilot.repair.python_code import (
@@ -23,7 +25,7 @@ from repopilot.source.paths import is_test
 from repopilot.source.text import split_lines
 from repopilot.source.tree import Tree
 
-_BRIEF_TOKENS = 400
+_BRIEF_TOKENS = 300
 
 
 def write_reproduction(conversation: Conversation, tree: Tree, plan: Plan, history: str) -> Reproduction:
@@ -35,14 +37,17 @@ def write_reproduction(conversation: Conversation, tree: Tree, plan: Plan, histo
         if (name := chunk.symbol.partition(".")[0]) and not is_test(chunk.path)
         if (module := _module_name(tree, chunk.path))
     }
-    suspect = find_evidence(conversation.context, plan.citations[0].evidence_id).chunk.symbol.partition(".")[0]
-    task = render(
-        "reproduction", brief=brief, diagnosis=plan.diagnosis, import_line=imports.get(suspect), history=history
-    )
+    suspect = find_evidence(conversation.context, plan.citations[0].evidence_id)
+    # The reporter's own imports go through the public interface, which the faulty code may not be part of.
+    reported = imports_quoted(conversation.issue)
+    import_line = "; ".join(reported.values()) or imports.get(suspect.chunk.symbol.partition(".")[0])
+    imports |= reported
+    told = {"diagnosis": plan.diagnosis, "import_line": import_line, "history": history}
+    task = render("reproduction", brief=brief, draft=brief and draft_test(conversation.issue), blank=BLANK, **told)
     stated = "\n".join([conversation.issue, history, *(item.chunk.text for item in evidence)])
     question = Question("reproduction", task)
     if brief:
-        question = Question("reproduction", task, stop=END_OF_CODE, max_tokens=_BRIEF_TOKENS)
+        question = Question("reproduction", task, stop=END_OF_CODE, max_tokens=_BRIEF_TOKENS, focus=[suspect])
     conversation.monitor.step("Writing a test that reproduces the issue")
     source = conversation.ask(question, lambda reply: _read_test(reply, imports, stated))
     return Reproduction(source=source, author="model")

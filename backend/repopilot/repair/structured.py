@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from typing import Annotated, TypeVar
 
-from pydantic import BaseModel, JsonValue, StringConstraints, ValidationError
+from pydantic import BaseModel, BeforeValidator, JsonValue, StringConstraints, ValidationError
 
 from repopilot.domain.errors import Refusal
 from repopilot.repair.fences import without_thinking
@@ -13,6 +13,8 @@ Schema = dict[str, JsonValue]
 Shape = TypeVar("Shape", bound=BaseModel)
 
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Texts = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+"""A small model is asked for one text, since it puts debris in a list that it did not mean to open."""
 
 TEXT: Schema = {"type": "string"}
 SENTENCE: Schema = {"type": "string", "minLength": 1, "maxLength": 300}

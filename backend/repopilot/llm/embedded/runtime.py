@@ -18,10 +18,10 @@ from repopilot.llm.provider import Request
 from repopilot.llm.streaming import Pieces
 from repopilot.store.home import Store
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
 
 _BYTES_PER_WINDOW_TOKEN = 200_000
-"""The attention cache of the default model, which is larger than that of most."""
+"""The attention cache of SmolLM2-1.7B, which is larger than that of most."""
 _NO_RUNTIME = (
     "The embedded provider needs the package xllamacpp, which is not installed, or has no wheel for this platform. "
     "Install Ollama, or choose another provider (--provider)."

@@ -9,7 +9,7 @@ from repopilot.domain.monitor import Monitor
 from repopilot.llm import hub
 from repopilot.store.home import Store
 
-QUANTISATION = "Q8_0"
+QUANTISATION = "Q4_0"
 _CONVERSION_VERSION = 1
 _DESCRIPTION = ("*.json",)
 _TEMPLATE = ("*.jinja",)

@@ -1,0 +1,49 @@
+"""The little code that a small model is shown: a few functions, without their docstrings."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+from itertools import accumulate
+
+from repopilot.domain.evidence import Chunk, Citation, Evidence
+from repopilot.llm.profiles import estimate_tokens
+from repopilot.repair.grounding import citation
+from repopilot.repair.search_replace import indentation
+from repopilot.repair.whole_function import function_at
+from repopilot.source.text import split_lines
+
+_FUNCTIONS = ("function", "method")
+_MOST_CANDIDATES = 3
+_CANDIDATE_TOKENS = 600
+_LEAST_LIKENESS = 0.7
+
+
+def candidates(suspects: Sequence[Evidence]) -> list[Evidence]:
+    """The best suspect, and the next ones while they are short. Reading them is most of a plan's time."""
+    # Offered a class beside its method, a small model takes the class, which it cannot rewrite.
+    offered = [e for e in suspects if e.chunk.kind in _FUNCTIONS or (e is suspects[0] and e.chunk.kind != "class")]
+    best, *others = (offered or suspects)[:_MOST_CANDIDATES]
+    totals = accumulate(estimate_tokens(bare(item.chunk)) for item in (best, *others))
+    return [
+        item for item, total in zip((best, *others), totals, strict=True) if item is best or total <= _CANDIDATE_TOKENS
+    ]
+
+
+def bare(chunk: Chunk) -> str:
+    """A whole function as it is shown for rewriting, so that the model has read it already. Other code as it is."""
+    if chunk.kind not in _FUNCTIONS:
+        return chunk.text
+    text = f"if 1:\n{chunk.text}" if indentation(chunk.text) else chunk.text
+    function = function_at(text, 1 + bool(indentation(chunk.text)), len(split_lines(text)))
+    return function.shown if function else chunk.text
+
+
+def cite_line(evidence: Evidence, pointer: str) -> Citation:
+    """The line that a model means, however loosely it copied it. If none is like it, the code that it was shown."""
+    lines = [line.strip() for line in split_lines(evidence.chunk.text)]
+    shown = {line.strip() for line in split_lines(bare(evidence.chunk))} - {""}
+    for meant in get_close_matches(
+        pointer.strip("` \n").partition("\n")[0], shown.intersection(lines), 1, _LEAST_LIKENESS
+    ):
+        return citation(evidence, range(lines.index(meant), lines.index(meant) + 1))
+    hidden = [number for number, line in enumerate(lines[:-1], 1) if line and line not in shown]
+    return citation(evidence, range(max(hidden, default=0), len(lines)))
