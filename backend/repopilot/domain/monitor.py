@@ -27,4 +27,29 @@ class Monitor:
         """Raise `Stopped` if the work should end. Cheap: call it in every long loop."""
 
 
+class Forwarding(Monitor):
+    """Passes everything on, so that a subclass need name only what it adds."""
+
+    def __init__(self, listener: Monitor) -> None:
+        self._listener = listener
+
+    def step(self, doing: str) -> None:
+        self._listener.step(doing)
+
+    def advance(self, done: int, total: int | None = None, unit: Unit = "items") -> None:
+        self._listener.advance(done, total, unit)
+
+    def log(self, line: str) -> None:
+        self._listener.log(line)
+
+    def notice(self, message: str) -> None:
+        self._listener.notice(message)
+
+    def tested(self, seconds: float) -> None:
+        self._listener.tested(seconds)
+
+    def check(self) -> None:
+        self._listener.check()
+
+
 SILENT = Monitor()

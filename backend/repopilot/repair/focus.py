@@ -41,9 +41,9 @@ def cite_line(evidence: Evidence, pointer: str) -> Citation:
     """The line that a model means, however loosely it copied it. If none is like it, the code that it was shown."""
     lines = [line.strip() for line in split_lines(evidence.chunk.text)]
     shown = {line.strip() for line in split_lines(bare(evidence.chunk))} - {""}
-    for meant in get_close_matches(
-        pointer.strip("` \n").partition("\n")[0], shown.intersection(lines), 1, _LEAST_LIKENESS
-    ):
-        return citation(evidence, range(lines.index(meant), lines.index(meant) + 1))
+    copied = pointer.strip("` \n").partition("\n")[0]
+    if alike := get_close_matches(copied, shown.intersection(lines), 1, _LEAST_LIKENESS):
+        number = lines.index(alike[0])
+        return citation(evidence, range(number, number + 1))
     hidden = [number for number, line in enumerate(lines[:-1], 1) if line and line not in shown]
     return citation(evidence, range(max(hidden, default=0), len(lines)))

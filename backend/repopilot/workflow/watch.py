@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import TypeVar
 
 from repopilot.domain.errors import Stopped
-from repopilot.domain.monitor import Monitor, Unit
+from repopilot.domain.monitor import Forwarding, Monitor, Unit
 from repopilot.domain.run import Progress
 from repopilot.store.runs import Runs
 
@@ -17,38 +17,29 @@ Result = TypeVar("Result")
 _POLL_SECONDS = 0.25
 
 
-class Watch(Monitor):
+class Watch(Forwarding):
     def __init__(self, runs: Runs, run_id: str, listener: Monitor) -> None:
+        super().__init__(listener)
         self._runs = runs
         self._run_id = run_id
-        self._listener = listener
         self._progress: Progress | None = None
         self._published_at = self._polled_at = float("-inf")
         self._ended = False
 
     def step(self, doing: str) -> None:
         self.check()
-        self._listener.step(doing)
+        super().step(doing)
         self._publish(Progress(doing=doing, since=datetime.now(UTC)))
 
     def advance(self, done: int, total: int | None = None, unit: Unit = "items") -> None:
         if self._ended:
             return
-        self._listener.advance(done, total, unit)
+        super().advance(done, total, unit)
         if self._progress and time.monotonic() - self._published_at > 2 * _POLL_SECONDS:
             self._publish(self._progress.replace(done=done, total=total, unit=unit))
 
-    def log(self, line: str) -> None:
-        self._listener.log(line)
-
-    def notice(self, message: str) -> None:
-        self._listener.notice(message)
-
-    def tested(self, seconds: float) -> None:
-        self._listener.tested(seconds)
-
     def check(self) -> None:
-        self._listener.check()
+        super().check()
         if not self._ended and time.monotonic() - self._polled_at > _POLL_SECONDS:
             self._polled_at = time.monotonic()
             self._ended = self._runs.row(self._run_id).stop_request is not None

@@ -2,15 +2,16 @@
 
 from collections import deque
 
-from repopilot.domain.monitor import Monitor, Unit
+from repopilot.domain.monitor import Forwarding, Monitor
 
 _MOST_LINES = 50_000
 
 
-class Log(Monitor):
+class Log(Forwarding):
     def __init__(self, monitor: Monitor, *, echo: bool = True) -> None:
         """Without `echo`, commands' output is kept but not passed on."""
-        self._monitor, self._echo = monitor, echo
+        super().__init__(monitor)
+        self._echo = echo
         self._lines: deque[str] = deque(maxlen=_MOST_LINES)
 
     def take(self) -> str:
@@ -22,22 +23,13 @@ class Log(Monitor):
 
     def step(self, doing: str) -> None:
         self._lines.append(f"== {doing}")
-        self._monitor.step(doing)
-
-    def advance(self, done: int, total: int | None = None, unit: Unit = "items") -> None:
-        self._monitor.advance(done, total, unit)
+        super().step(doing)
 
     def log(self, line: str) -> None:
         self._lines.append(line)
         if self._echo:
-            self._monitor.log(line)
+            super().log(line)
 
     def notice(self, message: str) -> None:
         self._lines.append(f"Note: {message}")
-        self._monitor.notice(message)
-
-    def tested(self, seconds: float) -> None:
-        self._monitor.tested(seconds)
-
-    def check(self) -> None:
-        self._monitor.check()
+        super().notice(message)

@@ -4,7 +4,7 @@ import time
 
 from repopilot.domain.errors import Fault, Stopped
 from repopilot.domain.evidence import Citation
-from repopilot.domain.monitor import Monitor, Unit
+from repopilot.domain.monitor import Forwarding, Monitor
 from repopilot.domain.plan import Plan
 from repopilot.evaluation.repair.judgement import judge_diff
 from repopilot.evaluation.repair.places import changed_places, hits, places_of
@@ -22,11 +22,12 @@ from repopilot.workflow.views import RunView
 APPROVER = "repopilot eval repair"
 
 
-class _Clock(Monitor):
+class _Clock(Forwarding):
     """Stops the work at the time limit, and adds up the time in pytest."""
 
     def __init__(self, limit: float, listener: Monitor) -> None:
-        self._started, self._limit, self._listener = time.monotonic(), limit, listener
+        super().__init__(listener)
+        self._started, self._limit = time.monotonic(), limit
         self.pytest_seconds = 0.0
         self.ran_out = False
 
@@ -34,20 +35,11 @@ class _Clock(Monitor):
     def seconds(self) -> float:
         return round(time.monotonic() - self._started, 2)
 
-    def step(self, doing: str) -> None:
-        self._listener.step(doing)
-
-    def advance(self, done: int, total: int | None = None, unit: Unit = "items") -> None:
-        self._listener.advance(done, total, unit)
-
-    def notice(self, message: str) -> None:
-        self._listener.notice(message)
-
     def tested(self, seconds: float) -> None:
         self.pytest_seconds += seconds
 
     def check(self) -> None:
-        self._listener.check()
+        super().check()
         if self.seconds > self._limit:
             self.ran_out = True
             raise Stopped("The time limit was reached.")

@@ -1,9 +1,9 @@
 """Where a change or a citation lies, by file and by function."""
 
 from collections.abc import Iterable
-from difflib import SequenceMatcher
 from typing import NamedTuple
 
+from repopilot.repair.alignment import Alignment
 from repopilot.retrieval.chunking import outline_python
 from repopilot.source.tree import Tree
 
@@ -33,7 +33,7 @@ def changed_places(old: Tree, new: Tree) -> set[Place]:
     for path in old.files.keys() | new.files:
         if old.files.get(path) != new.files.get(path):
             before, after = (tree.text(path).lines if path in tree.files else [] for tree in (old, new))
-            edits = [edit for edit in SequenceMatcher(None, before, after).get_opcodes() if edit[0] != "equal"]
+            edits = [edit for edit in Alignment(before, after).get_opcodes() if edit[0] != "equal"]
             places |= places_of(old, path, (row + 1 for _, start, stop, _, _ in edits for row in range(start, stop)))
             places |= places_of(new, path, (row + 1 for _, _, _, start, stop in edits for row in range(start, stop)))
     return places
