@@ -18,7 +18,8 @@ SOURCE = '''class Shelf:
             self.sizes[len(self.sizes) - 1] += 1
         return sorted(
             items, key=lambda item: item.size
-        )
+        ), f"""
+        {größe} é {rest}"""
 '''
 
 
@@ -39,7 +40,7 @@ def test_the_widest_expression_of_the_line_is_all_that_goes(line, expected):
     assert [new.strip() for old, new in pairs if old != new] == [expected]
 
 
-@pytest.mark.parametrize("line", [1, 2, 3, 5, 7, 8, 12, 16, 99])
+@pytest.mark.parametrize("line", [1, 2, 3, 5, 7, 8, 12, 16, 17, 99])
 def test_a_line_that_computes_nothing_has_no_blank(line):
     assert blank_at(function_at(SOURCE, 9, 9), line) is None
 

@@ -47,6 +47,7 @@ def test_a_session_becomes_a_test_with_a_blank_for_each_result(typed):
         "The total is wrong.",
         ">>> On Monday you wrote:\nthat the total is wrong",
         ">>> total(\n3",
+        pytest.param(f">>> {'1+' * 900}1\n3", id="too long to copy"),
         "```\n>>> total([1])\n```",
         ">>> x = 1\n\nThen it is wrong.",
     ],

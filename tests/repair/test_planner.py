@@ -209,9 +209,7 @@ def test_a_reproduction_is_mended_to_test_the_real_code(plan_with, written):
 
 @pytest.mark.parametrize("prompt", ["", "    ", ">>> ", "    >>> "])
 def test_a_reproduction_gets_the_imports_of_the_issues_own_example(plan_with, prompt):
-    issue = (
-        f"I import it like this:\n\n{prompt}import shop\n{prompt}shop.total([1, None])\n\nimport is not the problem."
-    )
+    issue = f"I import it like this:\n\n{prompt}import mine, shop\n{prompt}shop.total([1, None])\n\nimport is fine."
     written = "def test_none():\n    assert shop.total([1, None]) == 1\n"
     provider = ScriptedProvider("small", plan=plan_reply(), reproduction=written)
     assert plan_with(provider, issue, reproduce=True).plan.checks.reproduction.source == f"import shop\n\n\n{written}"

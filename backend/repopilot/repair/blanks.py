@@ -54,7 +54,10 @@ def blank_at(function: Function, line: int) -> Blank | None:
     nodes = list(ast.walk(function.node))
     hints = (getattr(node, field, None) for node in nodes for field in ("annotation", "returns"))
     targets = (node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Store))
-    kept = {part for root in (*hints, *targets, *function.node.decorator_list) if root for part in ast.walk(root)}
+    # Before Python 3.12 the parts of an f-string do not know their own places.
+    pieces = (piece for node in nodes if isinstance(node, ast.JoinedStr) for piece in node.values)
+    roots = filter(None, (*hints, *targets, *pieces, *function.node.decorator_list))
+    kept = {part for root in roots for part in ast.walk(root)}
     spans = [
         (node.col_offset, node.end_col_offset or 0)
         for node in nodes

@@ -7,6 +7,7 @@ from textwrap import indent
 from repopilot.repair.blanks import BLANK
 from repopilot.repair.python_code import imports_in, parse
 
+_LONGEST_INPUT = 500
 _IMPORT = re.compile(r"^[ \t]*(?:>>> )?((?:from \w[\w.]* )?import .+)", re.MULTILINE)
 _PROMPTED = re.compile(r"^[ \t]*>>> (.+\n(?:[ \t]*\.\.\. .*\n)*)(?=[ \t]*(?!>>>|```)(\S)|)", re.MULTILINE)
 _CONTINUATION = re.compile(r"^[ \t]*\.\.\. ", re.MULTILINE)
@@ -26,7 +27,7 @@ def draft_test(issue: str) -> str | None:
     """
     lines = []
     for typed, answered in _PROMPTED.findall(_plain(issue)):
-        if not (module := parse(_CONTINUATION.sub("", typed))):
+        if len(typed) > _LONGEST_INPUT or not (module := parse(_CONTINUATION.sub("", typed))):
             return None
         for node in module.body:
             lines.append(_assertion(node.value) if answered and isinstance(node, ast.Expr) else ast.unparse(node))

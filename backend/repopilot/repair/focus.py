@@ -21,11 +21,9 @@ def candidates(suspects: Sequence[Evidence]) -> list[Evidence]:
     """The best suspect, and the next ones while they are short. Reading them is most of a plan's time."""
     # Offered a class beside its method, a small model takes the class, which it cannot rewrite.
     offered = [e for e in suspects if e.chunk.kind in _FUNCTIONS or (e is suspects[0] and e.chunk.kind != "class")]
-    best, *others = (offered or suspects)[:_MOST_CANDIDATES]
-    totals = accumulate(estimate_tokens(bare(item.chunk)) for item in (best, *others))
-    return [
-        item for item, total in zip((best, *others), totals, strict=True) if item is best or total <= _CANDIDATE_TOKENS
-    ]
+    best = (offered or list(suspects))[:_MOST_CANDIDATES]
+    totals = accumulate(estimate_tokens(bare(item.chunk)) for item in best)
+    return best[: max(1, sum(total <= _CANDIDATE_TOKENS for total in totals))]
 
 
 def bare(chunk: Chunk) -> str:
@@ -40,9 +38,10 @@ def bare(chunk: Chunk) -> str:
 def cite_line(evidence: Evidence, pointer: str) -> Citation:
     """The line that a model means, however loosely it copied it. If none is like it, the code that it was shown."""
     lines = [line.strip() for line in split_lines(evidence.chunk.text)]
-    shown = {line.strip() for line in split_lines(bare(evidence.chunk))} - {""}
+    shown = {line.strip() for line in split_lines(bare(evidence.chunk))}
+    code = {line for line in shown.intersection(lines) if line and not line.startswith("#")}
     copied = pointer.strip("` \n").partition("\n")[0]
-    if alike := get_close_matches(copied, shown.intersection(lines), 1, _LEAST_LIKENESS):
+    if alike := get_close_matches(copied, code, 1, _LEAST_LIKENESS):
         number = lines.index(alike[0])
         return citation(evidence, range(number, number + 1))
     hidden = [number for number, line in enumerate(lines[:-1], 1) if line and line not in shown]

@@ -69,15 +69,8 @@ def write_patch(
         room = min(profile.room_beside(beside) - context.used_tokens, profile.evidence_tokens)
         source = reproduction.source if reproduction and estimate_tokens(reproduction.source) < room else ""
         files = _files_shown(tree, scope, room - estimate_tokens(source))
-        task = render(
-            "patch_replace",
-            scope=scope,
-            files=files,
-            reproduction=source,
-            plan=plan,
-            history=history,
-            critique=critique,
-        )
+        told = {"plan": plan, "history": history, "critique": critique}
+        task = render("patch_replace", scope=scope, files=files, reproduction=source, **told)
         question, instead = Question("patch", task, second_try=previous is not None), None
 
     def read(reply: str) -> Patch:

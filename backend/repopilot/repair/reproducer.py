@@ -3,7 +3,7 @@
 import ast
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import PurePosixPath
 
 from repopilot.domain.errors import Refusal
@@ -38,9 +38,8 @@ def write_reproduction(conversation: Conversation, tree: Tree, plan: Plan, histo
         if (module := _module_name(tree, chunk.path))
     }
     suspect = find_evidence(conversation.context, plan.citations[0].evidence_id)
-    # The reporter's own imports go through the public interface, which the faulty code may not be part of.
     reported = imports_quoted(conversation.issue)
-    import_line = "; ".join(reported.values()) or imports.get(suspect.chunk.symbol.partition(".")[0])
+    import_line = _as_reported(imports.get(suspect.chunk.symbol.partition(".")[0]), reported.values())
     imports |= reported
     told = {"diagnosis": plan.diagnosis, "import_line": import_line, "history": history}
     task = render("reproduction", brief=brief, draft=brief and draft_test(conversation.issue), blank=BLANK, **told)
@@ -51,6 +50,15 @@ def write_reproduction(conversation: Conversation, tree: Tree, plan: Plan, histo
     conversation.monitor.step("Writing a test that reproduces the issue")
     source = conversation.ask(question, lambda reply: _read_test(reply, imports, stated))
     return Reproduction(source=source, author="model")
+
+
+def _as_reported(direct: str | None, reported: Iterable[str]) -> str | None:
+    """The reporter's imports from the same package go through its public interface, which `direct` may not."""
+
+    def package(statement: str) -> str:
+        return re.split("[ .]", statement)[1]
+
+    return direct and ("; ".join(one for one in reported if package(one) == package(direct)) or direct)
 
 
 def _read_test(reply: str, imports: Mapping[str, str], stated: str) -> str:
