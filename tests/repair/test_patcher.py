@@ -231,6 +231,15 @@ def test_a_blank_that_is_left_in_is_refused(patched):
         patched(small(UNCHANGED, "def total(prices):\n    return ???"), quotes=[OLD])
 
 
+def test_a_long_function_is_edited_and_not_written_out(patched):
+    source = CART.replace(OLD, "".join(f"    assert {number} not in prices\n" for number in range(70)) + OLD)
+    provider = small(patch_reply(("", OLD, NEW)))
+    assert patched(provider, source=source, place=(PATH, 6, 78, "total")) == source.replace(OLD, NEW).encode()
+    (prompt,) = provider.prompts("patch")
+    assert "<<<<<<< SEARCH" in prompt and "- Skip." in prompt and prompt.count("69 not in prices") == 1
+    assert provider.requests[0].max_tokens < len(source) // 4
+
+
 def test_a_small_model_edits_code_outside_functions_by_search_and_replace(patched):
     provider = small(patch_reply((PATH, '"""Carts."""', '"""Baskets."""')))
     assert patched(provider, place=(PATH, 1, 3, "")).startswith(b'"""Baskets."""')

@@ -1,4 +1,4 @@
-"""The two ways in which a small model is asked to patch one function: write it anew, or fill in a blank."""
+"""How a small model is asked to patch one function: to write it anew, or to fill in a blank."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,10 @@ from repopilot.repair.search_replace import source_of
 from repopilot.repair.whole_function import Function, function_at
 from repopilot.source.tree import Tree
 
+_MOST_COPIED_TOKENS = 600
+"""A longer function takes a CPU minutes to write out, so only an edit of it is asked for."""
 _ROOM_TO_GROW_TOKENS = 200
+_EDIT_TOKENS = 400
 
 
 @dataclass(frozen=True)
@@ -25,11 +28,17 @@ class Subject:
     def rewriting(self, plan: Plan, suspect: Evidence | None, history: str, critique: Critique | None) -> Question:
         # Shown as the evidence that it was for the plan, the function is in the model's cache.
         focus = [suspect] if suspect and bare(suspect.chunk) == self.function.shown else []
-        code = "" if focus else self.function.shown
-        task = render(
-            "patch_function", name=self.function.node.name, code=code, plan=plan, history=history, critique=critique
+        told = {"plan": plan, "history": history, "critique": critique, "code": "" if focus else self.function.shown}
+        tokens = estimate_tokens(self.function.shown)
+        is_short = tokens <= _MOST_COPIED_TOKENS
+        return Question(
+            "patch",
+            render("patch_function" if is_short else "patch_lines", name=self.function.node.name, **told),
+            stop=END_OF_CODE if is_short else (),
+            max_tokens=tokens + _ROOM_TO_GROW_TOKENS if is_short else _EDIT_TOKENS,
+            second_try=bool(critique),
+            focus=focus,
         )
-        return Question("patch", task, stop=END_OF_CODE, max_tokens=self._room, second_try=bool(critique), focus=focus)
 
     def filling_in(self, citations: Sequence[Citation]) -> Question | None:
         """For the first single line that is cited, if it can be left blank."""
@@ -39,15 +48,11 @@ class Subject:
         if not lines or not (blank := blank_at(self.function, lines[0])):
             return None
         task = render("patch_blank", blank=blank, mark=BLANK)
-        return Question("patch", task, stop=END_OF_CODE, max_tokens=self._room, focus=[], in_full=blank.filled)
-
-    @property
-    def _room(self) -> int:
-        return estimate_tokens(self.function.shown) + _ROOM_TO_GROW_TOKENS
+        return Question("patch", task, stop=END_OF_CODE, max_tokens=_MOST_COPIED_TOKENS, focus=[], in_full=blank.filled)
 
 
 def subject_of(tree: Tree, plan: Plan, profile: Profile) -> Subject | None:
-    """The function that the plan cites first, if this model rewrites functions and can write one that long."""
+    """The function that the plan cites first, if this model rewrites functions and can read one that long."""
     cited = next((citation for citation in plan.citations if citation.path in plan.files), None)
     if profile.edit_format != "function" or not cited or not cited.path.endswith(".py"):
         return None
