@@ -5,7 +5,7 @@ from repopilot.domain.model import Reply
 from repopilot.repair.critic import criticise
 from repopilot.repair.planner import Revision, make_plan, plan_from_evidence
 from repopilot.retrieval.index import open_index
-from tests.repair.cases import FAILED, FILES, ISSUE, evidence_from
+from tests.repair.cases import FAILED, FILES, ISSUE, PLACES, evidence_from
 from tests.scripted import ScriptedProvider, critique_reply, lookup_reply, plan_reply, reproduction_reply
 
 CART = "src/shop/cart.py"
@@ -77,14 +77,31 @@ def test_the_users_scope_is_the_scope(plan_with):
 
 def test_a_small_model_chooses_among_functions_that_are_not_tests_and_looks_nothing_up(plan_with):
     provider = ScriptedProvider("small", plan=plan_reply(evidence="Cart.size (E2)", steps="Count."))
-    assert plan_with(provider).plan.files == (CART,)
+    assert plan_with(provider, "Carts go wrong").plan.files == (CART,)
     (request,) = provider.requests
     assert request.json_schema["properties"]["evidence"]["enum"] == ["total (E1)", "Cart.size (E2)"]
 
 
+@pytest.mark.parametrize(
+    ("issue", "feedback", "offered"),
+    [
+        (ISSUE, "", ["total (E1)", "rounded (E3)"]),
+        (f"{ISSUE}, as size does", "", ["total (E1)", "Cart.size (E2)", "rounded (E3)"]),
+        (ISSUE, "Look at Cart.size.", ["total (E1)", "Cart.size (E2)", "rounded (E3)"]),
+    ],
+)
+def test_beside_the_function_that_an_issue_names_only_those_named_or_used_are_offered(
+    plan_with, tree, issue, feedback, offered
+):
+    provider = ScriptedProvider("small", plan=plan_reply())
+    context = evidence_from(tree, [*PLACES[:2], ("src/shop/money.py", 1, 2, "rounded")])
+    plan_with(provider, issue, context, revision=Revision(feedback))
+    assert provider.requests[0].json_schema["properties"]["evidence"]["enum"] == offered
+
+
 def test_a_small_model_reads_neither_docstrings_nor_tests_and_cannot_cite_them(plan_with):
     provider = ScriptedProvider("small", plan=[plan_reply(evidence=["E3"]), plan_reply()])
-    plan_with(provider)
+    plan_with(provider, "Carts go wrong")
     first, second = provider.prompts("plan")
     assert "def size(self):\n    return len(self.items)" in first
     assert "in cents" not in first and "test_total" not in first

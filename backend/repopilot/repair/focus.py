@@ -1,5 +1,6 @@
 """The little code that a small model is shown: a few functions, without their docstrings."""
 
+import re
 from collections.abc import Sequence
 from difflib import get_close_matches
 from itertools import accumulate
@@ -17,13 +18,21 @@ _CANDIDATE_TOKENS = 600
 _LEAST_LIKENESS = 0.7
 
 
-def candidates(suspects: Sequence[Evidence]) -> list[Evidence]:
+def candidates(suspects: Sequence[Evidence], report: str) -> list[Evidence]:
     """The best suspect, and the next ones while they are short. Reading them is most of a plan's time."""
     # Offered a class beside its method, a small model takes the class, which it cannot rewrite.
     offered = [e for e in suspects if e.chunk.kind in _FUNCTIONS or (e is suspects[0] and e.chunk.kind != "class")]
-    best = (offered or list(suspects))[:_MOST_CANDIDATES]
+    first, *others = offered or suspects
+    if _names(report, first):
+        # The fault is then in it or in what it uses. A small model would be led off by code that merely calls it.
+        others = [item for item in others if _names(report + bare(first.chunk), item)]
+    best = [first, *others][:_MOST_CANDIDATES]
     totals = accumulate(estimate_tokens(bare(item.chunk)) for item in best)
     return best[: max(1, sum(total <= _CANDIDATE_TOKENS for total in totals))]
+
+
+def _names(text: str, evidence: Evidence) -> bool:
+    return evidence.chunk.symbol.rpartition(".")[2] in re.findall(r"\w+", text)
 
 
 def bare(chunk: Chunk) -> str:

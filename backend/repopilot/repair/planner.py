@@ -71,7 +71,7 @@ def make_plan(
     context = conversation.context
     require_evidence(context)
     if provider.profile.edit_format == "function":
-        question = _point_at_a_line(candidates(_suspects(context, scope)), history)
+        question = _point_at_a_line(candidates(_suspects(context, scope), f"{issue}\n{history}\n"), history)
     else:
         question = _plan_freely(context, scope, max_files, history)
     shown = context.replace(evidence=tuple(question.focus)) if question.focus else context
