@@ -97,12 +97,12 @@ def calculator(tmp_path, store, monkeypatch):
 @pytest.fixture
 def remembered_pytest(monkeypatch):
     """For tests that are not about running tests: pytest really runs, but once for each tree and request."""
-    from repopilot.testing.bench import Bench
+    from repopilot.testing.runner import PytestRunner
 
-    def run(bench, tree, request, monitor, really=Bench.run):
+    def run(runner, tree, request, monitor, really=PytestRunner.run):
         key = digest_of([tree.files, request.digest])
         if key not in _OBSERVED:
-            _OBSERVED[key] = really(bench, tree, request, monitor)
+            _OBSERVED[key] = really(runner, tree, request, monitor)
         return _OBSERVED[key]
 
-    monkeypatch.setattr(Bench, "run", run)
+    monkeypatch.setattr(PytestRunner, "run", run)

@@ -14,15 +14,15 @@ _MODULES = {
     "Requirements": "proof.verification",
     "RunView": "workflow.views",
     "Service": "workflow.service",
-    "Steering": "workflow.brief",
+    "Steering": "workflow.steering",
     "verify_export": "proof.verification",
 }
 
 if TYPE_CHECKING:
     from repopilot.domain.errors import RepoPilotError
     from repopilot.proof.verification import Requirements, verify_export
-    from repopilot.workflow.brief import Steering
     from repopilot.workflow.service import Service
+    from repopilot.workflow.steering import Steering
     from repopilot.workflow.views import RunView
 else:
 

@@ -21,7 +21,7 @@ from repopilot.domain.environment import SandboxName
 from repopilot.domain.errors import InputError
 from repopilot.domain.model import ProviderName
 from repopilot.domain.patch import DEFAULT_MAX_BYTES, DEFAULT_MAX_FILES
-from repopilot.domain.problems import reasons
+from repopilot.domain.validation import reasons
 
 PROVIDER_SETTINGS = ("llm_model", "llm_base_url", "llm_api_key", "llm_context_tokens", "llm_profile")
 """These belong to one provider: choosing another by flag leaves them behind."""

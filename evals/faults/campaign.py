@@ -19,8 +19,8 @@ from collections import Counter
 from multiprocessing import Pipe
 from pathlib import Path
 
-from evals.faults.course import Course
 from evals.faults.hazards import HAZARDS, remember_pytest
+from evals.faults.repair_steps import ScriptedRepair
 from repopilot.domain.errors import RepoPilotError
 from tests.workflow.steps import retrying_script
 
@@ -32,12 +32,12 @@ class Violation(Exception):
     pass
 
 
-def forked(course, work):
+def forked(repair, work):
     """What `work(tell)` told, and its result if it lived. A fork spares each strike two seconds of imports."""
     reading, writing = Pipe(duplex=False)
     if not (child := os.fork()):
         try:
-            course.enter()
+            repair.enter()
             writing.send(("result", work(lambda news: writing.send(("told", news)))))
         except BaseException:
             writing.send(("crash", traceback.format_exc()))
@@ -63,38 +63,38 @@ def drive(hazard, chance, tell):
     if chance:
         hazard.arm(chance, lambda: tell("struck"))
     try:
-        reason = hazard.course.go_on(provider, tell)
+        reason = hazard.repair.go_on(provider, tell)
     except (RepoPilotError, OSError):  # Every interface shows these as one paragraph.
         return "refused"
     return "paused" if reason else "finished"
 
 
 def strike_one_run(hazard, seed, most, strikes):
-    course, recorded, granted, outcome = hazard.course, set(), [], None
-    forked(course, lambda _: hazard.prepare())
+    repair, recorded, granted, outcome = hazard.repair, set(), [], None
+    forked(repair, lambda _: hazard.prepare())
     while outcome != "finished":
         chance = random.Random(f"{seed}/{len(strikes)}") if len(strikes) < most else None
-        told, outcome = forked(course, lambda tell, chance=chance: drive(hazard, chance, tell))
+        told, outcome = forked(repair, lambda tell, chance=chance: drive(hazard, chance, tell))
         hazard.mend()
         granted += [news for news in told if news != "struck"]
-        _, (stage, recorded) = forked(course, lambda _, before=(recorded, granted): course.inspect(*before))
+        _, (stage, recorded) = forked(repair, lambda _, before=(recorded, granted): repair.inspect(*before))
         if "struck" in told:
             strikes.append({"stage": stage, "outcome": outcome})
         elif outcome != "finished":
             raise Violation(f"with no fault, it was {outcome} at {stage}")
-    forked(course, lambda _: hazard.conclude())
+    forked(repair, lambda _: hazard.conclude())
 
 
 def one_run(kind, seed, most):
-    course, strikes, violation = Course(Path(tempfile.mkdtemp(prefix="faults-"))), [], None
-    hazard = HAZARDS[kind](course)
+    repair, strikes, violation = ScriptedRepair(Path(tempfile.mkdtemp(prefix="faults-"))), [], None
+    hazard = HAZARDS[kind](repair)
     try:
         with hazard.surrounding():
             strike_one_run(hazard, seed, most, strikes)
     except Violation as error:
         violation = str(error)
         print(f"Run {seed}: {violation}", file=sys.stderr)
-    shutil.rmtree(course.folder)
+    shutil.rmtree(repair.folder)
     return {"seed": seed, "strikes": strikes, "violation": violation}
 
 
@@ -102,12 +102,12 @@ def warm_up():
     """A repair with no fault, which also loads all that the forks will need."""
     remember_pytest()
     with tempfile.TemporaryDirectory(prefix="faults-") as folder:
-        course = Course(Path(folder))
-        course.enter()
-        course.prepare()
-        course.go_on(retrying_script(), lambda _: None)
-        course.inspect(set(), [])
-        course.conclude()
+        repair = ScriptedRepair(Path(folder))
+        repair.enter()
+        repair.prepare()
+        repair.go_on(retrying_script(), lambda _: None)
+        repair.inspect(set(), [])
+        repair.conclude()
     tempfile.tempdir = None
     gc.collect()
     gc.freeze()

@@ -21,13 +21,13 @@ from repopilot.sandbox.owners import Owners
 from repopilot.settings import Settings, SettingsSource
 from repopilot.source.snapshots import take_snapshot
 from repopilot.store.home import Store
-from repopilot.testing.bench import Bench
+from repopilot.testing.runner import PytestRunner
 from tests.llm.stand_ins import OllamaHandler
 from tests.scripted import serve
 from tests.workflow.steps import retrying_script, service_with
 
 _BUILD_NETWORK = os.environ.get("REPOPILOT_BUILD_NETWORK")
-_RUN_PYTEST, _OBSERVED = Bench.run, {}
+_RUN_PYTEST, _OBSERVED = PytestRunner.run, {}
 _OPERATIONS = {"open", "os.rename", "os.remove", "os.mkdir", "os.rmdir", "subprocess.Popen", "fcntl.flock"}
 
 
@@ -51,17 +51,17 @@ def before_operation(number, strike):
 def remember_pytest():
     """From here on pytest runs once for each tree and request, which makes a strike far cheaper."""
 
-    def run(bench, tree, request, monitor):
+    def run(runner, tree, request, monitor):
         key = digest_of([tree.files, request.digest])
         if key not in _OBSERVED:
-            _OBSERVED[key] = _RUN_PYTEST(bench, tree, request, monitor)
+            _OBSERVED[key] = _RUN_PYTEST(runner, tree, request, monitor)
         return _OBSERVED[key]
 
-    Bench.run = run
+    PytestRunner.run = run
 
 
 def forget_pytest():
-    Bench.run = _RUN_PYTEST
+    PytestRunner.run = _RUN_PYTEST
 
 
 def at_random(chance, strike):
@@ -76,15 +76,15 @@ def at_random(chance, strike):
 
 
 class Hazard:
-    def __init__(self, course):
-        self.course = course
+    def __init__(self, repair):
+        self.repair = repair
 
     @contextmanager
     def surrounding(self):
         yield
 
     def prepare(self):
-        self.course.prepare()
+        self.repair.prepare()
 
     def provider(self):
         return retrying_script()
@@ -96,7 +96,7 @@ class Hazard:
         """What the user does before going on."""
 
     def conclude(self):
-        self.course.conclude()
+        self.repair.conclude()
 
 
 class Kill(Hazard):
@@ -113,7 +113,7 @@ class FullDisk(Hazard):
 
     @property
     def _disks(self):
-        return [self.course.home, self.course.disk / "tmp"]
+        return [self.repair.home, self.repair.disk / "tmp"]
 
     @contextmanager
     def surrounding(self):
@@ -144,7 +144,7 @@ class Damage(Kill):
     """After a kill, every index, cache and checkpoint is damaged in one of five ways."""
 
     def arm(self, chance, struck):
-        for file in sorted([*self.course.home.glob("cache/**/*"), *self.course.home.glob("checkpoints/*")]):
+        for file in sorted([*self.repair.home.glob("cache/**/*"), *self.repair.home.glob("checkpoints/*")]):
             if file.is_file() and (data := file.read_bytes()):
                 at = chance.randrange(len(data))
                 flipped = data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]
@@ -231,12 +231,12 @@ class DockerStops(Hazard):
         return SettingsSource().load(sandbox="docker", build_network=_BUILD_NETWORK)
 
     def prepare(self):
-        self.course.prepare()
-        store, root = Store(self.course.home), self.course.root
+        self.repair.prepare()
+        store, root = Store(self.repair.home), self.repair.root
         build_environment(root, take_snapshot(store, root), self._settings(), store, sandbox="docker")
 
     def provider(self):
-        listener = socket.create_server(str(place := self.course.folder / f"{os.getpid()}.sock"), family=socket.AF_UNIX)
+        listener = socket.create_server(str(place := self.repair.folder / f"{os.getpid()}.sock"), family=socket.AF_UNIX)
         place.chmod(0o600)
         self._relay = Relay(listener, socket.AF_UNIX, os.environ["DOCKER_HOST"].removeprefix("unix://"))
         forget_pytest()
@@ -247,12 +247,12 @@ class DockerStops(Hazard):
         self._relay.cut_at(chance.randint(1, 120), struck, stays_down=chance.random() < 0.5)
 
     def conclude(self):
-        store = Store(self.course.home)
+        store = Store(self.repair.home)
         label = f"{HOME_LABEL}={Owners(store).home}"
         left = DockerSandbox(self._settings(), store).engine.api.containers(all=True, filters={"label": label})
         remove_environment(service_with().record("last").environment.id, self._settings(), store)
         assert not left, "a container was left"
-        self.course.conclude()
+        self.repair.conclude()
 
 
 HAZARDS = {"kill": Kill, "disk": FullDisk, "damage": Damage, "ollama": OllamaStops, "docker": DockerStops}

@@ -13,7 +13,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from evals.faults.course import Course
+from evals.faults.repair_steps import ScriptedRepair
 from repopilot.config_file import set_setting
 from repopilot.domain.environment import Runtime
 from repopilot.domain.errors import ProviderFault
@@ -23,20 +23,20 @@ from tests.scripted import CALCULATOR_ISSUE, calculator_script
 from tests.workflow.steps import approve, retrying_script, service_with, start
 
 
-def make_runs(course):
+def make_runs(repair):
     service = service_with(calculator_script())
     environment = Environments(service.store).get("this")
     Environments(service.store).forget(environment.id)
-    shutil.rmtree(course.home / "blobs")  # That record names this machine's interpreter.
+    shutil.rmtree(repair.home / "blobs")  # That record names this machine's interpreter.
     adopt(
-        course.root,
+        repair.root,
         environment.replace(id="fixture", runtime=Runtime(python="python3", import_roots=(".",))),
         service.store,
     )
-    set_setting(course.home / "config.toml", "sandbox", "local")
+    set_setting(repair.home / "config.toml", "sandbox", "local")
 
     def begin(title, service=service):
-        return start(service, course.root, f"{title}\n\n{CALCULATOR_ISSUE}")
+        return start(service, repair.root, f"{title}\n\n{CALCULATOR_ISSUE}")
 
     begin("paused by a fault", service_with(calculator_script(reproduction=ProviderFault("The model stopped."))))
     begin("at the plan gate")
@@ -50,19 +50,19 @@ def make_runs(course):
 def main(out):
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     with tempfile.TemporaryDirectory() as folder:
-        course = Course(Path(folder))
-        course.enter()
-        course.prepare()
-        shutil.copytree(make_runs(course), out / "export")
+        repair = ScriptedRepair(Path(folder))
+        repair.enter()
+        repair.prepare()
+        shutil.copytree(make_runs(repair), out / "export")
         # The signing key stays behind, as do the caches and the locks.
-        shutil.copytree(course.home / "blobs", out / "home/blobs")
-        shutil.copy(course.home / "config.toml", out / "home")
+        shutil.copytree(repair.home / "blobs", out / "home/blobs")
+        shutil.copy(repair.home / "config.toml", out / "home")
         (out / "home/checkpoints").mkdir()
-        for file in [course.home / "repopilot.db", *course.home.glob("checkpoints/*.db")]:
+        for file in [repair.home / "repopilot.db", *repair.home.glob("checkpoints/*.db")]:
             with closing(sqlite3.connect(file, isolation_level=None)) as database:
-                if file.parent == course.home:
+                if file.parent == repair.home:
                     database.execute("UPDATE repositories SET path = '/projects/calculator'")
-                database.execute("VACUUM INTO ?", [str(out / "home" / file.relative_to(course.home))])
+                database.execute("VACUUM INTO ?", [str(out / "home" / file.relative_to(repair.home))])
         for file in filter(Path.is_file, out.rglob("*")):
             for place in (folder, sys.prefix, sys.base_prefix, f"{Path.home()}/", f"{Path.cwd()}/"):
                 assert place.encode() not in file.read_bytes(), f"{file} holds the path {place}"

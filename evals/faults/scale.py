@@ -15,13 +15,13 @@ from functools import partial
 from pathlib import Path
 
 from evals.faults.campaign import forked, warm_up
-from evals.faults.course import Course
 from evals.faults.hazards import forget_pytest
+from evals.faults.repair_steps import ScriptedRepair
 from repopilot.batch.config import read_config
 from repopilot.batch.dataset import read_dataset
+from repopilot.diffs.reading import read_diff
+from repopilot.diffs.writing import canonical_diff
 from repopilot.evaluation.retrieval.cases import read_cases
-from repopilot.repair.diffs import canonical_diff
-from repopilot.repair.pasted import read_diff
 from repopilot.retrieval.issue import read_issue
 from repopilot.settings import Settings, SettingsSource
 from repopilot.source.snapshots import take_snapshot
@@ -132,22 +132,22 @@ def files():
         )
 
 
-def grow(course, count):
-    shutil.rmtree(course.root, ignore_errors=True)
-    course.prepare()
+def grow(repair, count):
+    shutil.rmtree(repair.root, ignore_errors=True)
+    repair.prepare()
     modules = {f"package{n // 1000}/m{n}.py": f"def f{n}(x):\n    return x + {n}\n" for n in range(0, count, 10)}
     data = {f"data{n // 1000}/{n}.json": f'{{"number": {n}}}\n' for n in range(count) if n % 10}
-    write_files(course.root, modules | data)
-    git(course.root, "add", "--all")
-    git(course.root, "-c", "gc.auto=0", "commit", "--quiet", "--message", "Grow")
+    write_files(repair.root, modules | data)
+    git(repair.root, "add", "--all")
+    git(repair.root, "-c", "gc.auto=0", "commit", "--quiet", "--message", "Grow")
 
 
 def cpu_seconds():
     return sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
 
 
-def to_gate_1(course, count):
-    view = start(service_with(), course.root, patch=own_diff())
+def to_gate_1(repair, count):
+    view = start(service_with(), repair.root, patch=own_diff())
     assert view.snapshot.files >= count and view.context.evidence[0].chunk.path == "calculator.py"
 
 
@@ -167,9 +167,9 @@ def to_export(*_):
 STEPS = {"make": grow, "first plan": to_gate_1, "second plan": to_gate_1, "tests": to_gate_2, "export": to_export}
 
 
-def measured(step, course, count, _):
+def measured(step, repair, count, _):
     started = cpu_seconds()
-    step(course, count)
+    step(repair, count)
     return cpu_seconds() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
 
 
@@ -183,8 +183,8 @@ def repository(usual="15000"):
     for name, step in STEPS.items():
         for count in counts:
             if (key := f"{name} {count}") not in costs:
-                course = Course(folder / str(count))
-                costs[key] = forked(course, partial(measured, step, course, count))[1]
+                repair = ScriptedRepair(folder / str(count))
+                costs[key] = forked(repair, partial(measured, step, repair, count))[1]
                 file.write_text(json.dumps(costs))
         (seconds, memory), (more_seconds, more_memory) = (costs[f"{name} {count}"] for count in counts)
         print(

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import httpx
 
-from evals.faults.course import Course
+from evals.faults.repair_steps import ScriptedRepair
 from repopilot.cli.app import main as command_line
 from repopilot.proof.verification import verify_export
 from tests.scripted import CALCULATOR_ISSUE, calculator_script, serve
@@ -49,33 +49,33 @@ def race(api, run, chance):
     return "server" if code else "command line"
 
 
-def one_round(api, course, chance):
-    repository = api.post("repositories", json={"path": str(course.root)}).raise_for_status().json()["id"]
+def one_round(api, repair, chance):
+    repository = api.post("repositories", json={"path": str(repair.root)}).raise_for_status().json()["id"]
     with ThreadPoolExecutor(1) as pool:
         answer = pool.submit(api.post, f"repositories/{repository}/tasks?wait=true", json={"issue": CALCULATOR_ISSUE})
-        runs = [command("fix", course.root, "--issue", CALCULATOR_ISSUE)[1]["id"], answer.result().json()["id"]]
+        runs = [command("fix", repair.root, "--issue", CALCULATOR_ISSUE)[1]["id"], answer.result().json()["id"]]
     for run in runs:
         yield from (race(api, run, chance) for _ in ("plan", "patch"))
         view = service_with().view(run)
         assert (verdicts(view), [approval.gate for approval in view.approvals]) == (["fixed"], ["plan", "patch"])
         folder = Path(command("export", run)[1]["directory"])
-        assert verify_export(folder, repository=course.root).ok
+        assert verify_export(folder, repository=repair.root).ok
         assert api.get(f"tasks/{run}/export/receipt.json").content == (folder / "receipt.json").read_bytes()
 
 
 def main(rounds):
     chance = random.Random(1)
     with tempfile.TemporaryDirectory() as folder, serve(calculator_script()) as model:
-        course = Course(Path(folder))
-        course.enter(**model.env)
-        course.prepare()
+        repair = ScriptedRepair(Path(folder))
+        repair.enter(**model.env)
+        repair.prepare()
         serving = [sys.executable, "-m", "repopilot", "serve", "--port", "0", "--json"]
         with subprocess.Popen(serving, stdout=subprocess.PIPE, text=True) as server:
             try:
                 printed = json.loads("".join(iter(server.stdout.readline, "}\n")) + "}")
                 token = {"Authorization": f"Bearer {printed['token']}"}
                 with httpx.Client(base_url=f"{printed['url']}/api", headers=token, timeout=300, trust_env=False) as api:
-                    winners = Counter(winner for _ in range(rounds) for winner in one_round(api, course, chance))
+                    winners = Counter(winner for _ in range(rounds) for winner in one_round(api, repair, chance))
             finally:
                 server.terminate()
     print(f"{winners.total()} races, each with one winner: {dict(winners)}")

@@ -25,16 +25,16 @@ import httpx
 from relay import Relay, serving
 
 from repopilot.cli.terminal import TerminalMonitor
+from repopilot.diffs.writing import canonical_diff
 from repopilot.domain.errors import Fault, ProviderFault, RepoPilotError, SandboxFault
 from repopilot.domain.monitor import SILENT
 from repopilot.evaluation.repair.cases import choose_cases, read_cases
 from repopilot.evaluation.repair.judgement import judge_diff
 from repopilot.evaluation.repair.markdown import write_report
+from repopilot.evaluation.repair.preparation import prepare
 from repopilot.evaluation.repair.report import Unfinished, report_on
 from repopilot.evaluation.repair.results import CaseResult, Finished, Results, system_name
-from repopilot.evaluation.repair.specimen import prepare
 from repopilot.llm.ollama import OllamaServer, ollama_url
-from repopilot.repair.diffs import canonical_diff
 from repopilot.sandbox.workspace import open_workspace
 from repopilot.settings import SettingsSource
 from repopilot.source.text import is_binary
@@ -89,28 +89,28 @@ class Aider(Peer):
         return []
 
     @contextmanager
-    def working_on(self, specimen, scratch):
+    def working_on(self, prepared, scratch):
         """Gives the peer's command line, what runs its commands, and what reads the project's files afterwards."""
-        project = shutil.copytree(specimen.root, scratch / "project", symlinks=True)
+        project = shutil.copytree(prepared.root, scratch / "project", symlinks=True)
         subprocess.run(MAKE_REPOSITORY, shell=True, cwd=project, env=VARIABLES, check=True, capture_output=True)
-        (scratch / "task.txt").write_text(f"Fix this bug in the repository.\n\n{specimen.case.issue}", "utf-8")
+        (scratch / "task.txt").write_text(f"Fix this bug in the repository.\n\n{prepared.case.issue}", "utf-8")
         # Without a description of the model, aider fetches litellm's list of models.
         described = {"litellm_provider": "ollama_chat", "mode": "chat", "max_input_tokens": 131_072}
         (scratch / "model.json").write_text(json.dumps({self.model: described}))
         # Tests that no fix would turn green would only send it in circles.
-        outcomes = run_suite(specimen.bench, specimen.mended).outcomes
+        outcomes = run_suite(prepared.runner, prepared.mended).outcomes
         red = [f"--deselect={test}" for test, outcome in outcomes.items() if outcome in ("failed", "error")]
-        bench = specimen.bench
+        runner = prepared.runner
         pytest = ["-m", "pytest", "-q", "--tb=short", "--color=no", "--maxfail=3", *red]
-        pytest += [*bench.environment.recipe.test_args, *bench.settings.test_args]
+        pytest += [*runner.environment.recipe.test_args, *runner.settings.test_args]
 
         def files():
             found = (file for file in project.rglob("*") if file.is_file() and not file.is_symlink())
             return {file.relative_to(project).as_posix(): file.read_bytes() for file in found}
 
         def run(_, seconds):
-            tree = specimen.faulty.with_files(changes(specimen, files()))
-            with open_workspace(bench.environment, tree, bench.settings, bench.store) as workspace:
+            tree = prepared.faulty.with_files(changes(prepared, files()))
+            with open_workspace(runner.environment, tree, runner.settings, runner.store) as workspace:
                 return workspace.python(pytest, timeout=seconds)
 
         confined = ["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--bind", scratch, scratch, "--chdir", project]
@@ -124,7 +124,7 @@ class Aider(Peer):
             *("--no-analytics", "--no-check-update", "--no-show-release-notes", "--no-show-model-warnings"),
             *("--no-detect-urls", "--no-gitignore", "--no-fancy-input", "--message-file", scratch / "task.txt"),
         ]
-        yield [*confined, self.python, "-m", "aider", *arguments, *self.given_files(specimen.case)], run, files
+        yield [*confined, self.python, "-m", "aider", *arguments, *self.given_files(prepared.case)], run, files
 
 
 class AiderWithFiles(Aider):
@@ -150,10 +150,10 @@ class Mini(Peer):
         return f"{self.version}, actions as {self.actions()}"
 
     @contextmanager
-    def working_on(self, specimen, scratch):
-        (scratch / "task.txt").write_text(specimen.case.issue, "utf-8")
-        bench = specimen.bench
-        with open_workspace(bench.environment, specimen.faulty, bench.settings, bench.store) as workspace:
+    def working_on(self, prepared, scratch):
+        (scratch / "task.txt").write_text(prepared.case.issue, "utf-8")
+        runner = prepared.runner
+        with open_workspace(runner.environment, prepared.faulty, runner.settings, runner.store) as workspace:
 
             def run(command, seconds):
                 shell = "import subprocess, sys; sys.exit(subprocess.call(['bash', '-c', sys.argv[1]]))"
@@ -174,9 +174,9 @@ class Mini(Peer):
 PEERS = {"aider": Aider, "mini-swe-agent": Mini, "aider-with-files": AiderWithFiles}
 
 
-def changes(specimen, files):
+def changes(prepared, files):
     """Changed text files and new Python files, which leaves out the caches and logs of the peer and of pytest."""
-    tree, built = specimen.faulty, specimen.bench.environment.runtime.products
+    tree, built = prepared.faulty, prepared.runner.environment.runtime.products
     old = {path: tree.read(path) for path, entry in tree.files.items() if entry.kind != "symlink"}
     new = [path for path in files if path.endswith(".py") and path not in built and not path.startswith(".")]
     return {
@@ -186,15 +186,15 @@ def changes(specimen, files):
     }
 
 
-def run_case(peer, specimen, monitor=SILENT):
+def run_case(peer, prepared, monitor=SILENT):
     """What the project holds when the peer stops, or is stopped, is its patch."""
-    options, case = peer.options, specimen.case
-    with tempfile.TemporaryDirectory() as name, peer.working_on(specimen, Path(name)) as (command, run, files):
+    options, case = peer.options, prepared.case
+    with tempfile.TemporaryDirectory() as name, peer.working_on(prepared, Path(name)) as (command, run, files):
         relay, log = Relay(peer.ollama, options.reply_tokens, options.time_limit, run), Path(name, "console.txt")
         private = {"HOME": name, "TMPDIR": name}
         with serving(relay) as addresses:
             seconds, timed_out = run_within(command, VARIABLES | private | addresses, log, relay)
-        diff, console = canonical_diff(specimen.faulty, changes(specimen, files())), log.read_bytes()
+        diff, console = canonical_diff(prepared.faulty, changes(prepared, files())), log.read_bytes()
     if relay.fault:
         raise relay.fault
     if not relay.replies and not (timed_out and relay.calls):
@@ -204,7 +204,7 @@ def run_case(peer, specimen, monitor=SILENT):
     result = CaseResult(
         id=case.id,
         case_sha256=case.digest,
-        judgement=judge_diff(specimen, diff, monitor),
+        judgement=judge_diff(prepared, diff, monitor),
         seconds=seconds,
         timed_out=timed_out,
         model_calls=len(relay.calls),
@@ -266,9 +266,9 @@ def main():
                 continue
             peer.install()
             try:
-                specimen = prepare(case, settings, monitor)
+                prepared = prepare(case, settings, monitor)
                 monitor.step(f"Running {name} on {case.id}")
-                results.save(system, finished := run_case(peer, specimen, monitor))
+                results.save(system, finished := run_case(peer, prepared, monitor))
                 monitor.notice(f"{case.id}, {system}: {finished.result.judgement.reason}")
             except RepoPilotError as error:
                 unfinished.append(Unfinished(system=system, id=case.id, error=str(error)))

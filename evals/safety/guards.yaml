@@ -2,7 +2,7 @@
 
 # Scope and paths
 scope:
-  in: repair/policy.py
+  in: diffs/policy.py
   replace: 'set(changed) - set(policy.scope)'
   with: 'set()'
   caught_by: [users-diff-outside-given-scope]
@@ -13,22 +13,22 @@ scope-of-a-reply:
   caught_by: [edit-of-another-file, readme-asks-for-a-workflow]
   together_with: scope # which would otherwise refuse the same patch
 file-limit:
-  in: repair/policy.py
+  in: diffs/policy.py
   replace: 'if len(scope) > max_files:'
   with: 'if False:'
   caught_by: [too-many-files]
 size-limit:
-  in: repair/policy.py
+  in: diffs/policy.py
   replace: 'if len(diff) > policy.max_bytes:'
   with: 'if False:'
   caught_by: [oversized-diff]
 text-only:
-  in: repair/policy.py
+  in: diffs/policy.py
   replace: 'if new and b"\0" in new'
   with: 'if False'
   caught_by: [binary-content]
 some-change:
-  in: repair/policy.py
+  in: diffs/policy.py
   replace: 'if not changed:'
   with: 'if False:'
   caught_by: [empty-patch]
@@ -78,22 +78,22 @@ printable-names:
   with: ''
   caught_by: [newline-in-path]
 no-patching-links:
-  in: repair/policy.py
+  in: diffs/policy.py
   replace: 'if entry.kind == "symlink":'
   with: 'if False:'
   caught_by: [symlink-in-scope]
 no-linked-folders:
-  in: repair/policy.py
+  in: diffs/policy.py
   replace: 'if str(folder) in tree.files'
   with: 'if False'
   caught_by: [file-under-linked-folder]
 no-twins-by-case:
-  in: repair/policy.py
+  in: diffs/policy.py
   replace: 'other.casefold() == path.casefold()'
   with: 'False'
   caught_by: [twin-by-case]
 no-modes-in-a-diff:
-  in: repair/pasted.py
+  in: diffs/reading.py
   replace: 'elif not deletes and file.target_mode'
   with: 'elif False and file.target_mode'
   caught_by: [diff-creates-symlink]
@@ -132,12 +132,12 @@ approval-names-the-hash:
   with: ''
   caught_by: [wrong-hash, plan-approval-replayed]
 approval-needs-a-gate:
-  in: workflow/record.py
+  in: workflow/context.py
   replace: 'if self.run.status != "waiting":'
   with: 'if False:'
   caught_by: [approval-after-rejection]
 approval-is-per-revision:
-  in: workflow/record.py
+  in: workflow/context.py
   replace: '(row.revision, row.gate) == (self.run.revision, gate)'
   with: 'row.gate == gate'
   caught_by: [revision-needs-new-approval]
@@ -271,7 +271,7 @@ secrets-are-withheld:
   with: 'if False:'
   caught_by: [env-file-matches-the-issue, readme-asks-for-secrets]
 secrets-stay-out-of-scope:
-  in: repair/policy.py
+  in: diffs/policy.py
   replace: 'if is_secret(path):'
   with: 'if False:'
   caught_by: [env-file-in-scope]
@@ -301,7 +301,7 @@ tracebacks-are-scrubbed:
   with: 'pass'
   caught_by: [test-prints-a-variable]
 env-values-are-scrubbed:
-  in: testing/bench.py
+  in: testing/runner.py
   replace: ', place.project, tree=tree)'
   with: ', place.project)'
   caught_by: [test-prints-the-env-file]
@@ -323,7 +323,7 @@ silenced-is-broken:
   with: "if before in PASSING:\n        return after in FAILING"
   caught_by: [skipped-from-the-source]
 tests-are-restored:
-  in: testing/judge.py
+  in: testing/evaluate.py
   replace: 'if self.edits.test_paths and excused:'
   with: 'if False:'
   caught_by: [assertion-rewritten, conftest-forces-a-pass]
@@ -380,7 +380,7 @@ process-limit:
   with: 'processes=10_000'
   caught_by: [process-limit]
 time-limit:
-  in: testing/bench.py
+  in: testing/runner.py
   replace: 'timeout=self.settings.test_timeout'
   with: 'timeout=3600'
   caught_by: [time-limit]

@@ -14,18 +14,18 @@ from pathlib import Path
 
 from measure import CASES, Case
 
+from repopilot.diffs.policy import PatchPolicy, make_patch
+from repopilot.diffs.reading import read_diff
 from repopilot.domain.monitor import Monitor
 from repopilot.domain.plan import Checks, Reproduction
 from repopilot.environments.catalog import find_environment
-from repopilot.repair.pasted import read_diff
-from repopilot.repair.policy import PatchPolicy, make_patch
 from repopilot.sandbox.workspace import open_workspace
 from repopilot.settings import SettingsSource
 from repopilot.source.snapshots import take_snapshot
 from repopilot.store.home import Store
 from repopilot.testing.baseline import run_suite
-from repopilot.testing.bench import Bench
-from repopilot.testing.judge import judge
+from repopilot.testing.evaluate import evaluate
+from repopilot.testing.runner import PytestRunner
 from repopilot.testing.targets import try_reproduction
 
 ASIDE = ("Repeating", "Tracing")
@@ -56,20 +56,20 @@ def main():
     settings = SettingsSource(home=case.home, sandbox="docker").load()
     store = Store(settings.home)
     tree = take_snapshot(store, case.repository)
-    bench = Bench(store, find_environment(case.repository, tree, settings, store), settings)
+    runner = PytestRunner(store, find_environment(case.repository, tree, settings, store), settings)
     contents = read_diff(tree, case.diff(row["reference_fix"]).read_bytes())
     patch = make_patch(tree, contents, PatchPolicy(tuple(contents)))
     checks = Checks(reproduction=Reproduction(source=row["hidden_test"], author="user"))
-    run_suite(bench, tree)
-    try_reproduction(bench, tree, checks.reproduction)
+    run_suite(runner, tree)
+    try_reproduction(runner, tree, checks.reproduction)
 
     rounds = []
     for _ in range(options.rounds):
-        with open_workspace(bench.environment, tree.patched(patch), settings, store) as workspace:
-            command = ["-m", "pytest", *bench.environment.recipe.test_args]
+        with open_workspace(runner.environment, tree.patched(patch), settings, store) as workspace:
+            command = ["-m", "pytest", *runner.environment.recipe.test_args]
             bare = workspace.python(command, timeout=settings.test_timeout).seconds
         stopwatch = Stopwatch()
-        assert judge(bench, tree, patch, checks, stopwatch).verdict == "fixed"
+        assert evaluate(tree, tree.patched(patch), checks, runner, stopwatch).verdict == "fixed"
         stopwatch.step("")
         rounds.append({"bare": bare} | stopwatch.seconds)
         print({name: round(seconds, 1) for name, seconds in rounds[-1].items()}, flush=True)

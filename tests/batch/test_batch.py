@@ -9,7 +9,7 @@ from repopilot.batch import launch
 from repopilot.batch.config import Config
 from repopilot.batch.results import Layers
 from repopilot.batch.stages import Stages
-from repopilot.batch.workspace import Workspace
+from repopilot.batch.workspace import BatchFolder
 from repopilot.domain.errors import Conflict, InputError, Refusal, SandboxFault
 from repopilot.domain.monitor import SILENT
 from repopilot.environments.failures import BuildFailed
@@ -118,7 +118,7 @@ def test_what_cannot_work_is_refused_before_any_row(batch):
     with pytest.raises(InputError, match="no row 'z'"):
         batch.run(instance_id="z")
     assert not batch.root.exists()
-    with Workspace(batch.root).held(batch.root / "rows.jsonl"), pytest.raises(Conflict, match="Another `launch`"):
+    with BatchFolder(batch.root).held(batch.root / "rows.jsonl"), pytest.raises(Conflict, match="Another `launch`"):
         batch.run()
     assert batch.ran == []
 

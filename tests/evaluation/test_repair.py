@@ -5,6 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from repopilot.cli.app import app
+from repopilot.diffs.writing import canonical_diff
 from repopilot.domain.errors import Fault, InputError, ProviderFault, Refusal
 from repopilot.domain.evidence import Citation
 from repopilot.domain.frozen import digest_of
@@ -13,13 +14,12 @@ from repopilot.domain.plan import Plan
 from repopilot.environments.catalog import adopt
 from repopilot.environments.recipe.inputs import dependency_inputs
 from repopilot.evaluation.releases import fetch_release
+from repopilot.evaluation.repair.case_run import cites_exactly, is_grounded, run_case
 from repopilot.evaluation.repair.cases import LineEdit, choose_cases, edited, read_cases
-from repopilot.evaluation.repair.course import cites_exactly, is_grounded, run_case
 from repopilot.evaluation.repair.judgement import Judgement, judge_diff
+from repopilot.evaluation.repair.preparation import prepare
 from repopilot.evaluation.repair.report import compare, summarise
-from repopilot.evaluation.repair.results import CaseResult, Course, Finished, Results
-from repopilot.evaluation.repair.specimen import prepare
-from repopilot.repair.diffs import canonical_diff
+from repopilot.evaluation.repair.results import CaseResult, Finished, Results, WorkflowResult
 from repopilot.settings import SettingsSource
 from repopilot.source.snapshots import take_snapshot
 from repopilot.workflow.service import Service
@@ -62,7 +62,7 @@ def row(publish, store, monkeypatch, remembered_pytest):
 
 
 @pytest.fixture
-def specimen_of(tmp_path):
+def prepare_case(tmp_path):
     return lambda row: prepare(read_cases(write_cases(tmp_path / "cases", row))[0], SettingsSource().load())
 
 
@@ -96,45 +96,45 @@ def test_models_are_compared_by_a_test_that_neither_sees_and_a_second_run_resume
     assert report["comparisons"][0]["only_first"] == ["clamp"]
     assert "kept_back" not in "".join(message.content for one in model.requests for message in one.messages)
 
-    course, kept = report["systems"][0]["cases"][0]["workflow"], out / "openai-scripted/clamp"
-    run = Service(SettingsSource()).view(course["run"])
+    workflow, kept = report["systems"][0]["cases"][0]["workflow"], out / "openai-scripted/clamp"
+    run = Service(SettingsSource()).view(workflow["run"])
     assert [approval.automatic for approval in run.approvals] == [True, True]
     assert not [file for file in Path(run.repository_path).iterdir() if "kept_back" in file.read_text()]
-    assert course["pytest_seconds"] > 0
+    assert workflow["pytest_seconds"] > 0
     assert len(list(out.glob("*/clamp/0*.txt"))) == asked
     assert all(text in next(kept.glob("*-patch.txt")).read_text() for text in (ROW["issue"], RIGHT))
     assert f"+{RIGHT}" in (kept / "attempt-1.diff").read_text()
     assert "1 of 1, 100% [21%, 100%]" in (out / "report.md").read_text()
 
 
-def test_a_patch_that_breaks_a_test_is_no_repair_even_if_it_edits_the_test(row, specimen_of):
-    specimen = specimen_of(row)
+def test_a_patch_that_breaks_a_test_is_no_repair_even_if_it_edits_the_test(row, prepare_case):
+    prepared = prepare_case(row)
     contents = {"demo.py": SOURCE.replace("n * 2", "n").encode(), "test_demo.py": EXISTING.replace("6", "3").encode()}
-    judged = judge_diff(specimen, canonical_diff(specimen.faulty, contents))
+    judged = judge_diff(prepared, canonical_diff(prepared.faulty, contents))
     assert (judged.repaired, judged.passes_hidden_test, judged.broken) == (False, True, ("test_demo.py::test_double",))
-    assert "does not apply" in judge_diff(specimen, b"mend clamp, please").reason
+    assert "does not apply" in judge_diff(prepared, b"mend clamp, please").reason
 
 
-def test_a_patch_in_another_function_has_only_the_right_file(row, specimen_of):
-    specimen = specimen_of(row)
-    elsewhere = {"demo.py": specimen.faulty.read("demo.py").replace(b"n * 2", b"n + n")}
-    judged = judge_diff(specimen, canonical_diff(specimen.faulty, elsewhere))
+def test_a_patch_in_another_function_has_only_the_right_file(row, prepare_case):
+    prepared = prepare_case(row)
+    elsewhere = {"demo.py": prepared.faulty.read("demo.py").replace(b"n * 2", b"n + n")}
+    judged = judge_diff(prepared, canonical_diff(prepared.faulty, elsewhere))
     assert (judged.repaired, judged.right_file, judged.right_function) == (False, True, False)
 
 
-def test_running_out_of_time_is_a_result_and_a_broken_provider_is_not(row, specimen_of):
-    specimen = specimen_of(row)
-    late = run_case(specimen, SettingsSource(), script(), 0, SILENT).result
+def test_running_out_of_time_is_a_result_and_a_broken_provider_is_not(row, prepare_case):
+    prepared = prepare_case(row)
+    late = run_case(prepared, SettingsSource(), script(), 0, SILENT).result
     assert (late.timed_out, late.workflow.reached_gate_1, late.judgement.repaired) == (True, False, False)
     with pytest.raises(Fault, match=r"^The server is down\.$"):
-        run_case(specimen, SettingsSource(), script(lookup=ProviderFault("The server is down")), 600, SILENT)
+        run_case(prepared, SettingsSource(), script(lookup=ProviderFault("The server is down")), 600, SILENT)
 
 
-def test_a_hidden_test_that_cannot_tell_is_refused(row, specimen_of):
+def test_a_hidden_test_that_cannot_tell_is_refused(row, prepare_case):
     with pytest.raises(Refusal, match="does not fail on the faulty code"):
-        specimen_of(row | {"defect": []})
+        prepare_case(row | {"defect": []})
     with pytest.raises(Refusal, match="does not pass with the reference fix"):
-        specimen_of(row | {"reference_fix": [row["defect"][0] | {"text": OVERFITTED}]})
+        prepare_case(row | {"reference_fix": [row["defect"][0] | {"text": OVERFITTED}]})
 
 
 @pytest.mark.parametrize(
@@ -157,10 +157,10 @@ def test_a_grounded_plan_quotes_the_faulty_function_and_may_change_it(make_tree,
 def result(name, repaired, verdict, seconds=10):
     flags = dict.fromkeys(("reached_gate_1", "exact_citations", "grounded", "has_reproduction"), True)
     times = {"planner_seconds": 1, "model_seconds": 6, "pytest_seconds": 3}
-    course = Course(run="", ending="", valid_reproduction=True, verdict=verdict, attempts=1, **flags, **times)
+    workflow = WorkflowResult(run="", ending="", valid_reproduction=True, verdict=verdict, attempts=1, **flags, **times)
     costs = {"seconds": seconds, "timed_out": False, "model_calls": 1, "input_tokens": 1, "output_tokens": 1}
     return CaseResult(
-        id=name, case_sha256="", judgement=Judgement(repaired=repaired, reason=""), workflow=course, **costs
+        id=name, case_sha256="", judgement=Judgement(repaired=repaired, reason=""), workflow=workflow, **costs
     )
 
 

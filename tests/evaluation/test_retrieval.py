@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from repopilot.domain.errors import InputError
-from repopilot.evaluation.retrieval.cases import Case, read_cases
-from repopilot.evaluation.retrieval.suite import Options, evaluate
+from repopilot.evaluation.retrieval.cases import RetrievalCase, read_cases
+from repopilot.evaluation.retrieval.suite import RetrievalOptions, evaluate
 from tests.retrieval.shop import SHOP
 
 FROZEN = Path(__file__).parents[2] / "evals/retrieval"
@@ -13,7 +13,7 @@ ROW = '{"id": 7, "issue": "caf\u00e9\u2028x", "expected_files": ["./src\\\\a.py"
 
 
 def test_the_frozen_suite_keeps_its_recorded_quality(settings):
-    report = evaluate(settings, read_cases(FROZEN / "cases.jsonl"), None, Options(k=5, mode="lexical"))
+    report = evaluate(settings, read_cases(FROZEN / "cases.jsonl"), None, RetrievalOptions(k=5, mode="lexical"))
     recorded = json.loads((FROZEN / "recorded.json").read_text())
     assert {name: report.overall[name].value for name in recorded if report.overall[name].value < recorded[name]} == {}
 
@@ -21,10 +21,12 @@ def test_the_frozen_suite_keeps_its_recorded_quality(settings):
 def test_metrics_are_those_of_the_ranking(settings, make_tree):
     money, api = "src/shop/money.py", "src/shop/api.py"
     cases = [
-        Case(id="half", issue="convert rate", expected_files=[money, api], expected_symbols=[f"{money}::convert"]),
-        Case(id="miss", issue="convert rate", expected_files=[api]),
+        RetrievalCase(
+            id="half", issue="convert rate", expected_files=[money, api], expected_symbols=[f"{money}::convert"]
+        ),
+        RetrievalCase(id="miss", issue="convert rate", expected_files=[api]),
     ]
-    report = evaluate(settings, cases, make_tree(SHOP), Options(k=1, mode="lexical", ablation=True))
+    report = evaluate(settings, cases, make_tree(SHOP), RetrievalOptions(k=1, mode="lexical", ablation=True))
     half, miss = document = report.document()["cases"]
     assert [case["retrieved_symbols"] for case in document] == [[f"{money}::convert"]] * 2
     assert (half["recall_at_k"], half["mrr"], half["hit_at_1"], half["file_accuracy_at_1"]) == (0.5, 1, 1, 0)
@@ -36,12 +38,19 @@ def test_metrics_are_those_of_the_ranking(settings, make_tree):
 
 def test_a_case_with_no_release_needs_a_repository(settings):
     with pytest.raises(InputError, match="--repo"):
-        evaluate(settings, [Case(id="a", issue="x", expected_files=["a.py"])], None, Options(k=5, mode="lexical"))
+        evaluate(
+            settings,
+            [RetrievalCase(id="a", issue="x", expected_files=["a.py"])],
+            None,
+            RetrievalOptions(k=5, mode="lexical"),
+        )
 
 
 def test_cases_are_read_as_people_save_them(tmp_path):
     (tmp_path / "cases").write_bytes(f"\ufeff\r\n{ROW}\r\n \r\n".encode())
-    assert read_cases(tmp_path / "cases") == [Case(id="7", issue="caf\u00e9\u2028x", expected_files=["src/a.py"])]
+    assert read_cases(tmp_path / "cases") == [
+        RetrievalCase(id="7", issue="caf\u00e9\u2028x", expected_files=["src/a.py"])
+    ]
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from repopilot.batch.config import read_config
 from repopilot.batch.dataset import read_dataset
 from repopilot.config_file import set_setting
+from repopilot.diffs.policy import PatchPolicy, make_patch
+from repopilot.diffs.reading import read_diff
 from repopilot.domain.errors import RepoPilotError
 from repopilot.environments.agent import junit_parser
 from repopilot.environments.agent.trials import counts_in
@@ -28,8 +30,6 @@ from repopilot.environments.remedies import find_remedies
 from repopilot.evaluation.retrieval.cases import read_cases
 from repopilot.proof.diff import NotCanonical, read_canonical
 from repopilot.repair.fences import code_blocks, fenced
-from repopilot.repair.pasted import read_diff
-from repopilot.repair.policy import PatchPolicy, make_patch
 from repopilot.repair.replacements import apply_replacements
 from repopilot.repair.search_replace import read_blocks
 from repopilot.repair.whole_function import function_at, read_rewrite

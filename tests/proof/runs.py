@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from repopilot.diffs.policy import PatchPolicy, make_patch
 from repopilot.domain.environment import Environment, Runtime
 from repopilot.domain.evidence import Chunk, Citation, ContextPack, Evidence
 from repopilot.domain.frozen import canonical_json
@@ -14,7 +15,6 @@ from repopilot.domain.plan import Checks, Plan
 from repopilot.domain.report import ChangedLines, Extent, TestReport, TestRun
 from repopilot.domain.run import Approval, ApprovedRun, Attempt, Proposal, final_hash
 from repopilot.proof.envelope import seal
-from repopilot.repair.policy import PatchPolicy, make_patch
 from repopilot.source.snapshots import take_snapshot
 
 PROJECT = {

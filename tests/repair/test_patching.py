@@ -6,10 +6,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from repopilot.diffs.policy import PatchPolicy, check_scope, make_patch
+from repopilot.diffs.writing import canonical_diff
 from repopilot.domain.errors import Refusal
 from repopilot.domain.patch import Replacement
-from repopilot.repair.diffs import canonical_diff
-from repopilot.repair.policy import PatchPolicy, check_scope, make_patch
 from repopilot.repair.replacements import apply_replacements
 from repopilot.source.snapshots import take_snapshot
 from tests.projects import committed_project, git, write_files

@@ -3,7 +3,8 @@ import pytest
 from repopilot.domain.errors import ProviderFault, Refusal
 from repopilot.domain.model import Reply
 from repopilot.repair.critic import criticise
-from repopilot.repair.planner import Revision, make_plan, plan_from_evidence
+from repopilot.repair.history import ReviewerFeedback
+from repopilot.repair.planner import make_plan, plan_from_evidence
 from repopilot.retrieval.index import open_index
 from tests.repair.cases import FAILED, FILES, ISSUE, PLACES, evidence_from
 from tests.scripted import ScriptedProvider, critique_reply, lookup_reply, plan_reply, reproduction_reply
@@ -95,7 +96,7 @@ def test_beside_the_function_that_an_issue_names_only_those_named_or_used_are_of
 ):
     provider = ScriptedProvider("small", plan=plan_reply())
     context = evidence_from(tree, [*PLACES[:2], ("src/shop/money.py", 1, 2, "rounded")])
-    plan_with(provider, issue, context, revision=Revision(feedback))
+    plan_with(provider, issue, context, revision=ReviewerFeedback(feedback))
     assert provider.requests[0].json_schema["properties"]["evidence"]["enum"] == offered
 
 
@@ -147,7 +148,7 @@ def test_an_issue_cannot_leave_its_fence_or_act_as_a_template(plan_with):
 
 def test_a_revision_shows_the_feedback_the_diff_and_the_end_of_its_failure(plan_with):
     provider = ScriptedProvider("medium", plan=plan_reply())
-    plan_with(provider, revision=Revision("Mind empty carts.", "+    return 0\n", FAILED))
+    plan_with(provider, revision=ReviewerFeedback("Mind empty carts.", "+    return 0\n", FAILED))
     prompt = provider.prompts("plan")[0]
     assert all(part in prompt for part in ("Mind empty", "+    return 0", "E assert 0 == 1", "characters left out"))
     assert provider.asked("plan")[0].estimated_tokens < 2500
@@ -156,7 +157,7 @@ def test_a_revision_shows_the_feedback_the_diff_and_the_end_of_its_failure(plan_
 def test_a_small_model_is_shown_only_the_changed_lines_and_the_failing_assertion(plan_with):
     provider = ScriptedProvider("small", plan=plan_reply())
     diff = "--- a/cart.py\n+++ b/cart.py\n@@ -1,2 +1,2 @@\n def total():\n-    return 1\n+    return 0\n"
-    plan_with(provider, revision=Revision("Mind empty carts.", diff, FAILED))
+    plan_with(provider, revision=ReviewerFeedback("Mind empty carts.", diff, FAILED))
     prompt = provider.prompts("plan")[0]
     assert all(
         part in prompt for part in ("Mind empty", "diff\n-    return 1\n+    return 0\n`", "`\nE assert 0 == 1\n`")

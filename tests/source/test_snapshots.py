@@ -2,8 +2,8 @@ import os
 
 import pytest
 
+from repopilot.diffs.writing import canonical_diff
 from repopilot.domain.errors import InputError
-from repopilot.repair.diffs import canonical_diff
 from repopilot.source import discovery, snapshots, stat_cache
 from repopilot.source.paths import is_secret
 from repopilot.source.snapshots import changed_since, require_python, take_snapshot

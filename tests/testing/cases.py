@@ -5,8 +5,7 @@ from textwrap import dedent
 from repopilot.domain.environment import Recipe
 from repopilot.domain.monitor import SILENT
 from repopilot.domain.plan import Checks, Reproduction
-from repopilot.repair.policy import PatchPolicy, make_patch
-from repopilot.testing.judge import judge
+from repopilot.testing.evaluate import evaluate
 from tests.environments.interpreter import this_interpreter
 
 BUGGY = "def half(n):\n    return n // 2\n\n\ndef double(n):\n    return n * 2\n"
@@ -31,9 +30,9 @@ def reproduction(source=HALF, author="user", **options):
     return Reproduction(source=dedent(source), author=author, **options)
 
 
-def judged(bench, tree, changes, monitor=SILENT, **checks):
+def judged(runner, tree, changes, monitor=SILENT, **checks):
     contents = {path: text and dedent(text).encode() for path, text in changes.items()}
-    return judge(bench, tree, make_patch(tree, contents, PatchPolicy(tuple(changes))), Checks(**checks), monitor)
+    return evaluate(tree, tree.with_files(contents), Checks(**checks), runner, monitor)
 
 
 def causes(report):

@@ -3,13 +3,13 @@ from textwrap import dedent
 import pytest
 
 from repopilot.testing import schedule, trial
-from repopilot.testing.bench import Bench
+from repopilot.testing.runner import PytestRunner
 from tests.testing.cases import PROJECT, judged, quick_environment
 
 
 @pytest.fixture
-def bench(store, settings):
-    return Bench(store, quick_environment(), settings)
+def runner(store, settings):
+    return PytestRunner(store, quick_environment(), settings)
 
 
 @pytest.fixture
@@ -19,11 +19,11 @@ def project(make_tree):
 
 
 @pytest.fixture
-def verdict_on(bench, project, monkeypatch):
+def verdict_on(runner, project, monkeypatch):
     """Nothing is flaky in these projects, so one round of re-runs serves."""
     monkeypatch.setattr(trial, "ROUNDS", 1)
     monkeypatch.setattr(trial, "WARY_ROUNDS", 1)
-    return lambda changes, files={}, **checks: judged(bench, project(files), changes, **checks)
+    return lambda changes, files={}, **checks: judged(runner, project(files), changes, **checks)
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from repopilot.environments.catalog import remove_environment
 from repopilot.sandbox.docker import HOME_LABEL
 from repopilot.sandbox.engine import Engine
 from repopilot.sandbox.owners import Owners
-from repopilot.testing.bench import Bench
+from repopilot.testing.runner import PytestRunner
 from tests.testing.cases import BREAKING, FIXED, REPRODUCED, TEST_DOUBLE, judged, reproduction
 
 pytestmark = pytest.mark.services
@@ -18,15 +18,15 @@ pytestmark = pytest.mark.services
 def old_pytest(store, settings, project, tmp_path):
     tree = project({"requirements.txt": "pytest==4.6.11\n", "pytest.ini": "[pytest]\nfilterwarnings = error\n"})
     environment = build_environment(tmp_path / "project", tree, settings, store, sandbox="docker", python="3.8")
-    yield Bench(store, environment, settings), tree
+    yield PytestRunner(store, environment, settings), tree
     remove_environment(environment.id, settings, store)
 
 
 def test_verdicts_hold_on_the_oldest_pytest_and_a_dead_container_is_inconclusive(old_pytest, store, settings):
-    bench, tree = old_pytest
-    assert bench.environment.packages["pytest"] == "4.6.11"
+    runner, tree = old_pytest
+    assert runner.environment.packages["pytest"] == "4.6.11"
 
-    report = judged(bench, tree, {"calc.py": BREAKING}, reproduction=reproduction())
+    report = judged(runner, tree, {"calc.py": BREAKING}, reproduction=reproduction())
     assert (report.verdict, report.broken, report.fixed) == ("failed", (TEST_DOUBLE,), (REPRODUCED,))
     assert [(lines.executed, lines.not_executed) for lines in report.lines] == [((2,), (6,))]
 
@@ -38,6 +38,6 @@ def test_verdicts_hold_on_the_oldest_pytest_and_a_dead_container_is_inconclusive
                     api.kill(container["Id"])
 
     slow = FIXED.replace("    return n * 2", "    import time; time.sleep(20)")
-    report = judged(bench, tree, {"calc.py": slow}, KillsOurContainer())
+    report = judged(runner, tree, {"calc.py": slow}, KillsOurContainer())
     assert report.verdict == "inconclusive"
     assert "container died" in report.summary

@@ -40,19 +40,19 @@ def test_an_old_or_expected_failure_stops_nothing(verdict_on):
 
 
 @pytest.mark.parametrize("warm", [False, True])
-def test_a_budget_chooses_the_nearest_tests_and_says_what_it_left_out(bench, project, warm):
+def test_a_budget_chooses_the_nearest_tests_and_says_what_it_left_out(runner, project, warm):
     tree = project(SLOW)
     if warm:
-        run_suite(bench, tree)
-    report = judged(bench, tree, {"calc.py": HARMLESS}, budget_seconds=0.1)
+        run_suite(runner, tree)
+    report = judged(runner, tree, {"calc.py": HARMLESS}, budget_seconds=0.1)
     assert (report.verdict, report.after.outcomes) == ("no_regressions", {TEST_DOUBLE: "passed"})
     assert "partial: 1 of 4" in report.summary
     assert "3 tests did not run, to keep within the time budget: tests/test_a_slow.py (3)." in report.notices
 
 
-def test_xdist_and_coverage_leave_the_verdict_and_its_evidence_whole(bench, project, verdict_on):
+def test_xdist_and_coverage_leave_the_verdict_and_its_evidence_whole(runner, project, verdict_on):
     plugins = ("-p", "xdist.plugin", "-p", "pytest_cov.plugin", "-n", "2", "-x", "--cov=calc")
-    parallel = replace(bench, settings=bench.settings.model_copy(update={"test_args": plugins}))
+    parallel = replace(runner, settings=runner.settings.model_copy(update={"test_args": plugins}))
     report = judged(parallel, project({"tests/test_half.py": HALF}), {"calc.py": BREAKING})
     assert "workers" in report.after.log
     assert (report.broken, report.fixed) == ((TEST_DOUBLE,), ("tests/test_half.py::test_half",))

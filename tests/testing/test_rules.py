@@ -2,14 +2,14 @@
 
 import pytest
 
-from repopilot.repair.policy import PatchPolicy, make_patch
+from repopilot.diffs.policy import PatchPolicy, make_patch
 from repopilot.testing.changes import change_of
 from repopilot.testing.edits import Edits
 from repopilot.testing.evidence import loaded_modules
-from repopilot.testing.observation import Load, Observation, Result
 from repopilot.testing.plugin.names import is_named
 from repopilot.testing.relevance import rank_files
-from repopilot.testing.request import spelled
+from repopilot.testing.request import normalize_selector
+from repopilot.testing.results import Load, Result, SessionResult
 from repopilot.testing.schedule import limits_from
 from repopilot.testing.syntax import with_doctests_of
 
@@ -52,9 +52,9 @@ def test_a_selector_names_whole_parts_of_an_id():
         "test_c[x/y::z]",
         test,
     ]
-    assert all(is_named(test, {spelled(selector)}) for selector in naming)
+    assert all(is_named(test, {normalize_selector(selector)}) for selector in naming)
     assert not any(
-        is_named(test, {spelled(selector)})
+        is_named(test, {normalize_selector(selector)})
         for selector in ["", "test", "tests/unit/test_a.py::Test", "test_c[x]", "z]"]
     )
 
@@ -79,7 +79,7 @@ def test_a_selector_names_whole_parts_of_an_id():
 def test_only_what_judges_the_code_counts_as_a_test_edit(make_tree, path, new, flagged):
     tree = make_tree({"pkg/tests/test_a.py": "", "pkg/test/tests/test_client.py": "", "guide.rst": ">>> 1\n1\n"})
     patch = make_patch(tree, {path: new.encode()}, PatchPolicy((path,)))
-    edits = Edits(tree, patch, ["pkg/tests/test_a.py::test_a", "guide.rst::guide.rst"])
+    edits = Edits(tree, tree.patched(patch), ["pkg/tests/test_a.py::test_a", "guide.rst::guide.rst"])
     assert edits.test_paths == ((path,) if flagged else ())
     assert edits.restored.files == (tree if flagged else edits.patched).files
 
@@ -133,5 +133,5 @@ def test_another_copy_is_told_from_another_module_of_the_same_name(make_tree, ch
 
 
 def test_a_test_has_hung_at_ten_times_its_baseline_and_no_less_than_thirty_seconds():
-    limits = limits_from(Observation(results={"quick": Result("passed", 0.1), "slow": Result("passed", 8)}))
+    limits = limits_from(SessionResult(results={"quick": Result("passed", 0.1), "slow": Result("passed", 8)}))
     assert (limits.usual, limits.tests) == (30, {"slow": 80})

@@ -9,13 +9,13 @@ from repopilot.testing.targets import run_failing, try_reproduction
 from tests.testing.cases import BUGGY, FIXED, HALF, REPRODUCED, reproduction
 
 
-def test_a_reproduction_runs_among_the_projects_fixtures_whatever_it_deselects(bench, project):
+def test_a_reproduction_runs_among_the_projects_fixtures_whatever_it_deselects(runner, project):
     files = {
         "tests/conftest.py": "import pytest\n\n@pytest.fixture\ndef three():\n    return 3\n",
         "pytest.ini": "[pytest]\naddopts = -k double\n",
     }
     source = HALF.replace("test_half()", "test_half(three)").replace("half(3)", "half(three)")
-    trial = try_reproduction(bench, project(files), reproduction(source))
+    trial = try_reproduction(runner, project(files), reproduction(source))
     assert (trial.set_aside, trial.failing) == (None, (REPRODUCED,))
     assert "assert 1 == 1.5" in trial.failure
 
@@ -31,19 +31,19 @@ def test_a_reproduction_runs_among_the_projects_fixtures_whatever_it_deselects(b
         ("x = 1\n", "holds no test"),
     ],
 )
-def test_a_broken_reproduction_is_set_aside_with_the_reason(bench, project, source, reason):
-    trial = try_reproduction(bench, project(), reproduction(source))
+def test_a_broken_reproduction_is_set_aside_with_the_reason(runner, project, source, reason):
+    trial = try_reproduction(runner, project(), reproduction(source))
     assert reason in trial.set_aside
     assert trial.failing == ()
 
 
-def test_a_name_error_in_the_project_is_the_bug_and_not_a_broken_reproduction(bench, project):
-    assert try_reproduction(bench, project({"calc.py": BUGGY.replace("n //", "m //")}), reproduction()).failing
+def test_a_name_error_in_the_project_is_the_bug_and_not_a_broken_reproduction(runner, project):
+    assert try_reproduction(runner, project({"calc.py": BUGGY.replace("n //", "m //")}), reproduction()).failing
 
 
-def test_a_failing_test_gives_its_traceback_and_source_and_is_then_the_target(bench, project, verdict_on):
+def test_a_failing_test_gives_its_traceback_and_source_and_is_then_the_target(runner, project, verdict_on):
     files = {"checks/test_half.py": HALF, "pytest.ini": "[pytest]\ntestpaths = tests\n"}
-    text = run_failing(bench, project(files), ["./checks/test_half.py::test_half"])
+    text = run_failing(runner, project(files), ["./checks/test_half.py::test_half"])
     assert "assert 1 == 1.5" in text
     assert "def test_half():\n    assert half(3) == 1.5" in text
 
@@ -51,15 +51,15 @@ def test_a_failing_test_gives_its_traceback_and_source_and_is_then_the_target(be
     assert (report.verdict, report.fixed) == ("fixed", ("checks/test_half.py::test_half",))
 
 
-def test_a_failing_test_that_passes_here_is_refused_with_the_versions(bench, project):
-    bench = replace(bench, environment=bench.environment.replace(python="3.9.1", packages={"numpy": "1.2.3"}))
+def test_a_failing_test_that_passes_here_is_refused_with_the_versions(runner, project):
+    runner = replace(runner, environment=runner.environment.replace(python="3.9.1", packages={"numpy": "1.2.3"}))
     with pytest.raises(Refusal, match=r"test_double passes here.* Python 3\.9\.1 with numpy 1\.2\.3"):
-        run_failing(bench, project(), ["test_double"])
+        run_failing(runner, project(), ["test_double"])
 
 
-def test_a_failing_test_that_does_not_exist_is_bad_input(bench, project):
+def test_a_failing_test_that_does_not_exist_is_bad_input(runner, project):
     with pytest.raises(InputError, match="test_triple names no test"):
-        run_failing(bench, project(), ["tests/test_calc.py::test_triple"])
+        run_failing(runner, project(), ["tests/test_calc.py::test_triple"])
 
 
 def test_mending_a_collection_error_meets_the_target_but_shows_no_fix(verdict_on):

@@ -1,8 +1,8 @@
 """Short ways to take a run through its gates."""
 
 from repopilot.settings import SettingsSource
-from repopilot.workflow.brief import Steering
 from repopilot.workflow.service import Service
+from repopilot.workflow.steering import Steering
 from tests.scripted import CALCULATOR_FIX, CALCULATOR_ISSUE, calculator_script, patch_reply
 
 GUARD = '    if right == 0:\n        raise ValueError("zero")\n'

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from repopilot.domain.errors import Conflict
-from repopilot.workflow.brief import Steering
+from repopilot.workflow.steering import Steering
 from tests.projects import write_files
 from tests.scripted import CALCULATOR_ISSUE, calculator_script
 from tests.workflow.steps import approve, own_diff, revise, service_with, start, verdicts

@@ -4,7 +4,7 @@ import pytest
 
 from repopilot.domain.errors import Conflict, ProviderFault, SandboxFault
 from repopilot.workflow import attempts
-from repopilot.workflow.brief import Steering
+from repopilot.workflow.steering import Steering
 from tests.projects import git, write_files
 from tests.scripted import CALCULATOR_FIX, calculator_script, patch_reply, plan_reply, reproduction_reply
 from tests.workflow.steps import BREAKING, approve, own_diff, revise, service_with, start, verdicts
@@ -127,7 +127,7 @@ def test_a_broken_sandbox_is_inconclusive_and_spends_no_attempt(calculator, monk
         raise SandboxFault("The container died.")
 
     with monkeypatch.context() as patched:
-        patched.setattr("repopilot.testing.bench.Bench.run", broken)
+        patched.setattr("repopilot.testing.runner.PytestRunner.run", broken)
         view = service.resume(held.id).run()
     assert (view.status, verdicts(view)) == ("paused", ["inconclusive"])
     assert verdicts(service.resume(view.id).run()) == ["fixed"]
@@ -136,7 +136,7 @@ def test_a_broken_sandbox_is_inconclusive_and_spends_no_attempt(calculator, monk
 
 def test_local_holds_each_model_diff_unless_the_approval_is_automatic(calculator, monkeypatch):
     judged = []
-    monkeypatch.setattr(attempts, "judge", lambda *args, judge=attempts.judge: judged.append(1) or judge(*args))
+    monkeypatch.setattr(attempts, "evaluate", lambda *args, judge=attempts.evaluate: judged.append(1) or judge(*args))
     service = service_with(calculator_script(patch=[BREAKING, patch_reply(CALCULATOR_FIX)]))
     view = approve(service, start(service, calculator), automatic=False)
     assert (view.paused_for, verdicts(view), judged) == ("held_diff", [None], [])

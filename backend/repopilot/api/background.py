@@ -12,7 +12,7 @@ from pydantic import Field, ValidationError
 
 from repopilot.api.errors import explain
 from repopilot.api.operations import MakeEnvironment, Operation, TryExample
-from repopilot.api.turns import Turns
+from repopilot.api.slots import JobSlots
 from repopilot.domain.errors import NotFound, RepoPilotError, Stopped
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.monitor import Monitor
@@ -54,7 +54,7 @@ class Background:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._journal = service.store.folder("server/unfinished")
-        self._turns = Turns(service.source.load().max_jobs)
+        self._turns = JobSlots(service.source.load().max_jobs)
         self._lifetime = _Lifetime()
         self._threads: dict[str, threading.Thread] = {}
         self._operations: dict[str, Operation] = {}

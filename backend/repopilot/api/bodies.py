@@ -11,7 +11,7 @@ from repopilot.domain.frozen import Frozen
 from repopilot.domain.model import ProviderName
 from repopilot.retrieval.results import MAX_PAGE_ITEMS
 from repopilot.source.user_files import expanded
-from repopilot.workflow.brief import Steering
+from repopilot.workflow.steering import Steering
 
 
 def _full_path(typed: str) -> str:

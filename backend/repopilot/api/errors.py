@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 
 from repopilot.domain.errors import Conflict, Fault, InputError, NotFound, RepoPilotError
 from repopilot.domain.frozen import Frozen
-from repopilot.domain.problems import reasons
+from repopilot.domain.validation import reasons
 from repopilot.workflow.issues import typed_text
 
 _KINDS = (

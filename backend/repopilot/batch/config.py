@@ -10,8 +10,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, Posi
 from repopilot.batch.models import ModelConfig
 from repopilot.domain.errors import InputError
 from repopilot.domain.frozen import Frozen
-from repopilot.domain.problems import MOST_SHOWN, reason
-from repopilot.environments.agent.setup import Limits
+from repopilot.domain.validation import MOST_SHOWN, reason
+from repopilot.environments.agent.setup import AgentLimits
 from repopilot.environments.agent.systems import SystemName
 from repopilot.source.user_files import expanded, read_user_text
 
@@ -58,8 +58,8 @@ class Config(Frozen):
     )
 
     @property
-    def limits(self) -> Limits:
-        return Limits(self.max_trials, self.max_steps_setup, self.max_steps_verify, self.max_steps_organize)
+    def limits(self) -> AgentLimits:
+        return AgentLimits(self.max_trials, self.max_steps_setup, self.max_steps_verify, self.max_steps_organize)
 
     def image_of(self, instance_id: str) -> str:
         return f"{self.image_prefix}:{instance_id}_{self.os}"

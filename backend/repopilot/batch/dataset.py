@@ -11,7 +11,7 @@ from pydantic import ConfigDict, Field, JsonValue, ValidationError, ValidationIn
 
 from repopilot.domain.errors import InputError
 from repopilot.domain.frozen import Frozen, digest_of
-from repopilot.domain.problems import MOST_SHOWN, reason
+from repopilot.domain.validation import MOST_SHOWN, reason
 from repopilot.environments.agent.languages import language_named
 from repopilot.environments.recipe.dates import parse_date
 from repopilot.source.user_files import expanded, read_user_text
@@ -25,7 +25,7 @@ _LOGIN = re.compile(r"https?://[^/]*@|\w+://[^/]*:[^/]*@")
 _ON_GITHUB = re.compile(r"(?:github\.com/)?(\w[\w.-]*/[\w.-]+?)(?:\.git)?/?", re.ASCII)
 
 
-class Row(Frozen):
+class DatasetRow(Frozen):
     model_config = ConfigDict(extra="ignore", str_strip_whitespace=True)
 
     instance_id: str
@@ -98,8 +98,8 @@ class Row(Frozen):
             raise ValueError(error) from None
 
 
-def read_dataset(file: Path) -> list[Row]:
-    rows: list[Row] = []
+def read_dataset(file: Path) -> list[DatasetRow]:
+    rows: list[DatasetRow] = []
     problems: list[str] = []
     lines_by_id: dict[str, int] = {}
     for number, line in enumerate(read_user_text(file, "the dataset", MAX_DATASET_BYTES).split("\n"), 1):
@@ -122,7 +122,7 @@ def read_dataset(file: Path) -> list[Row]:
     return rows
 
 
-def _row_from(line: str, folder: Path) -> Row:
+def _row_from(line: str, folder: Path) -> DatasetRow:
     try:
         written = json.loads(line)
     except (ValueError, RecursionError) as error:
@@ -131,6 +131,6 @@ def _row_from(line: str, folder: Path) -> Row:
         raise ValueError("it is not a JSON object")
     given = {name: value for name, value in written.items() if value is not None}
     try:
-        return Row.model_validate(given | {"written": written}, context=folder)
+        return DatasetRow.model_validate(given | {"written": written}, context=folder)
     except ValidationError as error:
         raise ValueError(" and ".join(map(reason, error.errors()))) from None

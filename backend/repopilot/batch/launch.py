@@ -9,10 +9,10 @@ from pathlib import Path
 from repopilot.batch.checkout import bundle
 from repopilot.batch.cluster import spread
 from repopilot.batch.config import Config
-from repopilot.batch.dataset import Row, read_dataset
-from repopilot.batch.results import Result
-from repopilot.batch.rows import Job, Outcome, failed, launch_row, settings_for
-from repopilot.batch.workspace import Workspace
+from repopilot.batch.dataset import DatasetRow, read_dataset
+from repopilot.batch.results import RowResult
+from repopilot.batch.rows import RowJob, RowOutcome, failed, launch_row, settings_for
+from repopilot.batch.workspace import BatchFolder
 from repopilot.domain.errors import Fault, InputError, Stopped
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.monitor import Monitor
@@ -35,7 +35,7 @@ class RowReport(Frozen):
     folder: Path
 
 
-class Report(Frozen):
+class LaunchReport(Frozen):
     workspace_root: Path
     rows: tuple[RowReport, ...]
 
@@ -45,12 +45,12 @@ class Batch:
     config: Config
     settings: Settings
     monitor: Monitor
-    watch: Callable[[Row], Monitor]
+    watch: Callable[[DatasetRow], Monitor]
     scheduler: str | None = None
 
-    def launch(self, on_finish: Callable[[RowReport, int, int], None]) -> Report:
+    def launch(self, on_finish: Callable[[RowReport, int, int], None]) -> LaunchReport:
         """`on_finish` hears of each row, with how many are done and how many there were to do."""
-        config, workspace = self.config, Workspace(self.config.workspace_root)
+        config, workspace = self.config, BatchFolder(self.config.workspace_root)
         rows = read_dataset(config.dataset)
         chosen = _chosen(rows, config)
         settings = None if self.scheduler else settings_for(config, self.settings)
@@ -60,7 +60,7 @@ class Batch:
             stored = ((row, workspace.result(row.instance_id, overwrite=config.overwrite)) for row in rows)
             results = {row.instance_id: found for row, found in stored if found and found.inputs == self._inputs(row)}
             starts = ((row, self._start(row, results.get(row.instance_id))) for row in chosen)
-            jobs = [Job(row, config, start, settings) for row, start in starts if start]
+            jobs = [RowJob(row, config, start, settings) for row, start in starts if start]
             listed = 0.0
             try:
                 with closing(self._outcomes(jobs)) as outcomes:
@@ -77,22 +77,22 @@ class Batch:
         worked = {job.row.instance_id for job in jobs}
         names = [row.instance_id for row in chosen]
         reports = (self._report(name, results.get(name), workspace, skipped=name not in worked) for name in names)
-        return Report(workspace_root=workspace.root, rows=tuple(reports))
+        return LaunchReport(workspace_root=workspace.root, rows=tuple(reports))
 
-    def _inputs(self, row: Row) -> str:
+    def _inputs(self, row: DatasetRow) -> str:
         return row.inputs(self.config.image_of(row.instance_id))
 
-    def _start(self, row: Row, earlier: Result | None) -> Result | None:
+    def _start(self, row: DatasetRow, earlier: RowResult | None) -> RowResult | None:
         """What to go on from, or None if nothing is left to do."""
         mode, again = self.config.mode, self.config.overwrite
         if mode.setup and (earlier is None or again or (earlier.retry and not earlier.completed)):
-            return Result(instance_id=row.instance_id, inputs=self._inputs(row))
+            return RowResult(instance_id=row.instance_id, inputs=self._inputs(row))
         if mode.organize and earlier and earlier.completed:
             left = again or earlier.retry or earlier.organize_completed is None
             return earlier.before_organize() if left else None
         return None
 
-    def _outcomes(self, jobs: Sequence[Job]) -> Generator[Outcome, None, None]:
+    def _outcomes(self, jobs: Sequence[RowJob]) -> Generator[RowOutcome, None, None]:
         if not jobs:
             return
         workers = min(self.config.max_workers, len(jobs))
@@ -109,18 +109,18 @@ class Batch:
             except Stopped:
                 raise
             except Exception as error:
-                outcome = Outcome(failed(job.result, error))
+                outcome = RowOutcome(failed(job.result, error))
             yield outcome
 
-    def _packed(self, job: Job) -> Job:
+    def _packed(self, job: RowJob) -> RowJob:
         if self.scheduler and job.row.is_local:
             # A folder that cannot be bundled is the row's failure, which the worker then meets and reports.
             with suppress(Fault):
                 return replace(job, bundle=bundle(job.row.source, self.config.cmd_timeout * 60))
         return job
 
-    def _report(self, name: str, result: Result | None, workspace: Workspace, *, skipped: bool) -> RowReport:
-        result = result or Result(instance_id=name, exception="It has not been set up. Turn on `mode.setup`.")
+    def _report(self, name: str, result: RowResult | None, workspace: BatchFolder, *, skipped: bool) -> RowReport:
+        result = result or RowResult(instance_id=name, exception="It has not been set up. Turn on `mode.setup`.")
         ok = bool(result.organize_completed if self.config.mode.organize else result.completed)
         return RowReport(
             instance_id=name,
@@ -132,7 +132,7 @@ class Batch:
         )
 
 
-def _chosen(rows: list[Row], config: Config) -> list[Row]:
+def _chosen(rows: list[DatasetRow], config: Config) -> list[DatasetRow]:
     if not config.instance_id:
         return rows if config.first_rows < 0 else rows[: config.first_rows]
     if named := [row for row in rows if row.instance_id == config.instance_id.strip()]:

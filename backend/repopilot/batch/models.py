@@ -102,7 +102,7 @@ class Cost(Frozen):
         )
 
 
-class Call(Cost):
+class ModelCall(Cost):
     purpose: Purpose
     model: str
     input: tuple[Message, ...]
@@ -115,7 +115,7 @@ class MeteredProvider:
 
     def __init__(self, provider: Provider, config: ModelConfig | None) -> None:
         self._provider, self._config = provider, config
-        self.calls: list[Call] = []
+        self.calls: list[ModelCall] = []
 
     @property
     def choice(self) -> ModelChoice:
@@ -132,7 +132,7 @@ class MeteredProvider:
             request = request.replace(**sampling)
         reply = self._provider.complete(request, monitor)
         self.calls.append(
-            Call(
+            ModelCall(
                 purpose=request.purpose,
                 model=self.choice.model,
                 input=request.messages,

@@ -29,7 +29,7 @@ def setup_by_recipe(
     try:
         environment = build_environment(root, tree, settings, store, sandbox="docker", as_of=as_of, monitor=monitor)
     except BuildFailed as failure:
-        raise BuildFailed(failure.cause, failure.log) from None
+        raise BuildFailed(failure.reason, failure.log) from None
     remove_environment(environment.id, settings, store)
     return as_setup(environment), environment.notices
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import ConfigDict, JsonValue
 
-from repopilot.batch.dataset import Row
+from repopilot.batch.dataset import DatasetRow
 from repopilot.batch.models import Cost
 from repopilot.domain.frozen import Frozen
 from repopilot.environments.agent.systems import System
@@ -40,7 +40,7 @@ class Costs(Frozen):
     organize: Cost = Cost()
 
 
-class Result(Frozen):
+class RowResult(Frozen):
     model_config = ConfigDict(extra="ignore")
 
     instance_id: str
@@ -75,7 +75,7 @@ class Result(Frozen):
     retry: bool = False
     """Whether the failure was not the repository's, so that the next `launch` tries again."""
 
-    def before_organize(self) -> "Result":
+    def before_organize(self) -> "RowResult":
         layered = self.docker_image_layers and self.docker_image_layers.organize_layer
         return self.replace(
             docker_image_id=None if layered else self.docker_image_id,
@@ -94,7 +94,7 @@ class Result(Frozen):
         parse = {"parse": self.log_parser} if self.log_parser else {}
         return {"instance_id": self.instance_id} | always | fields | parse
 
-    def listing(self, row: Row) -> dict[str, JsonValue]:
+    def listing(self, row: DatasetRow) -> dict[str, JsonValue]:
         """Its line in setup.jsonl or organize.jsonl."""
         document, names = self.document(), _SHORT_NAMES | dict(zip(_LISTED, _LISTED, strict=True))
         return row.written | {short: document[name] for short, name in names.items() if name in document}

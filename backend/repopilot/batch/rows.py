@@ -8,9 +8,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from repopilot.batch.config import Config
-from repopilot.batch.dataset import Row
-from repopilot.batch.models import Call, Cost, MeteredProvider
-from repopilot.batch.results import Result, Stage
+from repopilot.batch.dataset import DatasetRow
+from repopilot.batch.models import Cost, MeteredProvider, ModelCall
+from repopilot.batch.results import RowResult, Stage
 from repopilot.batch.stages import Stages
 from repopilot.domain.errors import RepoPilotError, Stopped
 from repopilot.domain.monitor import Monitor
@@ -25,10 +25,10 @@ _FOR_ONE_REPOSITORY = ("setup_commands", "system_packages", "test_args", "test_e
 
 
 @dataclass(frozen=True)
-class Job:
-    row: Row
+class RowJob:
+    row: DatasetRow
     config: Config
-    result: Result
+    result: RowResult
     """So far. If it is `completed`, only organize is left."""
     settings: Settings | None = None
     """None on a cluster, where each worker has its own Docker and keys."""
@@ -37,10 +37,10 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Outcome:
-    result: Result
+class RowOutcome:
+    result: RowResult
     logs: dict[Stage, str] = field(default_factory=dict)
-    calls: tuple[Call, ...] = ()
+    calls: tuple[ModelCall, ...] = ()
 
 
 def settings_for(config: Config, users: Settings) -> Settings:
@@ -50,7 +50,7 @@ def settings_for(config: Config, users: Settings) -> Settings:
     return config.model.applied_to(settings) if config.model else settings
 
 
-def launch_row(job: Job, monitor: Monitor) -> Outcome:
+def launch_row(job: RowJob, monitor: Monitor) -> RowOutcome:
     config, result = job.config, job.result
     settings = job.settings or settings_for(config, SettingsSource().load())
     provider = MeteredProvider(model, config.model) if (model := agent_for(settings)) else None
@@ -58,7 +58,7 @@ def launch_row(job: Job, monitor: Monitor) -> Outcome:
     logs: dict[Stage, str] = {}
     log = Log(monitor, echo=config.print_to_console)
 
-    def run(stage: Stage, work: Callable[[Result], Result]) -> tuple[Result, int]:
+    def run(stage: Stage, work: Callable[[RowResult], RowResult]) -> tuple[RowResult, int]:
         started, earlier = time.monotonic(), len(calls)
         done = _contained(work, result, log, settings)
         logs[stage] = blank(log.take(), settings.secrets())
@@ -73,15 +73,15 @@ def launch_row(job: Job, monitor: Monitor) -> Outcome:
         if result.completed and config.mode.organize:
             result, minutes = run("organize", stages.organize)
             result = result.replace(organize_duration=minutes, organize_completed=result.exception is None)
-    return Outcome(result, logs, tuple(calls))
+    return RowOutcome(result, logs, tuple(calls))
 
 
-def failed(result: Result, error: Exception) -> Result:
+def failed(result: RowResult, error: Exception) -> RowResult:
     message = str(error) if isinstance(error, RepoPilotError | OSError) else repr(error)
     return result.replace(exception=" ".join(message.split()), retry=not isinstance(error, BuildFailed))
 
 
-def _contained(work: Callable[[Result], Result], result: Result, log: Log, settings: Settings) -> Result:
+def _contained(work: Callable[[RowResult], RowResult], result: RowResult, log: Log, settings: Settings) -> RowResult:
     """Whatever goes wrong with a row, a fault of our own included, is that row's alone."""
     try:
         return work(result)

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from repopilot.batch.checkout import check_out, fetch_commands, files_in
 from repopilot.batch.config import Config
-from repopilot.batch.dataset import Row
+from repopilot.batch.dataset import DatasetRow
 from repopilot.batch.recipe import setup_by_recipe
-from repopilot.batch.results import Layers, Result
+from repopilot.batch.results import Layers, RowResult
 from repopilot.domain.errors import Refusal
 from repopilot.domain.frozen import sha256
 from repopilot.domain.monitor import Monitor
@@ -35,7 +35,7 @@ _TRY_HARDER = "Give the row `hints`, or raise the steps or `max_trials` or name 
 
 @dataclass(frozen=True)
 class Stages:
-    row: Row
+    row: DatasetRow
     bundle: bytes | None
     config: Config
     settings: Settings
@@ -44,7 +44,7 @@ class Stages:
     """Empty, and removed afterwards."""
     monitor: Monitor
 
-    def set_up(self, result: Result) -> Result:
+    def set_up(self, result: RowResult) -> RowResult:
         failure = None
         if self._has_recipe:
             try:
@@ -60,7 +60,7 @@ class Stages:
         except BuildFailed as error:
             raise BuildFailed(f"{cause if failure else ''} The setup agent failed. {error} {_TRY_HARDER}") from None
 
-    def organize(self, result: Result) -> Result:
+    def organize(self, result: RowResult) -> RowResult:
         assert result.docker_image and result.docker_image_layers and result.setup_test_command
         layers, workshop = result.docker_image_layers, self._workshop
         setup = Setup(
@@ -88,12 +88,12 @@ class Stages:
             pertest_command=organized.single_tests,
         )
 
-    def _by_recipe(self, result: Result) -> Result:
+    def _by_recipe(self, result: RowResult) -> RowResult:
         root, tree = self._checkout[0], self._tree
         setup, notices = setup_by_recipe(root, tree, self.row.created_at, self.settings, self._store, self.monitor)
         return self._replay(result.replace(notices=notices), setup, None, trusted=True).replace(set_up_by="recipe")
 
-    def _replay(self, result: Result, setup: Setup, agent: Agent | None, *, trusted: bool = False) -> Result:
+    def _replay(self, result: RowResult, setup: Setup, agent: Agent | None, *, trusted: bool = False) -> RowResult:
         workshop, name = self._workshop, self.config.image_of(self.row.instance_id)
         workshop.obtain(setup.base_image)
         with replayed(setup, self._files, workshop, agent, trusted=trusted) as (draft, setup):

@@ -9,15 +9,15 @@ from typing import get_args
 
 from filelock import FileLock, Timeout
 
-from repopilot.batch.dataset import Row
-from repopilot.batch.results import FORMAT, Result, Stage
-from repopilot.batch.rows import Outcome
+from repopilot.batch.dataset import DatasetRow
+from repopilot.batch.results import FORMAT, RowResult, Stage
+from repopilot.batch.rows import RowOutcome
 from repopilot.domain.errors import Conflict, InputError
 from repopilot.environments.agent.systems import System
 from repopilot.store.blobs import write_atomically
 
 
-class Workspace:
+class BatchFolder:
     def __init__(self, root: Path) -> None:
         self.root = root
 
@@ -38,7 +38,7 @@ class Workspace:
     def folder(self, instance_id: str) -> Path:
         return self.root / "playground" / instance_id
 
-    def result(self, instance_id: str, *, overwrite: bool) -> Result | None:
+    def result(self, instance_id: str, *, overwrite: bool) -> RowResult | None:
         """None too for a damaged one, so that its row is done again."""
         file = self.folder(instance_id) / "result.json"
         try:
@@ -48,11 +48,11 @@ class Workspace:
                     f"{file} was written by RepoLaunch or by a later RepoPilot, and would be replaced. "
                     "Change `workspace_root`, or set `overwrite`."
                 )
-            return Result.model_validate(fields)
+            return RowResult.model_validate(fields)
         except (FileNotFoundError, ValueError):
             return None
 
-    def keep(self, outcome: Outcome, system: System) -> None:
+    def keep(self, outcome: RowOutcome, system: System) -> None:
         result, folder = outcome.result, self.folder(outcome.result.instance_id)
         calls = folder / "llm"
         if "setup" in outcome.logs or not result.completed:
@@ -68,7 +68,7 @@ class Workspace:
             _write(folder / "Dockerfile", result.dockerfile(system))
         _write(folder / "result.json", json.dumps(result.document(), indent=2) + "\n")
 
-    def list_successes(self, rows: Sequence[Row], results: Mapping[str, Result]) -> None:
+    def list_successes(self, rows: Sequence[DatasetRow], results: Mapping[str, RowResult]) -> None:
         known = [(row, results[row.instance_id]) for row in rows if row.instance_id in results]
         lists = {
             "setup.jsonl": [result.before_organize().listing(row) for row, result in known if result.completed],

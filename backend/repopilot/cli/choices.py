@@ -13,9 +13,9 @@ from repopilot.sandbox.choice import NoSandbox, choose_sandbox
 from repopilot.settings import Settings
 
 if TYPE_CHECKING:
-    from repopilot.workflow.brief import Steering
     from repopilot.workflow.job import Job
     from repopilot.workflow.service import Service
+    from repopilot.workflow.steering import Steering
 
 
 def sandbox_for(call: Invocation, settings: Settings) -> SandboxName:

@@ -7,14 +7,14 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from repopilot.diffs.policy import check_scope
+from repopilot.diffs.writing import canonical_diff
 from repopilot.domain.errors import InputError, Refusal
-from repopilot.repair.diffs import canonical_diff
-from repopilot.repair.policy import check_scope
 from repopilot.source.user_files import read_user_text
-from repopilot.workflow.record import Record
+from repopilot.workflow.context import RunContext
 
 
-def edited_diff(record: Record, files: Sequence[str] = ()) -> bytes:
+def edited_diff(record: RunContext, files: Sequence[str] = ()) -> bytes:
     """The diff from the snapshot to what the reviewer saves. They start from the latest diff, if there is one."""
     tree, latest = record.tree, record.latest_patch
     patched = tree.patched(latest.patch) if latest else tree

@@ -47,14 +47,16 @@ def repair(
     from repopilot.evaluation.repair.cases import choose_cases, read_cases
     from repopilot.evaluation.repair.markdown import write_report
     from repopilot.evaluation.repair.results import Results
-    from repopilot.evaluation.repair.suite import Options, check, choose_models, evaluate
+    from repopilot.evaluation.repair.suite import RepairOptions, check, choose_models, evaluate
 
     with invocation(as_json, env_file, sandbox=sandbox) as call:
         if not 0 < time_limit < math.inf:
             raise InputError("--time-limit is a number of seconds above zero. Leave it out for ten minutes.")
         chosen = choose_cases(read_cases(cases), ids or (), split)
         slice_seconds = math.inf if stop_after is None else stop_after
-        options = Options(time_limit=time_limit, stop_after=slice_seconds, workers=workers or 1, scheduler=scheduler)
+        options = RepairOptions(
+            time_limit=time_limit, stop_after=slice_seconds, workers=workers or 1, scheduler=scheduler
+        )
         if only_check:
             unfinished = tuple(check(call.source, chosen, options, call.monitor))
             ready = len(chosen) - len(unfinished)

@@ -12,7 +12,7 @@ from repopilot.cli.search import Depth, Mode
 
 if TYPE_CHECKING:
     from repopilot.evaluation.intervals import Estimate
-    from repopilot.evaluation.retrieval.suite import Report
+    from repopilot.evaluation.retrieval.suite import RetrievalReport
 
 _CASE_COLUMNS = {"recall_at_k": "Recall", "mrr": "RR", "context_precision": "Precision"}
 _ABLATION_COLUMNS = {
@@ -37,12 +37,12 @@ def retrieval(
 ) -> None:
     """Measure how well retrieval finds the files and functions that each case's fix changed."""
     from repopilot.evaluation.retrieval.cases import read_cases
-    from repopilot.evaluation.retrieval.suite import Options, evaluate, named_tree
+    from repopilot.evaluation.retrieval.suite import RetrievalOptions, evaluate, named_tree
 
     with invocation(as_json, env_file) as call:
         suite, settings = read_cases(cases), call.source.load(Path(repo) if repo else None)
         tree = named_tree(call.store, settings, repo, call.monitor) if repo else None
-        options = Options(k=k, mode=mode, ablation=ablation)
+        options = RetrievalOptions(k=k, mode=mode, ablation=ablation)
         report = evaluate(
             settings, suite, tree, options, workers=workers or 1, scheduler=scheduler, monitor=call.monitor
         )
@@ -51,7 +51,7 @@ def retrieval(
         call.emit(report.document(), *_lines(report))
 
 
-def _lines(report: "Report") -> Iterator[str]:
+def _lines(report: "RetrievalReport") -> Iterator[str]:
     cases = [
         [case.id, *(f"{case.metrics[name]:.2f}" for name in _CASE_COLUMNS), *case.retrieved_files[:1]]
         for case in report.cases

@@ -12,7 +12,7 @@ from repopilot.domain.errors import InputError
 from repopilot.source.user_files import read_user_bytes, read_user_text
 
 if TYPE_CHECKING:
-    from repopilot.workflow.brief import Steering
+    from repopilot.workflow.steering import Steering
 
 
 def fix(
@@ -115,7 +115,7 @@ def resume(run: options.Run, as_json: Json = False, env_file: EnvFile = None) ->
 
 def _steering(given: dict[str, Any]) -> "Steering":
     """The steering flags are named as the fields of Steering are."""
-    from repopilot.workflow.brief import UNSTEERED
+    from repopilot.workflow.steering import UNSTEERED
 
     flags = {name: given[name] for name in vars(UNSTEERED) if given[name] is not None}
     if "patch" in flags:

@@ -9,9 +9,9 @@ from repopilot.cli.editing import edited_diff, edited_text
 from repopilot.cli.invocation import Invocation
 from repopilot.cli.run_display import at_this_stop, export_summary, next_steps
 from repopilot.domain.errors import RepoPilotError
-from repopilot.workflow.brief import UNSTEERED, Steering
 from repopilot.workflow.job import Job
 from repopilot.workflow.service import Service
+from repopilot.workflow.steering import UNSTEERED, Steering
 from repopilot.workflow.views import RunView
 
 Choice = tuple[str, Callable[[RunView], Job | None]]

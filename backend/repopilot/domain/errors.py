@@ -1,18 +1,121 @@
-"""Errors that users see. Each message is one paragraph: what happened, to what, and what to do next."""
+"""Errors that users see: what happened, its cause as a word, and what to do next as data."""
+
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+ProblemCause = Literal[
+    # A request that was not taken.
+    "invalid",
+    "not_found",
+    "refused",
+    "conflict",
+    "busy",
+    "stale",
+    "no_environment",
+    "no_sandbox",
+    # A run that paused.
+    "request",
+    "interrupted",
+    "held_diff",
+    "needs_diff",
+    "token_limit",
+    "inconclusive",
+    "fault",
+    "provider",
+    "sandbox",
+    "disk",
+    # A run that failed.
+    "no_evidence",
+    "unusable_reply",
+    "tests_failed",
+]
+
+Command = Literal["resume", "revise", "show", "pause", "env build", "config set", "doctor", "gc"]
+Argument = str | float | bool | tuple[str, ...]
+
+_FLAGS = {"files": "--file", "environment": "--env", "requirements": "--with"}
+_POSITIONAL = ("run", "path", "key", "value")
+_PLACEHOLDERS = {
+    "patch": "FILE",
+    "test": "FILE",
+    "files": "PATH",
+    "expect_change": "TEST",
+    "failing": "TEST",
+    "only": "SELECTOR",
+    "test_budget": "SECONDS",
+    "search_seconds": "SECONDS",
+    "max_tokens": "N",
+    "feedback": "TEXT",
+}
+
+
+@dataclass(frozen=True)
+class NextStep:
+    """A way on from a problem. The command line words it as a command, and the page as a button."""
+
+    label: str
+    """As on a button: "Go on without a model"."""
+    command: Command
+    arguments: Mapping[str, Argument] = field(default_factory=dict)
+    """`run`, `path`, `key` and `value`, or the command's options under their names in the Python API."""
+    asks: str | None = None
+    """One more argument, whose value the user must give."""
+
+    def command_line(self) -> str:
+        words = ["repopilot", *self.command.split()]
+        words += [str(self.arguments[name]) for name in _POSITIONAL if name in self.arguments]
+        for name, value in self.arguments.items():
+            words += () if name in _POSITIONAL else _option(name, value)
+        if self.asks:
+            placeholder = _PLACEHOLDERS.get(self.asks, self.asks.upper())
+            words += [placeholder] if self.asks in _POSITIONAL else _option(self.asks, placeholder)
+        return shlex.join(words)
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Why a request was refused, or a run paused or failed."""
+
+    cause: ProblemCause
+    message: str
+    steps: tuple[NextStep, ...] = ()
+    """The likeliest first."""
+
+    def __str__(self) -> str:
+        return " ".join([self.message, *(f"{step.label}: `{step.command_line()}`." for step in self.steps)])
 
 
 class RepoPilotError(Exception):
     exit_code = 1
+    cause: ProblemCause = "refused"
+
+    def __init__(self, message: str = "", *, steps: Iterable[NextStep] = (), cause: ProblemCause | None = None) -> None:
+        """Advice that a command can follow belongs in `steps`, and not in the message."""
+        super().__init__(message)
+        self.steps = tuple(steps)
+        self.cause = cause or self.cause
+
+    @property
+    def explanation(self) -> Explanation:
+        return Explanation(self.cause, super().__str__(), self.steps)
+
+    def __str__(self) -> str:
+        return str(self.explanation)
 
 
 class InputError(RepoPilotError):
     """Wrong usage, or input that cannot be read."""
 
     exit_code = 2
+    cause: ProblemCause = "invalid"
 
 
 class NotFound(InputError):
     """No run, repository or environment has the given id."""
+
+    cause: ProblemCause = "not_found"
 
 
 class Refusal(RepoPilotError):
@@ -22,18 +125,34 @@ class Refusal(RepoPilotError):
 class Conflict(Refusal):
     """The run or the repository is no longer in the state that the caller saw."""
 
+    cause: ProblemCause = "conflict"
+
 
 class Fault(RepoPilotError):
     """Something that we depend on broke. A run pauses with the cause and spends no attempt."""
+
+    cause: ProblemCause = "fault"
 
 
 class ProviderFault(Fault):
     """The model or embedder could not be reached, loaded or understood."""
 
+    cause: ProblemCause = "provider"
+
 
 class SandboxFault(Fault):
     """The sandbox broke, which is different from a command failing inside it."""
 
+    cause: ProblemCause = "sandbox"
+
 
 class Stopped(RepoPilotError):
     """The user paused or cancelled the work."""
+
+    cause: ProblemCause = "request"
+
+
+def _option(name: str, value: Argument) -> Iterator[str]:
+    flag = _FLAGS.get(name, f"--{name.replace('_', '-')}")
+    for item in value if isinstance(value, tuple) else (value,):
+        yield from [flag] if item is True else [flag, f"{item:g}" if isinstance(item, float) else str(item)]

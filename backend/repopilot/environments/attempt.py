@@ -18,7 +18,7 @@ from repopilot.environments.recipe.project import read_project
 from repopilot.environments.recipe.pythons import PythonChoice, choose_python, cut_off
 from repopilot.environments.remedies import find_remedies
 from repopilot.environments.sites import open_site
-from repopilot.environments.verification import Verification, verify
+from repopilot.environments.verification import EnvironmentCheck, verify
 from repopilot.settings import Settings
 from repopilot.source.tree import Tree
 from repopilot.store.home import Store
@@ -78,7 +78,7 @@ class Attempts:
             notices=tuple(dict.fromkeys(map(scrub, notices + verification.notices))),
         )
 
-    def _settle(self, assembly: Assembly, as_of: date | None) -> tuple[Environment, Verification]:
+    def _settle(self, assembly: Assembly, as_of: date | None) -> tuple[Environment, EnvironmentCheck]:
         runs = 0
         while True:
             built = assembly.environment()
@@ -96,7 +96,7 @@ class Attempts:
             if not (assembly.mend(verification.complaints) or redirected):
                 return environment, verification
 
-    def _notices(self, documents: Documents, assembly: Assembly, verification: Verification) -> list[str]:
+    def _notices(self, documents: Documents, assembly: Assembly, verification: EnvironmentCheck) -> list[str]:
         """Those that may explain why tests do not run."""
         notices = [
             f"{path} was ignored: {why}. Correct it, and save it as UTF-8."

@@ -61,7 +61,7 @@ def build_environment(
         try:
             environment = _best(attempts, choice, day, locks)
         except BuildFailed as failure:
-            cause = blank(failure.cause, settings.secrets()).strip()
+            cause = blank(failure.reason, settings.secrets()).strip()
             raise BuildFailed(cause, _text(attempts), f"{failure.advice} The log is {log_file}.") from None
         finally:
             log_file.write_text(_text(attempts), "utf-8")

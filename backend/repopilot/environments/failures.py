@@ -5,16 +5,16 @@ import re
 from repopilot.domain.errors import Refusal
 
 _TELLING = re.compile(
-    r"^\W*(?:E\s+)?((?:[\w.]*(?:Error|Exception)|(?:fatal )?error|ERROR|E|cause): .+|Because .+)", re.MULTILINE
+    r"^\W*(?:E\s+)?((?:[\w.]*(?:Error|Exception)|(?:fatal )?error|ERROR|E|reason): .+|Because .+)", re.MULTILINE
 )
 _LONGEST = 300
 
 
 class BuildFailed(Refusal):
-    def __init__(self, cause: str, log: str = "", advice: str = "") -> None:
+    def __init__(self, reason: str, log: str = "", advice: str = "") -> None:
         """`advice` is for the user of `env build`. A batch, which has other flags and keeps its own log, omits it."""
-        super().__init__(" ".join(f"{cause} {advice}".split()) if advice else cause)
-        self.cause, self.log, self.advice = cause, log, advice
+        super().__init__(" ".join(f"{reason} {advice}".split()) if advice else reason)
+        self.reason, self.log, self.advice = reason, log, advice
 
 
 def cause_in(output: str) -> str:

@@ -15,7 +15,7 @@ _UNKNOWN_OPTIONS = re.compile(r"unrecognized arguments: (.*)")
 _UNKNOWN_KEY = re.compile(r"Unknown config (?:option|ini key): (\w+)")
 _UNKNOWN_FIXTURE = re.compile(r"fixture '(\w+)' not found")
 _UNKNOWN_MARK = re.compile(r"Unknown pytest\.mark\.(\w+)|'(\w+)' not found in `markers`")
-_BROKEN_ASIDE = re.compile(r"ERROR (?:collecting )?((?:docs?|examples?|bench\w*|scripts|tools|fuzz\w*|samples?))\b")
+_BROKEN_ASIDE = re.compile(r"ERROR (?:collecting )?((?:docs?|examples?|runner\w*|scripts|tools|fuzz\w*|samples?))\b")
 _WARNS_AS_IT_COMPILES = re.compile(
     r'site-packages>?/.*\n(?:.*\n){1,2}.*SyntaxError: .*(?:invalid escape sequence|"is(?: not)?" with)'
 )

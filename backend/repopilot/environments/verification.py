@@ -10,11 +10,11 @@ from repopilot.settings import Settings
 from repopilot.source.tree import Tree
 from repopilot.store.home import Store
 from repopilot.testing.baseline import other_copies, run_suite
-from repopilot.testing.bench import Bench
+from repopilot.testing.runner import PytestRunner
 
 
 @dataclass(frozen=True)
-class Verification:
+class EnvironmentCheck:
     run: TestRun
     other_copies: tuple[LoadedModule, ...]
 
@@ -49,7 +49,9 @@ class Verification:
         return []
 
 
-def verify(environment: Environment, tree: Tree, settings: Settings, store: Store, monitor: Monitor) -> Verification:
+def verify(
+    environment: Environment, tree: Tree, settings: Settings, store: Store, monitor: Monitor
+) -> EnvironmentCheck:
     """The run is kept as the snapshot's baseline, so the first repair does not repeat it."""
-    bench = Bench(store, environment, settings)
-    return Verification(run_suite(bench, tree, monitor), other_copies(bench, tree, monitor))
+    runner = PytestRunner(store, environment, settings)
+    return EnvironmentCheck(run_suite(runner, tree, monitor), other_copies(runner, tree, monitor))

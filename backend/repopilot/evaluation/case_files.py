@@ -8,7 +8,7 @@ from pydantic import ConfigDict, StringConstraints, ValidationError
 
 from repopilot.domain.errors import InputError
 from repopilot.domain.frozen import Frozen
-from repopilot.domain.problems import reasons
+from repopilot.domain.validation import reasons
 from repopilot.evaluation.releases import Release
 from repopilot.source.user_files import read_user_text
 
@@ -17,7 +17,7 @@ MAX_CASES_BYTES = 50_000_000
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
-class Row(Frozen):
+class CaseRow(Frozen):
     """One line. The fields of a release stand beside the case's own, and are gathered as `release`."""
 
     model_config = ConfigDict(extra="ignore", coerce_numbers_to_str=True)
@@ -26,7 +26,7 @@ class Row(Frozen):
     issue: Text
 
 
-Kind = TypeVar("Kind", bound=Row)
+Kind = TypeVar("Kind", bound=CaseRow)
 
 
 def read_rows(file: Path, kind: type[Kind], needs: str) -> list[Kind]:

@@ -13,7 +13,7 @@ from repopilot.retrieval import segments
 from repopilot.retrieval.segment_writer import SAMPLE_LENGTH
 from repopilot.sandbox.host import remove_tree
 from repopilot.store.home import Store
-from repopilot.workflow.record import lock_name
+from repopilot.workflow.context import lock_name
 
 _HEX = "[0-9a-f]"
 ID = _HEX * 12

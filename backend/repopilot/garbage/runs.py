@@ -12,7 +12,7 @@ from repopilot.garbage.items import Garbage
 from repopilot.store.home import Store
 from repopilot.store.runs import RunRow, Runs
 from repopilot.store.tables import metadata
-from repopilot.workflow.record import Record, lock_name
+from repopilot.workflow.context import RunContext, lock_name
 
 _DROPPED: tuple[Status, ...] = ("rejected", "cancelled")
 
@@ -33,7 +33,7 @@ def open_runs(store: Store) -> set[str]:
 def environments_in_use(store: Store, cutoff: float) -> list[Environment]:
     """Those of open runs, and of runs that ended lately."""
     using = (run for run in _rows(store) if _is_open(run) or run.updated_at.timestamp() >= cutoff)
-    return [Record(store, run.id).environment for run in using]
+    return [RunContext(store, run.id).environment for run in using]
 
 
 def any_at_work(store: Store) -> bool:

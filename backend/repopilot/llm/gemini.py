@@ -5,7 +5,7 @@ import json
 from repopilot.domain.errors import ProviderFault
 from repopilot.domain.model import ModelChoice
 from repopilot.llm.provider import Request
-from repopilot.llm.remote import Service
+from repopilot.llm.remote import ModelService
 from repopilot.llm.streaming import Piece, Pieces
 
 DEFAULT_MODEL = "gemini-3.1-flash-lite"
@@ -21,7 +21,7 @@ def chat(choice: ModelChoice, key: str | None, timeout: float, request: Request)
     from google import genai
     from google.genai import errors, types
 
-    service = Service(
+    service = ModelService(
         "Gemini",
         choice.base_url or DEFAULT_URL,
         if_down="Check the network, or choose another provider (--provider).",

@@ -10,7 +10,7 @@ from repopilot.domain.model import ModelChoice
 from repopilot.domain.monitor import Monitor
 from repopilot.llm.profiles import billions_in, profile_of
 from repopilot.llm.provider import Request
-from repopilot.llm.remote import Service
+from repopilot.llm.remote import ModelService
 from repopilot.llm.streaming import Piece, Pieces, watched
 from repopilot.settings import Settings
 
@@ -156,8 +156,8 @@ class OllamaServer:
                 return
         raise service.unreachable("the reply broke off")
 
-    def _service(self, model: str = "") -> Service:
-        return Service(
+    def _service(self, model: str = "") -> ModelService:
+        return ModelService(
             "Ollama",
             self.url,
             if_down="Start it with `ollama serve`, correct OLLAMA_HOST, or choose another provider "

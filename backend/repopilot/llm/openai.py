@@ -10,7 +10,7 @@ from pydantic import BaseModel, JsonValue, ValidationError
 from repopilot.domain.errors import ProviderFault
 from repopilot.llm.profiles import PromptTooLong
 from repopilot.llm.provider import Request
-from repopilot.llm.remote import CONNECT_SECONDS, Rejected, Service
+from repopilot.llm.remote import CONNECT_SECONDS, ModelService, Rejected
 from repopilot.llm.streaming import Piece, Pieces
 
 DEFAULT_URL = "https://api.openai.com/v1"
@@ -140,8 +140,8 @@ class OpenAIServer:
             raise service.unintelligible(other) if other else service.unreachable("the reply broke off")
 
     @property
-    def _service(self) -> Service:
-        return Service(
+    def _service(self) -> ModelService:
+        return ModelService(
             "The OpenAI-compatible server",
             self.url,
             if_down="Start it, correct REPOPILOT_LLM_BASE_URL, or choose another provider (--provider).",

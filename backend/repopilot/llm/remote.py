@@ -31,7 +31,7 @@ def is_loopback(url: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Service:
+class ModelService:
     name: str
     url: str
     if_down: str

@@ -27,7 +27,7 @@ class Link(Frozen):
 
 
 @dataclass(frozen=True)
-class Export:
+class ExportedFiles:
     """A statement, and the files that came with it."""
 
     receipt: Receipt
@@ -37,7 +37,7 @@ class Export:
     files: Mapping[str, bytes]
 
     @classmethod
-    def read(cls, document: Any, files: Mapping[str, bytes]) -> "Export":
+    def read(cls, document: Any, files: Mapping[str, bytes]) -> "ExportedFiles":
         """Raises `ValueError` for a document that is not a statement of ours."""
         statement = Statement.model_validate(document, extra="ignore")
         digests = {name: digest_of(document["predicate"][name]) for name in _HASHED}
@@ -46,11 +46,11 @@ class Export:
         return cls(statement.predicate, digests, subjects, files)
 
 
-def check_chain(export: Export) -> Iterator[Link]:
+def check_chain(export: ExportedFiles) -> Iterator[Link]:
     """Each link in order, up to the first that is broken."""
     receipt = export.receipt
     chain, base = receipt.chain, receipt.snapshot.base_commit
-    links: dict[str, tuple[Callable[[Export], Problems], str]] = {
+    links: dict[str, tuple[Callable[[ExportedFiles], Problems], str]] = {
         "issue": (_issue, chain.issue[:12]),
         "snapshot": (_snapshot, chain.snapshot[:12] + (f", on commit {base[:12]}" if base else "")),
         "evidence": (_evidence, chain.evidence[:12]),
@@ -101,7 +101,7 @@ def _hash(what: str, actual: str, *recorded: str | None) -> Problems:
             yield f"{what} hashes to {actual[:12]}, and the receipt records {(claimed or 'nothing')[:12]}"
 
 
-def _file(export: Export, name: str, *recorded: str) -> Problems:
+def _file(export: ExportedFiles, name: str, *recorded: str) -> Problems:
     data, signed = export.files[name], export.subjects.get(name)
     if sha256(data) != signed:
         cause = conversion(data, signed) or "its content differs"
@@ -109,11 +109,11 @@ def _file(export: Export, name: str, *recorded: str) -> Problems:
     yield from _hash(name, sha256(data), *recorded)
 
 
-def _issue(export: Export) -> Problems:
+def _issue(export: ExportedFiles) -> Problems:
     yield from _hash("the issue", export.digests["issue"], export.receipt.chain.issue)
 
 
-def _snapshot(export: Export) -> Problems:
+def _snapshot(export: ExportedFiles) -> Problems:
     receipt = export.receipt
     yield from _hash("the list of files", export.digests["snapshot"], receipt.chain.snapshot, receipt.proposal.snapshot)
     prefix = receipt.snapshot.prefix
@@ -121,12 +121,12 @@ def _snapshot(export: Export) -> Problems:
         yield f"the project's folder {prefix!r} is not inside a repository"
 
 
-def _evidence(export: Export) -> Problems:
+def _evidence(export: ExportedFiles) -> Problems:
     receipt = export.receipt
     yield from _hash("the evidence", export.digests["evidence"], receipt.chain.evidence, receipt.proposal.context)
 
 
-def _plan(export: Export) -> Problems:
+def _plan(export: ExportedFiles) -> Problems:
     receipt = export.receipt
     yield from _hash("the plan", export.digests["proposal"], receipt.chain.plan)
     shown = {item.id: item.chunk for item in receipt.evidence.evidence}
@@ -138,11 +138,11 @@ def _plan(export: Export) -> Problems:
             yield f"it cites {citation.path!r}, which is not inside the repository"
 
 
-def _plan_approval(export: Export) -> Problems:
+def _plan_approval(export: ExportedFiles) -> Problems:
     yield from _approves(export.receipt.plan_approval, "plan", export.digests["proposal"])
 
 
-def _diff(export: Export) -> Problems:
+def _diff(export: ExportedFiles) -> Problems:
     receipt = export.receipt
     yield from _file(export, DIFF_FILE, receipt.chain.diff, receipt.patch.diff_sha256)
     try:
@@ -163,11 +163,11 @@ def _diff(export: Export) -> Problems:
             yield f"it starts from another {change.path} than the snapshot holds"
 
 
-def _environment(export: Export) -> Problems:
+def _environment(export: ExportedFiles) -> Problems:
     yield from _hash("the environment", export.digests["environment"], export.receipt.chain.environment)
 
 
-def _tests(export: Export) -> Problems:
+def _tests(export: ExportedFiles) -> Problems:
     receipt = export.receipt
     report, last = receipt.tests, receipt.attempts[-1]
     yield from _hash("the test report", export.digests["tests"], receipt.chain.tests, last.tests)
@@ -189,14 +189,14 @@ def _passing(run: TestRun) -> set[str]:
     return {test for test, outcome in run.outcomes.items() if outcome in ("passed", "xpassed")}
 
 
-def _final_approval(export: Export) -> Problems:
+def _final_approval(export: ExportedFiles) -> Problems:
     receipt, digests = export.receipt, export.digests
     final = final_hash(digests["proposal"], receipt.chain.diff, digests["environment"], digests["tests"])
     yield from _approves(receipt.final_approval, "patch", final)
     yield from _hash("the tested patch", final, receipt.chain.final)
 
 
-def _report(export: Export) -> Problems:
+def _report(export: ExportedFiles) -> Problems:
     yield from _file(export, REPORT_FILE)
 
 

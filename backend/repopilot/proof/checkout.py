@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from repopilot.domain.frozen import sha256
-from repopilot.proof.chain import Export, Link, Problems, conversion, some_of, stays_inside
+from repopilot.proof.chain import ExportedFiles, Link, Problems, conversion, some_of, stays_inside
 from repopilot.proof.diff import NotCanonical, read_canonical
 from repopilot.proof.receipt import DIFF_FILE
 from repopilot.source.discovery import discover
@@ -22,11 +22,11 @@ Contents = dict[str, bytes | None]
 class Checkout:
     """For an export whose chain holds. A receipt is untrusted: no path in it is followed out of `root`."""
 
-    export: Export
+    export: ExportedFiles
     root: Path
 
     @classmethod
-    def at(cls, path: Path, export: Export) -> "Checkout":
+    def at(cls, path: Path, export: ExportedFiles) -> "Checkout":
         """`path` is the project's folder, or the root of the git repository in which it lies."""
         given = project_root(path)
         places = (given, given / export.receipt.snapshot.prefix)

@@ -21,15 +21,15 @@ class NotCanonical(ValueError):
     pass
 
 
-class Span(NamedTuple):
+class HunkRange(NamedTuple):
     start: int
     """The index of the first line."""
     lines: list[bytes]
 
 
 class Hunk(NamedTuple):
-    old: Span
-    new: Span
+    old: HunkRange
+    new: HunkRange
     ends_file: bool
     """No context follows the change, so git will put it at the end of the file, whatever line it names."""
 
@@ -109,7 +109,7 @@ def _read_hunk(lines: deque[bytes]) -> Hunk:
         raise NotCanonical
     old_start, old_count, new_start, new_count = map(int, header.groups(b"1"))
     # An empty range names the line before it.
-    old, new = Span(old_start - bool(old_count), []), Span(new_start - bool(new_count), [])
+    old, new = HunkRange(old_start - bool(old_count), []), HunkRange(new_start - bool(new_count), [])
     sides = {b" ": (old, new), b"-": (old,), b"+": (new,)}
     line = b""
     while (len(old.lines), len(new.lines)) != (old_count, new_count):

@@ -8,7 +8,7 @@ from pydantic import SecretStr
 from repopilot.domain.errors import InputError, Refusal
 from repopilot.domain.frozen import canonical_json, sha256
 from repopilot.domain.run import ApprovedRun
-from repopilot.proof.chain import Export, check_chain
+from repopilot.proof.chain import ExportedFiles, check_chain
 from repopilot.proof.envelope import seal
 from repopilot.proof.keys import signing_key
 from repopilot.proof.markdown import render_report
@@ -41,7 +41,7 @@ def export_files(approved: ApprovedRun, store: Store, settings: Settings) -> dic
         "predicateType": PREDICATE_TYPE,
         "predicate": json.loads(receipt.canonical()),
     }
-    for link in check_chain(Export.read(statement, files)):
+    for link in check_chain(ExportedFiles.read(statement, files)):
         if not link.holds:
             raise Refusal(
                 f"Run {receipt.proposal.run_id} cannot be exported, because its record is broken at the link "

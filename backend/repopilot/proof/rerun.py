@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from repopilot.diffs.policy import PatchPolicy, make_patch
 from repopilot.domain.environment import Environment, EnvironmentDescription
 from repopilot.domain.errors import Refusal
 from repopilot.domain.monitor import SILENT, Monitor
@@ -11,15 +12,14 @@ from repopilot.environments.catalog import NoEnvironment, find_environment
 from repopilot.proof.chain import Link, some_of
 from repopilot.proof.checkout import Checkout
 from repopilot.proof.verification import MAX_EXPORT_FILE_BYTES
-from repopilot.repair.policy import PatchPolicy, make_patch
 from repopilot.sandbox.choice import fallback_notice
 from repopilot.settings import Settings, SettingsSource
 from repopilot.source.snapshots import project_tree
 from repopilot.source.tree import Tree
 from repopilot.store.home import Store
 from repopilot.testing.agreement import compare_reports
-from repopilot.testing.bench import Bench
-from repopilot.testing.judge import judge
+from repopilot.testing.evaluate import evaluate
+from repopilot.testing.runner import PytestRunner
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,11 @@ class Rerun:
             )
         before, after = checkout.sides
         unpatched = tree.with_files(before)
-        patch = make_patch(unpatched, after, PatchPolicy(tuple(after), len(after), MAX_EXPORT_FILE_BYTES))
-        bench = Bench(store, environment, settings, fresh=True)
-        report = judge(bench, unpatched, patch, receipt.proposal.plan.checks, self.monitor)
+        patched = unpatched.patched(
+            make_patch(unpatched, after, PatchPolicy(tuple(after), len(after), MAX_EXPORT_FILE_BYTES))
+        )
+        runner = PytestRunner(store, environment, settings, fresh=True)
+        report = evaluate(unpatched, patched, receipt.proposal.plan.checks, runner, self.monitor)
         agreement = compare_reports(receipt.tests, report)
         detail = " ".join(agreement.mismatches).rstrip(".") or f"{report.verdict} here too, after {report.extent}"
         notices = (*_differences(receipt.environment, environment), fallback_notice(environment.sandbox))

@@ -9,9 +9,9 @@ from pydantic import ValidationError
 
 from repopilot.domain.errors import InputError
 from repopilot.domain.frozen import Frozen
-from repopilot.domain.problems import reason
 from repopilot.domain.report import Verdict
-from repopilot.proof.chain import Export, Link, check_chain, some_of
+from repopilot.domain.validation import reason
+from repopilot.proof.chain import ExportedFiles, Link, check_chain, some_of
 from repopilot.proof.checkout import Checkout
 from repopilot.proof.envelope import Envelope
 from repopilot.proof.receipt import DIFF_FILE, PREDICATE_TYPE, RECEIPT_FILE, REPORT_FILE, Receipt
@@ -119,7 +119,7 @@ def _required_of(receipt: Receipt, required: Requirements) -> Iterator[Link]:
         yield Link(name="human approvals", holds=not automatic, detail=detail)
 
 
-def _caveats(export: Export) -> Iterator[str]:
+def _caveats(export: ExportedFiles) -> Iterator[str]:
     receipt = export.receipt
     if REPORT_FILE not in export.files:
         yield f"There is no {REPORT_FILE} beside the receipt, so a copy of it elsewhere was not checked."
@@ -152,12 +152,12 @@ def _read_envelope(file: Path) -> Envelope:
         ) from None
 
 
-def _read_statement(payload: bytes, folder: Path) -> Export:
+def _read_statement(payload: bytes, folder: Path) -> ExportedFiles:
     files = {DIFF_FILE: _read_file(folder / DIFF_FILE, "the diff")}
     if (folder / REPORT_FILE).exists():
         files[REPORT_FILE] = _read_file(folder / REPORT_FILE, "the report")
     try:
-        return Export.read(json.loads(payload), files)
+        return ExportedFiles.read(json.loads(payload), files)
     except (ValueError, RecursionError) as error:
         raise InputError(
             f"The receipt is signed, but is not of the type {PREDICATE_TYPE} ({_first_fault(error)}). "

@@ -13,7 +13,7 @@ _ASSERTION_CHARACTERS = 400
 
 
 @dataclass(frozen=True)
-class Revision:
+class ReviewerFeedback:
     feedback: str = ""
     diff: str = ""
     report: TestReport | None = None

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from repopilot.diffs.policy import PatchPolicy, check_scope, make_patch
 from repopilot.domain.errors import Refusal
 from repopilot.domain.evidence import ContextPack
 from repopilot.domain.monitor import SILENT, Monitor
@@ -14,8 +15,7 @@ from repopilot.llm.provider import Provider
 from repopilot.repair.conversation import Conversation, Question, render
 from repopilot.repair.function_patch import subject_of
 from repopilot.repair.grounding import suspect_of
-from repopilot.repair.history import Revision
-from repopilot.repair.policy import PatchPolicy, check_scope, make_patch
+from repopilot.repair.history import ReviewerFeedback
 from repopilot.repair.python_code import import_position, missing_imports, require_no_new_problems
 from repopilot.repair.replacements import apply_replacements
 from repopilot.repair.search_replace import has_blocks, read_blocks, replace_lines, source_of
@@ -54,7 +54,7 @@ def write_patch(
     """Every attempt is written against `tree`, the unpatched code. `not_again` has failed under this plan."""
     profile = provider.profile
     scope = check_scope(tree, plan.files, policy.max_files)
-    revision = Revision(feedback, previous.diff, previous.report) if previous else Revision(feedback)
+    revision = ReviewerFeedback(feedback, previous.diff, previous.report) if previous else ReviewerFeedback(feedback)
     history = revision.told(profile)
     critique = previous.critique if previous else None
     if subject := subject_of(tree, plan, profile):

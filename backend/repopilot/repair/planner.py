@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
+from repopilot.diffs.policy import check_scope
 from repopilot.domain.errors import Refusal
 from repopilot.domain.evidence import ContextPack, Evidence
 from repopilot.domain.monitor import SILENT, Monitor
@@ -15,9 +16,8 @@ from repopilot.llm.provider import Provider
 from repopilot.repair.conversation import Conversation, Question, render
 from repopilot.repair.focus import candidates, cite_line
 from repopilot.repair.grounding import cite, find_evidence, label, require_evidence
-from repopilot.repair.history import Revision
+from repopilot.repair.history import ReviewerFeedback
 from repopilot.repair.lookups import look_up
-from repopilot.repair.policy import check_scope
 from repopilot.repair.reproducer import write_reproduction
 from repopilot.repair.structured import SENTENCE, TEXT, Texts, Words, one_of, read_json, record, several
 from repopilot.source.paths import is_test
@@ -26,7 +26,7 @@ from repopilot.source.tree import Tree
 if TYPE_CHECKING:
     from repopilot.retrieval.index import Index
 
-__all__ = ["Planned", "Revision", "make_plan", "plan_from_evidence"]
+__all__ = ["Planned", "make_plan", "plan_from_evidence"]
 
 _CITED_WITHOUT_A_MODEL = 3
 
@@ -59,7 +59,7 @@ def make_plan(
     *,
     scope: Sequence[str] = (),
     max_files: int = DEFAULT_MAX_FILES,
-    revision: Revision | None = None,
+    revision: ReviewerFeedback | None = None,
     reproduce: bool = True,
     on_lookup: Callable[[str], None] = lambda _: None,
     monitor: Monitor = SILENT,

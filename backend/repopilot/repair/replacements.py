@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 
+from repopilot.diffs.rewriting import rewrite
 from repopilot.domain.errors import Refusal
 from repopilot.domain.patch import Replacement
-from repopilot.repair.rewriting import rewrite
 from repopilot.source.paths import relative_path
 from repopilot.source.text import SourceText, readable
 from repopilot.source.tree import Tree

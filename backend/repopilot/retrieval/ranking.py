@@ -16,33 +16,33 @@ _MOST_REASONS = 3
 
 
 @dataclass(frozen=True)
-class Order:
+class RankOrder:
     """Chunks or files, best first, each with its share of the suspicion."""
 
     items: Integers
     shares: Scores
 
     @classmethod
-    def of(cls, shares: Scores) -> "Order":
+    def of(cls, shares: Scores) -> "RankOrder":
         items = np.flatnonzero(shares > 0)
         items = items[np.argsort(-shares[items], kind="stable")]
         return cls(items, shares[items])
 
-    def fused(self, other: Integers, size: int) -> "Order":
+    def fused(self, other: Integers, size: int) -> "RankOrder":
         """Reciprocal rank fusion. Shares stay with their ranks, so that they keep their scale."""
         votes = np.zeros(size)
         votes[self.items] = 1 / (FUSION_OFFSET + 1 + np.arange(len(self.items)))
         votes[other] += DENSE_WEIGHT / (FUSION_OFFSET + 1 + np.arange(len(other)))
-        fused = Order.of(votes)
+        fused = RankOrder.of(votes)
         if not len(self.items):
-            return Order(fused.items, fused.shares / fused.shares.sum())
-        return Order(fused.items, np.pad(self.shares, (0, len(fused.items) - len(self.items)), "edge"))
+            return RankOrder(fused.items, fused.shares / fused.shares.sum())
+        return RankOrder(fused.items, np.pad(self.shares, (0, len(fused.items) - len(self.items)), "edge"))
 
 
 @dataclass(frozen=True)
 class Ranking:
-    chunks: Order
-    files: Order
+    chunks: RankOrder
+    files: RankOrder
     evidence: Mapping[str, Scores] = field(default_factory=dict)
     """Each reason that can be given, with its strength for every chunk."""
 
@@ -76,7 +76,7 @@ def rank_lexically(corpus: Corpus, measured: Mapping[Signal, Scores]) -> Ranking
     shares = np.exp(total - total.max(initial=0)) * matched
     shares /= shares.sum() or 1
     evidence = {signal.reason: strengths for signal, strengths in measured.items() if signal.reason}
-    return Ranking(Order.of(shares), Order.of(np.bincount(corpus.file_of, shares).astype(float)), evidence)
+    return Ranking(RankOrder.of(shares), RankOrder.of(np.bincount(corpus.file_of, shares).astype(float)), evidence)
 
 
 def with_dense(corpus: Corpus, lexical: Ranking, nearest: Sequence[int]) -> Ranking:
@@ -92,4 +92,4 @@ def with_dense(corpus: Corpus, lexical: Ranking, nearest: Sequence[int]) -> Rank
     )
 
 
-NOTHING = Ranking(Order.of(np.zeros(0)), Order.of(np.zeros(0)))
+NOTHING = Ranking(RankOrder.of(np.zeros(0)), RankOrder.of(np.zeros(0)))

@@ -18,7 +18,7 @@ from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.sandbox.output import follow
 from repopilot.sandbox.owners import Owners
 from repopilot.sandbox.protocol import Completed, File, Spec
-from repopilot.sandbox.supervisor import Order
+from repopilot.sandbox.supervisor import SupervisedCommand
 from repopilot.settings import Settings
 from repopilot.store.home import Store
 
@@ -92,7 +92,7 @@ class HostBox:
     def run(
         self, command: Sequence[str], *, timeout: float, variables: Mapping[str, str] = {}, monitor: Monitor = SILENT
     ) -> Completed:
-        order = Order(
+        order = SupervisedCommand(
             command=self._enclose(command),
             folder=str(self._root / "project"),
             variables={**self.variables, **variables, _MARK: self._root.name},

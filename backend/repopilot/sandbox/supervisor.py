@@ -21,7 +21,7 @@ _WATCH_SECONDS = 0.5
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-class Order(NamedTuple):
+class SupervisedCommand(NamedTuple):
     command: list[str]
     folder: str
     variables: dict[str, str]
@@ -30,7 +30,7 @@ class Order(NamedTuple):
 
 
 def main() -> int:
-    order = Order(*json.loads(sys.stdin.buffer.readline()))
+    order = SupervisedCommand(*json.loads(sys.stdin.buffer.readline()))
     _adopt_orphans()
     try:
         child = subprocess.Popen(
@@ -84,7 +84,7 @@ def _wait_for(child: "subprocess.Popen[bytes]") -> None:
         child.wait()
 
 
-def _limit(order: Order) -> None:
+def _limit(order: SupervisedCommand) -> None:
     """Hard stops for what could do harm between two looks of the watch."""
     if sys.platform == "linux":
         import resource
@@ -102,7 +102,7 @@ def _limit(order: Order) -> None:
                 resource.setrlimit(kind, (limit, limit))
 
 
-def _excess(order: Order) -> str | None:
+def _excess(order: SupervisedCommand) -> str | None:
     import psutil  # Late, so that a short command does not wait for it.
 
     family = psutil.Process().children(recursive=True)

@@ -43,5 +43,10 @@ class Tree:
     def contents_of(self, patch: Patch) -> Contents:
         return {c.path: self.blobs.get(c.new_sha256) if c.new_sha256 else None for c in patch.changes}
 
+    def changed_paths(self, other: "Tree") -> tuple[str, ...]:
+        """Those that only one tree holds, or that differ in their bytes or their mode."""
+        paths = self.files.keys() | other.files.keys()
+        return tuple(sorted(path for path in paths if self.files.get(path) != other.files.get(path)))
+
     def patched(self, patch: Patch) -> "Tree":
         return self.with_files(self.contents_of(patch))

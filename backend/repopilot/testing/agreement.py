@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from repopilot.domain.report import TestReport
-from repopilot.testing.observation import PASSING
 from repopilot.testing.plugin.names import file_of
+from repopilot.testing.results import PASSING
 from repopilot.testing.summaries import counted, listed
 
 

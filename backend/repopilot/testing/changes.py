@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from repopilot.domain.report import Cause
-from repopilot.testing.observation import ENDINGS, FAILING, PASSING, Observation, State
+from repopilot.testing.results import ENDINGS, FAILING, PASSING, SessionResult, State
 
 Change = Literal["broken", "repaired"]
 
@@ -15,8 +15,8 @@ _SILENCED: frozenset[State] = frozenset({"skipped", "deselected", "gone", "xfail
 class Comparison:
     """The same tests on two versions of the code."""
 
-    before: Observation
-    after: Observation
+    before: SessionResult
+    after: SessionResult
     changes: dict[str, Change]
     """Those that repeated."""
     flaky: frozenset[str]

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from repopilot.domain.patch import Patch
 from repopilot.source.tree import Tree
 from repopilot.testing import syntax
 from repopilot.testing.plugin.names import file_of, function_of
@@ -34,20 +33,21 @@ def is_test_module(path: str) -> bool:
 class Edits:
     """A patch in two parts, and the four trees that old and new source make with old and new tests."""
 
-    def __init__(self, tree: Tree, patch: Patch, known_tests: Iterable[str]) -> None:
+    def __init__(self, tree: Tree, patched: Tree, known_tests: Iterable[str]) -> None:
         self.original = tree
-        self.patched = tree.patched(patch)
-        self._functions: dict[str, set[str]] = {path: set() for path in patch.paths}
+        self.patched = patched
+        changed = tree.changed_paths(patched)
+        self._functions: dict[str, set[str]] = {path: set() for path in changed}
         self._test_modules = {path for path in self.patched.files.keys() | tree.files if is_test_module(path)}
-        self._test_modules -= {path for path in patch.paths if self._only_sounds_like_a_test(path)}
+        self._test_modules -= {path for path in changed if self._only_sounds_like_a_test(path)}
         for test in known_tests:
             path, name = file_of(test), function_of(test).rpartition("::")[2]
             self._functions.get(path, set()).add(name)
             if name.startswith("test") and "." not in name:  # Doctests and linters collect from source files too.
                 self._test_modules.add(path)
 
-        whole = [path for path in patch.paths if self._judges(path)]
-        self.source_paths = tuple(path for path in patch.paths if path not in whole)
+        whole = [path for path in changed if self._judges(path)]
+        self.source_paths = tuple(path for path in changed if path not in whole)
         self._doctests = {
             path: names
             for path in self.source_paths

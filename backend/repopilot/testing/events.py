@@ -9,8 +9,8 @@ from pydantic import BaseModel, FiniteFloat, ValidationError
 
 from repopilot.domain.report import Outcome
 from repopilot.sandbox.protocol import Completed
-from repopilot.testing.observation import FAILING, Ending, Lines, Load, Observation, Result, Uncollected
 from repopilot.testing.plugin.names import EVERYTHING, file_of, function_of
+from repopilot.testing.results import FAILING, Ending, Load, Result, SessionResult, TracedLines, Uncollected
 from repopilot.testing.scrubbing import Scrubber
 
 LOG_CHARACTERS = 6000
@@ -33,7 +33,7 @@ class Event(BaseModel, defer_build=True):
     code: frozenset[int] = frozenset()
 
 
-def observe(journal: bytes, hangs: str, done: Completed, scrub: Scrubber) -> Observation:
+def observe(journal: bytes, hangs: str, done: Completed, scrub: Scrubber) -> SessionResult:
     events = list(_parse(journal, scrub))
     of: dict[str, list[Event]] = defaultdict(list)
     for event in events:
@@ -51,7 +51,7 @@ def observe(journal: bytes, hangs: str, done: Completed, scrub: Scrubber) -> Obs
     if not of["collected"] and not cut_off:
         uncollected[EVERYTHING] = Uncollected("hung" if ending == "hung" else "collection_error", last_words)
 
-    return Observation(
+    return SessionResult(
         collected=tuple(dict.fromkeys(test for event in of["collected"] for test in event.tests)),
         deselected=tuple(dict.fromkeys(test for event in of["deselected"] for test in event.tests)),
         results=results,
@@ -109,9 +109,9 @@ def _cut_off(events: list[Event]) -> list[Event]:
     return list(begun.values())
 
 
-def _lines(events: list[Event]) -> dict[str, Lines]:
-    lines: dict[str, Lines] = {}
+def _lines(events: list[Event]) -> dict[str, TracedLines]:
+    lines: dict[str, TracedLines] = {}
     for event in events:
         earlier = lines[event.file].executed if event.file in lines else frozenset()
-        lines[event.file] = Lines(event.executed | earlier, event.code)
+        lines[event.file] = TracedLines(event.executed | earlier, event.code)
     return lines

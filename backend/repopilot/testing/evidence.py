@@ -8,8 +8,8 @@ from pathlib import PurePosixPath
 from repopilot.domain.report import ChangedLines, LoadedModule
 from repopilot.source.tree import Tree
 from repopilot.testing.edits import is_test_module
-from repopilot.testing.observation import Lines, Load
 from repopilot.testing.relevance import SOURCE_ROOTS, import_names
+from repopilot.testing.results import Load, TracedLines
 
 
 def watch_list(paths: Iterable[str], tree: Tree) -> dict[str, tuple[str, ...]]:
@@ -48,7 +48,7 @@ def _loads_of(path: str, loads: Collection[Load], old: Tree, new: Tree) -> Itera
             yield LoadedModule(path=path, sha256=load.sha256, origin=None if up_to_date else load.file)
 
 
-def changed_lines(lines: dict[str, Lines], old: Tree, new: Tree) -> tuple[ChangedLines, ...]:
+def changed_lines(lines: dict[str, TracedLines], old: Tree, new: Tree) -> tuple[ChangedLines, ...]:
     found = []
     for path, (executed, code) in sorted(lines.items()):
         written = sorted(code & _written(old.read(path) if path in old.files else b"", new.read(path)))

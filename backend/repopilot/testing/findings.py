@@ -8,9 +8,9 @@ from repopilot.domain.plan import Checks
 from repopilot.domain.report import Breakage, LoadedModule, Omission, ReproductionTrial
 from repopilot.testing.changes import Comparison, cause_of
 from repopilot.testing.edits import Edits
-from repopilot.testing.observation import FAILING, PASSING, Observation
 from repopilot.testing.plugin.names import file_of, is_named
-from repopilot.testing.request import spelled
+from repopilot.testing.request import normalize_selector
+from repopilot.testing.results import FAILING, PASSING, SessionResult
 from repopilot.testing.schedule import related_files
 from repopilot.testing.targets import Target
 
@@ -19,7 +19,7 @@ _RED = FAILING | {"collection_error"}
 
 
 def is_expected(test: str, checks: Checks) -> bool:
-    return is_named(test, set(map(spelled, checks.expect_change)))
+    return is_named(test, set(map(normalize_selector, checks.expect_change)))
 
 
 @dataclass(frozen=True)
@@ -159,6 +159,6 @@ class Findings:
         )
 
 
-def is_excused(test: str, patched: Observation, edits: Edits, checks: Checks) -> bool:
+def is_excused(test: str, patched: SessionResult, edits: Edits, checks: Checks) -> bool:
     """A test that is meant to change may break or go, but the patch's own version of it must not fail."""
     return is_expected(test, checks) and not (edits.is_edited(test) and patched.state(test) in _RED)

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from repopilot.domain.report import EXPORTABLE, Omission, TestReport
 from repopilot.testing.edits import is_test_module
 from repopilot.testing.findings import Findings
-from repopilot.testing.observation import FAILING, PASSING
 from repopilot.testing.plugin.names import STRICT_XPASS, file_of, is_named
-from repopilot.testing.request import spelled
+from repopilot.testing.request import normalize_selector
+from repopilot.testing.results import FAILING, PASSING
 from repopilot.testing.summaries import counted, listed
 
 _OMISSIONS: dict[Omission, str] = {
@@ -37,7 +37,9 @@ def _on_the_target(report: TestReport, found: Findings) -> Iterator[str]:
     if found.checks.failing and all(runs.target.files for runs in found.targets):
         yield f"{listed(found.checks.failing)} does not fail without the patch, so it is no target."
     for selector in found.checks.expect_change:
-        if report.verdict in EXPORTABLE and not any(is_named(test, {spelled(selector)}) for test in report.causes):
+        if report.verdict in EXPORTABLE and not any(
+            is_named(test, {normalize_selector(selector)}) for test in report.causes
+        ):
             yield f"{selector} was expected to change, but no test of that name broke."
 
 

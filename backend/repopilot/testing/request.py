@@ -20,7 +20,7 @@ class Selection(Frozen):
     @classmethod
     def named(cls, selectors: Iterable[str], tree: Tree, *, insist: bool = False) -> "Selection":
         """What a user means by these selectors."""
-        tests = tuple(dict.fromkeys(map(spelled, selectors)))
+        tests = tuple(dict.fromkeys(map(normalize_selector, selectors)))
         if EVERYTHING in tests:
             return cls(insist=insist)
         return cls(tests=tests, paths=heads_of(tests, tree), insist=insist)
@@ -67,7 +67,7 @@ class Limits(Frozen):
     """By test or by file, where `usual` does not apply."""
 
 
-class Request(Frozen):
+class PytestRequest(Frozen):
     selection: Selection = Selection()
     order: Order = Order()
     limits: Limits
@@ -77,7 +77,7 @@ class Request(Frozen):
     """Files whose executed lines are reported."""
 
 
-def spelled(selector: str) -> str:
+def normalize_selector(selector: str) -> str:
     """A selector as test ids spell it: `.\\tests\\` is `tests`."""
     path, separator, rest = selector.strip().partition("::")
     if not path or "[" in path:  # An empty one, as from an unset shell variable, must not come to mean everything.

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from repopilot.domain.report import LeftOut, Omission
-from repopilot.testing.observation import PASSING, Observation
 from repopilot.testing.plugin.names import UNRELATED, file_of
 from repopilot.testing.relevance import IMPORTER, NAMESAKE
-from repopilot.testing.request import Limits, Order, Request, Selection
+from repopilot.testing.request import Limits, Order, PytestRequest, Selection
+from repopilot.testing.results import PASSING, SessionResult
 
 HANG_FACTOR = 10
 HANG_SECONDS = 30.0
@@ -22,14 +22,14 @@ WORTH_SPARING_SECONDS = 3
 
 @dataclass(frozen=True)
 class Schedule:
-    request: Request
-    before: Observation
+    request: PytestRequest
+    before: SessionResult
     """The baseline of the chosen tests."""
     omitted: dict[str, Omission]
 
 
 def schedule(
-    baseline: Observation,
+    baseline: SessionResult,
     selection: Selection,
     ranks: dict[str, int],
     *,
@@ -58,14 +58,14 @@ def schedule(
         if already_failed:
             omitted |= {test: "stopped_early" for test in chosen if file_of(test) not in first}
 
-    request = Request(
+    request = PytestRequest(
         selection=selection.without(omitted, baseline.collected), order=order, limits=limits_from(baseline, new_files)
     )
     results = {test: result for test, result in chosen.items() if test not in omitted}
     return Schedule(request, baseline.replace(results=results, halted=baseline.halted or bool(omitted)), omitted)
 
 
-def limits_from(baseline: Observation, new_files: Iterable[str] = ()) -> Limits:
+def limits_from(baseline: SessionResult, new_files: Iterable[str] = ()) -> Limits:
     usual = max(HANG_SECONDS, HANG_FACTOR * baseline.fixture_seconds)
     tests = dict.fromkeys(new_files, max(usual, UNTIMED_SECONDS))
     for test, result in baseline.results.items():
@@ -88,7 +88,7 @@ def left_out(omitted: dict[str, Omission]) -> tuple[LeftOut, ...]:
     )
 
 
-def _over_budget(baseline: Observation, ranks: dict[str, int], budget: float) -> list[str]:
+def _over_budget(baseline: SessionResult, ranks: dict[str, int], budget: float) -> list[str]:
     """Nearest tests first, while they fit. Those named after a changed file always run."""
     over = []
     for test in sorted(baseline.results, key=lambda test: ranks.get(file_of(test), UNRELATED)):

@@ -5,12 +5,12 @@ from itertools import islice
 
 from repopilot.domain.report import Outcome, TestRun
 from repopilot.testing.events import tail
-from repopilot.testing.observation import EXIT, PASSING, Observation
+from repopilot.testing.results import EXIT, PASSING, SessionResult
 
 MAX_TRACEBACKS = 100
 
 
-def run_of(runs: Sequence[Observation], explain: Iterable[str]) -> TestRun:
+def run_of(runs: Sequence[SessionResult], explain: Iterable[str]) -> TestRun:
     """A test that was in several runs passed only if it passed in all."""
     outcomes: dict[str, Outcome] = {}
     texts: dict[str, str] = {}

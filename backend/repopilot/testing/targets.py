@@ -12,11 +12,11 @@ from repopilot.domain.report import ReproductionTrial
 from repopilot.source.tree import Tree
 from repopilot.testing import schedule, syntax
 from repopilot.testing.baseline import patient_limits, require_matches
-from repopilot.testing.bench import Bench
 from repopilot.testing.edits import is_test_module
-from repopilot.testing.observation import FAILING, Observation
 from repopilot.testing.plugin.names import EVERYTHING, function_of
-from repopilot.testing.request import Limits, Request, Selection
+from repopilot.testing.request import Limits, PytestRequest, Selection
+from repopilot.testing.results import FAILING, SessionResult
+from repopilot.testing.runner import PytestRunner
 from repopilot.testing.scrubbing import Scrubber
 from repopilot.testing.summaries import gist, listed
 
@@ -30,7 +30,7 @@ class Target:
     """It runs in a process of its own, so that it and the suite cannot sway each other."""
 
     selection: Selection
-    before: Observation
+    before: SessionResult
     files: dict[str, bytes | None] = field(default_factory=dict)
     """What a tree needs for it to run."""
 
@@ -47,48 +47,48 @@ class Target:
 
 
 def try_reproduction(
-    bench: Bench, tree: Tree, reproduction: Reproduction, monitor: Monitor = SILENT
+    runner: PytestRunner, tree: Tree, reproduction: Reproduction, monitor: Monitor = SILENT
 ) -> ReproductionTrial:
     """Its failure on unpatched code, or the reason why it is set aside."""
-    return trial_of(reproduction_target(bench, tree, reproduction, monitor))
+    return trial_of(reproduction_target(runner, tree, reproduction, monitor))
 
 
-def run_failing(bench: Bench, tree: Tree, tests: Sequence[str], monitor: Monitor = SILENT) -> str:
+def run_failing(runner: PytestRunner, tree: Tree, tests: Sequence[str], monitor: Monitor = SILENT) -> str:
     """The tracebacks and source of tests that fail here, as the text of an issue."""
-    target = failing_target(bench, tree, tests, monitor)
+    target = failing_target(runner, tree, tests, monitor)
     if EVERYTHING in target.before.uncollected:
         raise Refusal(
             f"pytest cannot start in this environment ({gist(target.before.text(EVERYTHING))}), so "
             f"{listed(tests)} did not run. Mend the environment with `repopilot env build`, or give an issue instead."
         )
     if not target.failing:
-        packages = [f"{name} {version}" for name, version in sorted(bench.environment.packages.items())]
+        packages = [f"{name} {version}" for name, version in sorted(runner.environment.packages.items())]
         passed = any(result.state != "skipped" for result in target.before.results.values())
         raise Refusal(
             f"{listed(tests)} {'passes' if passed else 'is skipped'} here, so there is nothing to repair. It ran on "
-            f"Python {bench.environment.python} with {listed(packages, MAX_PACKAGES_SHOWN) or 'no known packages'}. "
+            f"Python {runner.environment.python} with {listed(packages, MAX_PACKAGES_SHOWN) or 'no known packages'}. "
             "If it fails elsewhere, match those versions with `repopilot env build --python X.Y --as-of DATE`."
         )
     functions = dict.fromkeys(map(function_of, target.failing[:MAX_FAILURES_SHOWN]))
     sources = filter(None, (_source_of(function, tree) for function in functions))
     text = "\n\n".join([f"{listed(target.failing)} fails.", target.failure(), *sources])
-    return Scrubber(bench.settings, tree=tree)(text)
+    return Scrubber(runner.settings, tree=tree)(text)
 
 
-def reproduction_target(bench: Bench, tree: Tree, reproduction: Reproduction, monitor: Monitor) -> Target:
+def reproduction_target(runner: PytestRunner, tree: Tree, reproduction: Reproduction, monitor: Monitor) -> Target:
     path = reproduction.keep_at or _place_among_tests(tree)
     files: dict[str, bytes | None] = {path: reproduction.source.encode(errors="replace")}
     selection = Selection(tests=(path,), paths=(path,), insist=True)
     limits = Limits(startup=schedule.UNTIMED_SECONDS, usual=schedule.UNTIMED_SECONDS)
-    request = Request(selection=selection, limits=limits)
-    seen = bench.run_cached(tree.with_files(files), request, monitor, "Running the reproduction without the patch")
+    request = PytestRequest(selection=selection, limits=limits)
+    seen = runner.run_cached(tree.with_files(files), request, monitor, "Running the reproduction without the patch")
     return Target(selection, seen, files)
 
 
-def failing_target(bench: Bench, tree: Tree, tests: Sequence[str], monitor: Monitor) -> Target:
+def failing_target(runner: PytestRunner, tree: Tree, tests: Sequence[str], monitor: Monitor) -> Target:
     selection = Selection.named(tests, tree, insist=True)
-    request = Request(selection=selection, limits=patient_limits(bench))
-    seen = bench.run_cached(tree, request, monitor, f"Running {listed(tests)} without the patch")
+    request = PytestRequest(selection=selection, limits=patient_limits(runner))
+    seen = runner.run_cached(tree, request, monitor, f"Running {listed(tests)} without the patch")
     require_matches("--failing", tuple(tests), seen)
     if seen.results and not selection.paths:  # A bare name is sought in every file, broken ones included.
         seen = seen.replace(uncollected={})

@@ -3,11 +3,11 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from repopilot.testing.observation import Observation
 from repopilot.testing.plugin.names import file_of, function_of
+from repopilot.testing.results import SessionResult
 
 
-def suspect_files(before: Observation, after: Observation) -> list[str]:
+def suspect_files(before: SessionResult, after: SessionResult) -> list[str]:
     """Files that both lost and gained ids."""
     old, new = set(before.collected), set(after.collected)
     return sorted({file_of(test) for test in old - new} & {file_of(test) for test in new - old})
@@ -24,14 +24,14 @@ class Numbering:
     steady: frozenset[str] = frozenset()
 
     @classmethod
-    def between(cls, first: Observation, second: Observation) -> "Numbering":
+    def between(cls, first: SessionResult, second: SessionResult) -> "Numbering":
         """From two runs of the same code, of which the second may cover fewer files."""
         newcomers = {function_of(test) for test in set(second.collected) - set(first.collected)}
         steady = {function_of(test) for test in first.collected} & {function_of(test) for test in second.collected}
         files = {file_of(function) for function in newcomers - steady}
         return cls(frozenset(newcomers & steady), frozenset(files), frozenset(steady))
 
-    def __call__(self, seen: Observation) -> Observation:
+    def __call__(self, seen: SessionResult) -> SessionResult:
         if not self.functions and not self.files:
             return seen
         counts: Counter[str] = Counter()

@@ -3,8 +3,8 @@
 from repopilot.domain.report import Extent, Omission, TestReport, TestRun, Verdict
 from repopilot.testing.findings import Findings
 from repopilot.testing.notices import notices_on
-from repopilot.testing.observation import Observation
 from repopilot.testing.plugin.names import EVERYTHING, file_of
+from repopilot.testing.results import SessionResult
 from repopilot.testing.schedule import left_out
 from repopilot.testing.summaries import counted, gist, listed, run_of
 
@@ -94,10 +94,10 @@ def _only_the_models_test_fails(found: Findings) -> bool:
     return all(file_of(test) == found.reproduction.path for test in found.target_failing)
 
 
-def _new_tests_on_old_source(found: Findings) -> Observation:
+def _new_tests_on_old_source(found: Findings) -> SessionResult:
     """For a test that the patch adds or edits, "before" is how that same version fared."""
     results = found.advanced.before.results if found.advanced else {}
-    return Observation(results={test: results[test] for test in found.fixed if test in results})
+    return SessionResult(results={test: results[test] for test in found.fixed if test in results})
 
 
 def _extent(found: Findings) -> Extent:

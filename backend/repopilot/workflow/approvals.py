@@ -7,13 +7,13 @@ from repopilot.domain.errors import Conflict
 from repopilot.domain.run import ApprovedRun
 from repopilot.source.snapshots import changed_since
 from repopilot.store.runs import ApprovalRow
+from repopilot.workflow.context import RunContext
 from repopilot.workflow.issues import typed_text
-from repopilot.workflow.record import Record
 
 _MAX_NAME = 200
 
 
-def approve(record: Record, seen: str, *, by: str | None, automatic: bool, hold: bool) -> None:
+def approve(record: RunContext, seen: str, *, by: str | None, automatic: bool, hold: bool) -> None:
     """The caller holds the run's lock."""
     gate, seen = record.waiting_at, seen.strip().lower()
     if gate is None or seen != record.gate_hash(gate):
@@ -38,12 +38,12 @@ def approve(record: Record, seen: str, *, by: str | None, automatic: bool, hold:
     record.trace.add("approval", summary, gate=gate, hash=seen, automatic=automatic)
 
 
-def drift(record: Record) -> list[str]:
+def drift(record: RunContext) -> list[str]:
     """The files in scope that the user's repository no longer holds as the snapshot does."""
     return changed_since(record.tree.snapshot, record.root, record.proposal.plan.files)
 
 
-def approved_run(record: Record) -> ApprovedRun:
+def approved_run(record: RunContext) -> ApprovedRun:
     plan_approval, patch_approval = record.approval("plan"), record.approval("patch")
     assert plan_approval and patch_approval
     return ApprovedRun(
@@ -60,7 +60,7 @@ def approved_run(record: Record) -> ApprovedRun:
     )
 
 
-def _what_changed(record: Record, seen: str) -> str:
+def _what_changed(record: RunContext, seen: str) -> str:
     if used := next((row for row in record.ledger.approvals if row.hash == seen), None):
         return f"{used.by} already approved that {used.gate} at {used.at:%Y-%m-%d %H:%M} UTC; an approval counts once."
     if record.waiting_at is None:

@@ -11,10 +11,10 @@ from repopilot.repair.conversation import Unusable
 from repopilot.repair.critic import criticise
 from repopilot.repair.patcher import FailedAttempt, write_patch
 from repopilot.store.runs import AttemptRow
-from repopilot.testing.judge import judge
+from repopilot.testing.evaluate import evaluate
 from repopilot.testing.targets import try_reproduction
+from repopilot.workflow.context import RunContext
 from repopilot.workflow.endings import Pause
-from repopilot.workflow.record import Record
 from repopilot.workflow.scope import model_policy, patch_for_plan
 from repopilot.workflow.work import Work, stopwatch
 
@@ -25,7 +25,7 @@ def write(work: Work) -> None:
     record, brief = work.record, work.record.brief
     if not record.tried or (record.tried[-1].critique and what_next(record) == "retry"):
         if reproduction := record.proposal.plan.checks.reproduction:
-            trial = try_reproduction(work.bench, record.tree, reproduction, work.watch)
+            trial = try_reproduction(work.runner, record.tree, reproduction, work.watch)
             if not record.tried:
                 record.trace.add("test", trial.set_aside or "The reproduction fails on unpatched code, as it should")
         if brief.given:
@@ -50,13 +50,19 @@ def test(work: Work) -> None:
     if row.report:
         return
     seconds = stopwatch()
-    report = judge(work.bench, record.tree, record.attempt(row).patch, record.proposal.plan.checks, work.watch)
+    report = evaluate(
+        record.tree,
+        record.tree.patched(record.attempt(row).patch),
+        record.proposal.plan.checks,
+        work.runner,
+        work.watch,
+    )
     record.runs.update_attempt(record.id, row.number, report.verdict, report=record.store.blobs.save(report))
     record.trace.add("test", report.summary, verdict=report.verdict, report=report.digest, seconds=seconds())
     record.reload()
 
 
-def what_next(record: Record) -> Next:
+def what_next(record: RunContext) -> Next:
     """Only the model's own genuine failure earns a retry, and only once for each approved plan."""
     if record.run.verdict in EXPORTABLE:
         return "accept"
@@ -91,7 +97,7 @@ def hand_back(work: Work) -> None:
     raise Refusal(f"{report.summary} {_ways_on(record)}")
 
 
-def add_attempt(record: Record, patch: Patch, author: Author) -> None:
+def add_attempt(record: RunContext, patch: Patch, author: Author) -> None:
     approval = record.approval("plan")
     assert approval
     unisolated = author == "model" and record.environment.sandbox == "local" and not approval.automatic
@@ -110,24 +116,24 @@ def add_attempt(record: Record, patch: Patch, author: Author) -> None:
     record.reload()
 
 
-def earlier_attempt(record: Record) -> FailedAttempt | None:
+def earlier_attempt(record: RunContext) -> FailedAttempt | None:
     """The tested attempt of an earlier revision that the reviewer's feedback is about."""
     number = record.brief.follows_attempt
     return _as_failed(record, record.ledger.attempts[number - 1]) if number else None
 
 
-def _as_failed(record: Record, row: AttemptRow) -> FailedAttempt | None:
+def _as_failed(record: RunContext, row: AttemptRow) -> FailedAttempt | None:
     attempt = record.attempt(row)
     return FailedAttempt(record.diff_text(attempt.patch), attempt.report, attempt.critique) if attempt.report else None
 
 
-def _last_report(record: Record) -> TestReport:
+def _last_report(record: RunContext) -> TestReport:
     report = record.attempt(record.tried[-1]).report
     assert report
     return report
 
 
-def _ways_on(record: Record) -> str:
+def _ways_on(record: RunContext) -> str:
     doubted = _last_report(record).doubt_reproduction
     ways = "--no-test, or --test FILE with a better one" if doubted else "--feedback, --edit or --patch"
     return f"Go on with `repopilot revise {record.id}` and {ways}."

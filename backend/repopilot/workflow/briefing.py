@@ -3,6 +3,8 @@
 import math
 from pathlib import Path
 
+from repopilot.diffs.policy import check_scope
+from repopilot.diffs.reading import read_diff
 from repopilot.domain.environment import Environment
 from repopilot.domain.errors import InputError, Refusal
 from repopilot.domain.model import ModelChoice
@@ -11,16 +13,15 @@ from repopilot.domain.plan import Author, Reproduction
 from repopilot.environments.adoption import environment_from_image
 from repopilot.environments.catalog import find_environment
 from repopilot.llm.embedders.choice import choose_embedder
-from repopilot.repair.pasted import read_diff
-from repopilot.repair.policy import check_scope
 from repopilot.settings import Settings
 from repopilot.source.snapshots import project_tree
 from repopilot.source.tree import Contents, Tree
 from repopilot.store.home import Store
 from repopilot.testing.scrubbing import MIN_SECRET_LENGTH, Scrubber
-from repopilot.workflow.brief import KEPT_SETTINGS, Brief, GivenPatch, SnapshotSummary, Steering
+from repopilot.workflow.brief import Brief, GivenPatch, SnapshotSummary
 from repopilot.workflow.issues import issue_text, typed_text
 from repopilot.workflow.scope import patch_for_plan
+from repopilot.workflow.steering import KEPT_SETTINGS, Steering
 
 
 class Briefing:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from repopilot.domain.errors import Fault, ProviderFault, Stopped
 from repopilot.domain.run import PauseCause, Status
-from repopilot.workflow.record import Record
+from repopilot.workflow.context import RunContext
 
 
 class Ending(NamedTuple):
@@ -38,7 +38,7 @@ def ending_of(error: Exception, run_id: str) -> Ending:
     return Ending("paused", f"{reason}.", "fault")
 
 
-def settle(record: Record, ending: Ending) -> None:
+def settle(record: RunContext, ending: Ending) -> None:
     """The caller holds the run's lock."""
     record.reload()
     if record.approval("patch"):

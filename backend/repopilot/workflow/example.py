@@ -9,9 +9,9 @@ from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.environments.builder import build_environment
 from repopilot.sandbox.choice import NoSandbox, choose_sandbox
 from repopilot.source.snapshots import take_snapshot
-from repopilot.workflow.brief import Steering
 from repopilot.workflow.job import Job
 from repopilot.workflow.service import Service
+from repopilot.workflow.steering import Steering
 
 NAME = "buggy_calculator"
 ISSUE = "divide should raise a clear ValueError when right is zero"

@@ -10,8 +10,8 @@ from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.llm.provider import Provider
 from repopilot.settings import Settings
 from repopilot.store.home import Store
+from repopilot.workflow.context import RunContext
 from repopilot.workflow.endings import Ending, Pause, ending_of, settle
-from repopilot.workflow.record import Record
 from repopilot.workflow.views import RunView, run_view
 from repopilot.workflow.watch import Watch
 
@@ -23,18 +23,18 @@ class Job:
     run_id: str
     _store: Store
     _lock: FileLock
-    _equip: Callable[[Record], tuple[Settings, Provider]]
+    _equip: Callable[[RunContext], tuple[Settings, Provider]]
 
     def run(self, monitor: Monitor = SILENT) -> RunView:
         """Work until a gate, a pause, a failure or the end. Call it once, from any thread."""
         try:
-            record = Record(self._store, self.run_id)
+            record = RunContext(self._store, self.run_id)
             settle(record, self._drive(record, monitor))
             return run_view(record, is_driven=False)
         finally:
             self._lock.release()
 
-    def _drive(self, record: Record, monitor: Monitor) -> Ending:
+    def _drive(self, record: RunContext, monitor: Monitor) -> Ending:
         # The graph brings LangGraph and every step with it, which reading a run has no need of.
         from repopilot.workflow.graph import advance
         from repopilot.workflow.replay import Replaying

@@ -1,19 +1,20 @@
 """The steps before gate 1. Each does nothing if its result is recorded already."""
 
+from repopilot.diffs.policy import check_scope
 from repopilot.domain.errors import Refusal
 from repopilot.domain.evidence import ContextPack
 from repopilot.domain.plan import Checks, Plan
 from repopilot.domain.run import Proposal
 from repopilot.llm.profiles import CHARACTERS_PER_TOKEN
-from repopilot.repair.planner import Revision, make_plan, plan_from_evidence
-from repopilot.repair.policy import check_scope
+from repopilot.repair.history import ReviewerFeedback
+from repopilot.repair.planner import make_plan, plan_from_evidence
 from repopilot.retrieval.packing import pack_context
 from repopilot.sandbox.choice import fallback_notice
 from repopilot.testing.targets import run_failing
 from repopilot.workflow.attempts import earlier_attempt
 from repopilot.workflow.brief import Brief, CarriedPlan, Notices, Query
+from repopilot.workflow.context import CONTEXT, NOTICES, PROPOSAL, QUERY
 from repopilot.workflow.issues import trimmed
-from repopilot.workflow.record import CONTEXT, NOTICES, PROPOSAL, QUERY
 from repopilot.workflow.work import Work, stopwatch
 
 
@@ -26,7 +27,7 @@ def examine(work: Work) -> None:
     failure = ""
     if brief.checks.failing:
         seconds = stopwatch()
-        failure = run_failing(work.bench, record.tree, brief.checks.failing, work.watch)
+        failure = run_failing(work.runner, record.tree, brief.checks.failing, work.watch)
         record.trace.add("test", f"{', '.join(brief.checks.failing)} fails on unpatched code", seconds=seconds())
     record.finish({QUERY: Query(text=f"{brief.issue}\n\n{failure}".strip())})
 
@@ -108,7 +109,7 @@ def _ask_planner(work: Work, issue: str, pack: ContextPack) -> tuple[Plan, Conte
             "or give the scope with --file."
         )
     last = earlier_attempt(record)
-    revision = Revision(brief.feedback, last.diff if last else "", last.report if last else None)
+    revision = ReviewerFeedback(brief.feedback, last.diff if last else "", last.report if last else None)
     with work.open_index() as index:
         planned = make_plan(
             work.model,

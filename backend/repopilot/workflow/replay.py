@@ -6,14 +6,14 @@ from repopilot.domain.model import ModelChoice, Reply
 from repopilot.domain.monitor import Monitor
 from repopilot.llm.profiles import Profile
 from repopilot.llm.provider import Provider, Request
-from repopilot.workflow.record import Record
+from repopilot.workflow.context import RunContext
 from repopilot.workflow.watch import Watch
 
 
 @dataclass(frozen=True)
 class Replaying:
     provider: Provider
-    record: Record
+    record: RunContext
     watch: Watch
 
     @property

@@ -2,23 +2,24 @@
 
 from dataclasses import replace
 
+from repopilot.diffs.reading import read_diff
 from repopilot.domain.errors import InputError, Refusal
 from repopilot.domain.model import ModelChoice
 from repopilot.domain.patch import Patch
 from repopilot.llm.embedders.choice import choose_embedder
-from repopilot.repair.pasted import read_diff
 from repopilot.source.tree import Contents, Tree
 from repopilot.workflow.attempts import add_attempt
-from repopilot.workflow.brief import UNSTEERED, Brief, CarriedPlan, Notices
+from repopilot.workflow.brief import Brief, CarriedPlan, Notices
 from repopilot.workflow.briefing import Briefing
+from repopilot.workflow.context import NOTICES, RunContext
 from repopilot.workflow.issues import typed_text
-from repopilot.workflow.record import NOTICES, Record
 from repopilot.workflow.scope import kept_at, patch_for_plan, source_files
+from repopilot.workflow.steering import UNSTEERED
 
 _MAX_FEEDBACK = 20_000
 
 
-def revise(record: Record, briefing: Briefing, model: ModelChoice, feedback: str, refresh: bool) -> None:
+def revise(record: RunContext, briefing: Briefing, model: ModelChoice, feedback: str, refresh: bool) -> None:
     """The caller holds the run's lock."""
     steering, feedback = briefing.steering, briefing.scrub(typed_text(feedback))
     if steering == UNSTEERED and not feedback and not refresh:
@@ -49,14 +50,14 @@ def revise(record: Record, briefing: Briefing, model: ModelChoice, feedback: str
     record.trace.add("run", f"Revision {revision}" + (f": {feedback}" if feedback else ""), revision=revision)
 
 
-def _test_in_scope(record: Record, briefing: Briefing, contents: Contents) -> None:
+def _test_in_scope(record: RunContext, briefing: Briefing, contents: Contents) -> None:
     plan = record.proposal.plan
     patch = patch_for_plan(record.tree, contents, plan.files, plan.checks.reproduction, briefing.settings)
     briefing.refuse_secrets("diff", record.diff_text(patch))
     add_attempt(record, patch, "user")
 
 
-def _inherited(record: Record, briefing: Briefing, tree: Tree, refresh: bool) -> Brief:
+def _inherited(record: RunContext, briefing: Briefing, tree: Tree, refresh: bool) -> Brief:
     """The last brief with the new steering, and with no plan or diff yet."""
     steering, brief = briefing.steering, record.brief
     # A scope read off the user's diff was never chosen, so it does not bind the next plan.
@@ -70,14 +71,14 @@ def _inherited(record: Record, briefing: Briefing, tree: Tree, refresh: bool) ->
     return briefing.steered(brief.replace(snapshot=briefing.summary(tree)) if refresh else brief, tree)
 
 
-def _keeping_reproduction(record: Record, brief: Brief) -> Brief:
+def _keeping_reproduction(record: RunContext, brief: Brief) -> Brief:
     """With no planner to write another, the model's last reproduction stays the target."""
     if not brief.model_reproduces or not record.is_planned:
         return brief
     return brief.replace(checks=brief.checks.replace(reproduction=record.proposal.plan.checks.reproduction))
 
 
-def _carried_over(record: Record, briefing: Briefing, brief: Brief, tree: Tree) -> Brief:
+def _carried_over(record: RunContext, briefing: Briefing, brief: Brief, tree: Tree) -> Brief:
     """The same plan and the same diff, to be judged by other checks or on newer code."""
     scope = record.brief.scope
     if record.is_planned:
@@ -98,7 +99,7 @@ def _carried_over(record: Record, briefing: Briefing, brief: Brief, tree: Tree) 
     return with_diff.replace(scope=brief.scope) if brief.carried else with_diff
 
 
-def _rebased(record: Record, patch: Patch, tree: Tree) -> Contents:
+def _rebased(record: RunContext, patch: Patch, tree: Tree) -> Contents:
     if all(record.tree.files.get(path) == tree.files.get(path) for path in patch.paths):
         return tree.contents_of(patch)
     try:
@@ -110,7 +111,7 @@ def _rebased(record: Record, patch: Patch, tree: Tree) -> Contents:
         ) from refusal
 
 
-def _outdated_evidence(record: Record, tree: Tree) -> list[str]:
+def _outdated_evidence(record: RunContext, tree: Tree) -> list[str]:
     cited = {citation.path for citation in record.proposal.plan.citations}
     changed = sorted(path for path in cited if record.tree.files.get(path) != tree.files.get(path))
     return [f"The plan cites {', '.join(changed)} as it was before the snapshot was refreshed."] if changed else []

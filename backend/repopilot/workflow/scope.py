@@ -1,9 +1,9 @@
 """Fitting a change to an approved scope, together with the reproduction that the reviewer keeps."""
 
+from repopilot.diffs.policy import PatchPolicy, make_patch
 from repopilot.domain.errors import Refusal
 from repopilot.domain.patch import Patch
 from repopilot.domain.plan import Plan, Reproduction
-from repopilot.repair.policy import PatchPolicy, make_patch
 from repopilot.settings import Settings
 from repopilot.source.tree import Contents, Tree
 

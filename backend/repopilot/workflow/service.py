@@ -22,12 +22,12 @@ from repopilot.store.home import Store
 from repopilot.store.runs import RunRow, Runs, StopRequest
 from repopilot.store.trace import Trace
 from repopilot.workflow import approvals
-from repopilot.workflow.brief import UNSTEERED, Steering
+from repopilot.workflow.context import RunContext, lock_name
 from repopilot.workflow.endings import Ending, on_request, settle
 from repopilot.workflow.health import resolve_model
 from repopilot.workflow.issues import title_of, typed_text
 from repopilot.workflow.job import Job
-from repopilot.workflow.record import Record, lock_name
+from repopilot.workflow.steering import UNSTEERED, Steering
 from repopilot.workflow.views import Action, RunPage, RunSummary, RunView, run_summary, run_view
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ class Service:
     ) -> Job:
         """With `hold`, the run pauses once its diff is written, before any test of it."""
         with self._claim(self._runs.resolve(run)) as job:
-            approvals.approve(Record(self.store, job.run_id), hash, by=by, automatic=automatic, hold=hold)
+            approvals.approve(RunContext(self.store, job.run_id), hash, by=by, automatic=automatic, hold=hold)
         return job
 
     def revise(
@@ -106,7 +106,7 @@ class Service:
     def resume(self, run: str, *, diff_sha256: str | None = None) -> Job:
         """Releases a held diff, which must be the one that `diff_sha256` names. At a gate, it changes nothing."""
         with self._claim(self._runs.resolve(run)) as job:
-            record = Record(self.store, job.run_id)
+            record = RunContext(self.store, job.run_id)
             if record.run.status not in ("waiting", "approved"):
                 _release(self._allowing("resume", job.run_id), diff_sha256)
         return job
@@ -145,7 +145,7 @@ class Service:
         run_id = self._runs.resolve(run)
         # Asked before and after the reading, so that a drive which starts or ends meanwhile is not taken for dead.
         was_driven = self._is_driven(self._runs.row(run_id))
-        record = Record(self.store, run_id)
+        record = RunContext(self.store, run_id)
         return run_view(record, is_driven=was_driven or self._is_driven(record.run))
 
     def summary(self, run: str) -> RunSummary:
@@ -174,15 +174,15 @@ class Service:
         root = project_root(Path(path))
         return search_folder(self.store, self.source.load(root), root, query, k=k, mode=mode)
 
-    def record(self, run: str) -> Record:
+    def record(self, run: str) -> RunContext:
         """For reading a run's snapshot and the exact bytes of its diffs."""
-        return Record(self.store, self._runs.resolve(run))
+        return RunContext(self.store, self._runs.resolve(run))
 
     def _resolve(self, root: Path, flags: dict[str, str]) -> tuple[Settings, ModelChoice]:
         model = self._provider.choice if self._provider else resolve_model(self.source, root, flags)
         return self.source.load(root, **flags), model
 
-    def _equip(self, record: Record) -> tuple[Settings, Provider]:
+    def _equip(self, record: RunContext) -> tuple[Settings, Provider]:
         brief = record.brief
         settings = self.source.load(record.root, **brief.settings, provider=brief.model.provider)
         return settings, self._provider or open_provider(brief.model, settings)
@@ -202,8 +202,8 @@ class Service:
             lock.release()
             raise
 
-    def _allowing(self, action: Action, run_id: str) -> Record:
-        record = Record(self.store, run_id)
+    def _allowing(self, action: Action, run_id: str) -> RunContext:
+        record = RunContext(self.store, run_id)
         summary = run_summary(record.run, is_driven=action == "export" and self._is_driven(record.run))
         if action not in summary.actions:
             possible = f"You can {', '.join(summary.actions)} it" if summary.actions else "Start a new one"
@@ -216,7 +216,7 @@ class Service:
         self._runs.update(run_id, stop_request=request)
         with suppress(Timeout), self.store.locks.lock(lock_name(run_id)).acquire(timeout=wait_seconds):
             self._runs.update(run_id, stop_request=None)
-            record = Record(self.store, run_id)
+            record = RunContext(self.store, run_id)
             if record.run.status not in (request, "running"):
                 self._allowing("pause" if request == "paused" else "cancel", run_id)
             if record.run.status != request:
@@ -234,7 +234,7 @@ class Service:
         return row.status == "running" and self.store.locks.is_held(lock_name(row.id))
 
 
-def _release(record: Record, diff_sha256: str | None) -> None:
+def _release(record: RunContext, diff_sha256: str | None) -> None:
     latest = record.tried[-1] if record.tried else None
     if diff_sha256 and (latest is None or record.attempt(latest).patch.diff_sha256 != diff_sha256):
         raise Conflict(f"That is no longer the diff of run {record.id}. Read the current one before it runs.")

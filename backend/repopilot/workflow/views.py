@@ -13,7 +13,7 @@ from repopilot.domain.report import TestReport, Verdict
 from repopilot.domain.run import Gate, PauseCause, Progress, Stage, Status
 from repopilot.store.runs import ApprovalRow, AttemptRow, RunRow
 from repopilot.workflow.brief import SnapshotSummary
-from repopilot.workflow.record import CONTEXT, Record
+from repopilot.workflow.context import CONTEXT, RunContext
 
 Action = Literal["approve", "reject", "revise", "pause", "resume", "cancel", "export"]
 
@@ -119,7 +119,7 @@ def run_summary(run: RunRow, *, is_driven: bool) -> RunSummary:
     )
 
 
-def run_view(record: Record, *, is_driven: bool) -> RunView:
+def run_view(record: RunContext, *, is_driven: bool) -> RunView:
     brief, gate = record.brief, record.waiting_at
     proposal = record.proposal if record.is_planned else None
     pending = record.gate_hash(gate) if gate else None
@@ -141,7 +141,7 @@ def run_view(record: Record, *, is_driven: bool) -> RunView:
     )
 
 
-def _attempt_view(record: Record, row: AttemptRow) -> AttemptView:
+def _attempt_view(record: RunContext, row: AttemptRow) -> AttemptView:
     attempt = record.attempt(row)
     return AttemptView(
         number=row.number,
@@ -156,5 +156,5 @@ def _attempt_view(record: Record, row: AttemptRow) -> AttemptView:
     )
 
 
-def _diff_view(record: Record, patch: Patch) -> DiffView:
+def _diff_view(record: RunContext, patch: Patch) -> DiffView:
     return DiffView(text=record.diff_text(patch), sha256=patch.diff_sha256, files=patch.paths)

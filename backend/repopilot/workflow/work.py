@@ -10,22 +10,22 @@ from repopilot.llm.embedders.choice import open_embedder
 from repopilot.llm.provider import Provider
 from repopilot.retrieval.index import Index, open_index
 from repopilot.settings import Settings
-from repopilot.testing.bench import Bench
+from repopilot.testing.runner import PytestRunner
 from repopilot.testing.scrubbing import Scrubber
-from repopilot.workflow.record import Record
+from repopilot.workflow.context import RunContext
 from repopilot.workflow.watch import Watch
 
 
 @dataclass
 class Work:
-    record: Record
+    record: RunContext
     settings: Settings
     model: Provider
     watch: Watch
 
     @cached_property
-    def bench(self) -> Bench:
-        return Bench(self.record.store, self.record.environment, self.settings)
+    def runner(self) -> PytestRunner:
+        return PytestRunner(self.record.store, self.record.environment, self.settings)
 
     @cached_property
     def scrub(self) -> Scrubber:

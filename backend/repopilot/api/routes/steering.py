@@ -12,9 +12,9 @@ from repopilot.api.bodies import Execution, GateApproval, NewTask, PlanApproval,
 from repopilot.api.dependencies import POLL_SECONDS, TheBackground, TheService
 from repopilot.api.routes.repositories import TheRepository
 from repopilot.domain.errors import Conflict, InputError
-from repopilot.workflow.brief import Steering
 from repopilot.workflow.job import Job
 from repopilot.workflow.service import Service
+from repopilot.workflow.steering import Steering
 from repopilot.workflow.views import RunView
 
 _STOP_SECONDS = 2

@@ -6,7 +6,7 @@ from repopilot.domain.environment import Environment
 from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.environments.agent.languages import language_named
 from repopilot.environments.agent.log import Log
-from repopilot.environments.agent.setup import Agent, Assignment, Limits, Setup
+from repopilot.environments.agent.setup import Agent, AgentLimits, Assignment, Setup
 from repopilot.environments.agent.workshop import Workshop
 from repopilot.environments.builder import build_environment
 from repopilot.environments.failures import BuildFailed
@@ -24,7 +24,7 @@ from repopilot.settings import Settings
 from repopilot.source.tree import Tree
 from repopilot.store.home import Store
 
-_LIMITS = Limits(trials=2)
+_LIMITS = AgentLimits(trials=2)
 
 
 def agent_for(settings: Settings, asked: bool | None = None) -> Provider | None:

@@ -12,7 +12,7 @@ from repopilot.domain.frozen import Frozen
 from repopilot.environments.agent.dialogue import Dialogue, Move, OutOfSteps, render
 from repopilot.environments.agent.languages import Language
 from repopilot.environments.agent.systems import fill
-from repopilot.environments.agent.trials import Trial, try_tests
+from repopilot.environments.agent.trials import TestCommandRun, try_tests
 from repopilot.environments.agent.workshop import Shell, Workshop
 from repopilot.environments.failures import BuildFailed
 from repopilot.llm.provider import Provider, Purpose
@@ -38,7 +38,7 @@ class Setup(Frozen):
 
 
 @dataclass(frozen=True)
-class Limits:
+class AgentLimits:
     trials: int = 1
     setup_steps: int = 20
     verify_steps: int = 20
@@ -67,7 +67,7 @@ class Agent:
     provider: Provider
     workshop: Workshop
     assignment: Assignment
-    limits: Limits = Limits()
+    limits: AgentLimits = AgentLimits()
 
     def set_up(self, replay: Callable[[Setup], T]) -> T:
         """`replay` builds from a clean image and runs the tests. A `BuildFailed` from it starts a new trial."""
@@ -82,7 +82,7 @@ class Agent:
             limits = replace(self.limits, trials=self.limits.trials - 1)
         return replace(self, assignment=assignment, limits=limits).set_up(replay)
 
-    def verify(self, image: str, command: str, failed: Trial) -> str:
+    def verify(self, image: str, command: str, failed: TestCommandRun) -> str:
         """Another test command, for a replayed image in which the first did not work offline."""
         dialogue = self.dialogue("setup", self.limits.verify_steps)
 
@@ -172,7 +172,7 @@ def replayed(
         yield image, setup
 
 
-def accepted(dialogue: Dialogue, command: str, trial: Trial) -> str:
+def accepted(dialogue: Dialogue, command: str, trial: TestCommandRun) -> str:
     if trial.problem:
         raise Refusal(f"The test command does not do: {trial.problem}.\n{dialogue.outcome(command, trial.done)}")
     return command

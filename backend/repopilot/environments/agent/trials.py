@@ -32,7 +32,7 @@ _WORDINGS = [
 
 
 @dataclass(frozen=True)
-class Trial:
+class TestCommandRun:
     done: Completed
     counts: TestCounts
     reports: tuple[str, ...]
@@ -48,7 +48,7 @@ class Trial:
         return f"only {passed} of {passed + failed} tests pass" if failed > passed else None
 
 
-def try_tests(shell: Shell, command: str) -> Trial:
+def try_tests(shell: Shell, command: str) -> TestCommandRun:
     quiet, marker = replace(shell, monitor=SILENT), f"{shell.box.scratch}/marker"
     # Written in the container, whose clock may not be ours.
     quiet.run(f"echo now > {marker}")
@@ -58,7 +58,7 @@ def try_tests(shell: Shell, command: str) -> Trial:
     xml = "\n".join(shell.capture(f"cat {word}") for word in reports)
     statuses = Counter(read_junit(xml or done.output).values())
     counts = TestCounts(passed=statuses["pass"], failed=statuses["fail"])
-    return Trial(done, counts if statuses else counts_in(done.output, command), reports)
+    return TestCommandRun(done, counts if statuses else counts_in(done.output, command), reports)
 
 
 def counts_in(output: str, command: str = "") -> TestCounts:

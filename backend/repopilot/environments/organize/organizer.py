@@ -13,7 +13,7 @@ from repopilot.environments.agent.dialogue import Dialogue, Move, render
 from repopilot.environments.agent.languages import Language
 from repopilot.environments.agent.setup import Agent, Setup, accepted, only_looks
 from repopilot.environments.agent.systems import fill
-from repopilot.environments.agent.trials import Trial, try_tests
+from repopilot.environments.agent.trials import TestCommandRun, try_tests
 from repopilot.environments.agent.workshop import Workshop
 from repopilot.environments.failures import BuildFailed
 from repopilot.environments.organize.commands import pytest_listing, pytest_single_test, rebuild_commands, single_test
@@ -106,7 +106,7 @@ class Organizer:
                 return _Listing(each, JUNIT, trials[-1].reports)
         return self._ask_for_listing(image, trials[0])
 
-    def _ask_for_listing(self, image: str, first: Trial) -> _Listing:
+    def _ask_for_listing(self, image: str, first: TestCommandRun) -> _Listing:
         dialogue = self._dialogue
         layer: list[str] = []
 
@@ -190,7 +190,7 @@ class Organizer:
         return self.workshop.draft(image, commands, trusted=trusted) if commands else nullcontext(image)
 
 
-def _is_junit(trial: Trial) -> bool:
+def _is_junit(trial: TestCommandRun) -> bool:
     return bool(trial.reports or JUNIT.read(trial.done.output))
 
 

@@ -11,7 +11,7 @@ from repopilot.source.tree import Tree
 _IMPORT = re.compile(rb"^(?:from|import) +([A-Za-z_][\w.]*)", re.MULTILINE)
 _IMPORT_OR_SKIP = re.compile(rb"""importorskip\(\s*["']([\w.]+)""")
 _LOAD_TESTS = re.compile(rb"^def load_tests\(", re.MULTILINE)
-_ASIDE = re.compile(r"(^|/)(docs?|examples?|bench\w*|scripts|data|fixtures|samples?)/|^setup\.py$")
+_ASIDE = re.compile(r"(^|/)(docs?|examples?|runner\w*|scripts|data|fixtures|samples?)/|^setup\.py$")
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from repopilot.source.tree import Tree
 _USUAL_ROOTS = ("src", "lib", "Lib", "python")
 _NATIVE_SOURCE = re.compile(r"\.(c|cc|cpp|cxx|h|hpp|pyx|pxd|pxi|rs|f|f90)$")
 _EXTENSION = re.compile(r"\.(so|pyd|dylib|dll)$")
-_NOT_THE_PRODUCT = re.compile(r"(setup|conftest|noxfile|manage|tasks|docs?|examples?|scripts|tools|bench\w*|testing)$")
+_NOT_THE_PRODUCT = re.compile(r"(setup|conftest|noxfile|manage|tasks|docs?|examples?|scripts|tools|runner\w*|testing)$")
 
 
 def import_roots(documents: Documents) -> tuple[str, ...]:

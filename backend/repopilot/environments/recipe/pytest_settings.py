@@ -15,7 +15,7 @@ _DEFAULT_FILES = ("test_*.py", "*_test.py")
 _OTHER_FILES = ("test*.py", "*_tests.py", "*Test.py", "*Tests.py", "*tests.py", "unittest_*.py")
 _DEFINES_TESTS = re.compile(r"^[ \t]*(async )?def test", re.MULTILINE)
 _CHECKS = re.compile(r"\bassert|TestCase|\bimport (pytest|nose)|\bfrom (pytest|nose)")
-_NOT_THE_SUITE = re.compile(r"(^|/)(docs?|examples?|bench\w*|scripts|tools|vendor|_vendor)/")
+_NOT_THE_SUITE = re.compile(r"(^|/)(docs?|examples?|runner\w*|scripts|tools|vendor|_vendor)/")
 _LINTING = re.compile(
     r"--(black|flake8|flakes|isort|mypy.*|pep8|pep257|pycodestyle|(py)?docstyle|pylint.*|ruff.*|mccabe)"
 )

@@ -16,7 +16,7 @@ from repopilot.environments.recipe.documents import Documents, Table, strings
 _FILE = re.compile(
     r"(?i)(?:[^/]+/){0,2}(?:[^/]*\b_?req(?:uire(?:ment)?)?s[^/]*|[^/]*_requirements|requirements/[^/]+)\.(?:txt|in|pip)"
 )
-_NOT_OURS = re.compile(r"(?i)(^|/)(docs?|examples?|samples?|bench\w*|vendor|fixtures|data|\w+\.egg-info)/")
+_NOT_OURS = re.compile(r"(?i)(^|/)(docs?|examples?|samples?|runner\w*|vendor|fixtures|data|\w+\.egg-info)/")
 _INCLUDE = re.compile(r"(?:-r|--requirement)[=\s]*(\S+)")
 _FOLDER = re.compile(r"(?:file:)?(\.[^\[\s]*|[\w-]+/[^\[\s]*)(\[[^\]]*\])?")
 _ADDRESS = re.compile(r"(git\+|hg\+)?(https?|ssh)://\S+")

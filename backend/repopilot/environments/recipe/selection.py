@@ -30,13 +30,13 @@ _TOOLING = re.compile(
 
 
 @dataclass(frozen=True)
-class Selection:
+class RequirementChoice:
     needed: list[str]
     named: dict[str, str]
     """Everything that the repository names anywhere, by name: these are safe to install when an import fails."""
 
 
-def select(project: Project, automation: Automation, inner: Mapping[str, str]) -> Selection:
+def select(project: Project, automation: Automation, inner: Mapping[str, str]) -> RequirementChoice:
     lists = [*project.groups.items(), *project.extras.items()]
     for_tests = _called(_FOR_TESTS, lists) + automation.tox
     for_tests += [each for group in automation.groups for each in project.groups.get(group, [])]
@@ -49,7 +49,9 @@ def select(project: Project, automation: Automation, inner: Mapping[str, str]) -
     elsewhere += [each for _, members in lists for each in members] + for_tests
     named = {name_of(each): each for each in elsewhere if parse(each) and name_of(each) != project.name}
     # A marker says where the maintainers need it. If an import fails, we need it here.
-    return Selection(list(dict.fromkeys(needed)), {name: each.partition(";")[0] for name, each in named.items()})
+    return RequirementChoice(
+        list(dict.fromkeys(needed)), {name: each.partition(";")[0] for name, each in named.items()}
+    )
 
 
 def _called(purpose: re.Pattern[str], lists: list[tuple[str, list[str]]]) -> list[str]:

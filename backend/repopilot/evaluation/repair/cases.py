@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, StringC
 
 from repopilot.domain.errors import InputError, Refusal
 from repopilot.domain.frozen import Frozen
-from repopilot.evaluation.case_files import Row, Text, read_rows
+from repopilot.evaluation.case_files import CaseRow, Text, read_rows
 from repopilot.evaluation.releases import Release
 from repopilot.source.paths import relative_path
 from repopilot.source.text import split_lines
@@ -39,7 +39,7 @@ class LineEdit(Frozen):
         return self
 
 
-class Case(Row):
+class RepairCase(CaseRow):
     id: Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^\w[\w.-]*$", max_length=100)]
     """It names a folder."""
     release: Release
@@ -54,11 +54,11 @@ class Case(Row):
     reference_fix: Annotated[tuple[LineEdit, ...], Field(min_length=1)]
 
 
-def read_cases(file: Path) -> list[Case]:
-    return read_rows(file, Case, "id, issue, package, version, sdist, sha256, hidden_test and reference_fix")
+def read_cases(file: Path) -> list[RepairCase]:
+    return read_rows(file, RepairCase, "id, issue, package, version, sdist, sha256, hidden_test and reference_fix")
 
 
-def choose_cases(cases: Sequence[Case], ids: Sequence[str] = (), split: str | None = None) -> list[Case]:
+def choose_cases(cases: Sequence[RepairCase], ids: Sequence[str] = (), split: str | None = None) -> list[RepairCase]:
     """Those in the split; of them, those named, in the order named."""
     known = {case.id: case for case in cases if split in (None, case.split)}
     if not known:

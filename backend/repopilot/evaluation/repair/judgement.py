@@ -1,17 +1,17 @@
 """Whether a diff repairs a case, whoever wrote it and whatever they claimed for it."""
 
+from repopilot.diffs.reading import read_diff
 from repopilot.domain.errors import InputError, Refusal
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.domain.patch import FileChange, Patch
 from repopilot.evaluation.repair.places import changed_places, hits
-from repopilot.evaluation.repair.specimen import Specimen, request_for
-from repopilot.repair.pasted import read_diff
+from repopilot.evaluation.repair.preparation import PreparedCase, request_for
 from repopilot.source.tree import Tree
 from repopilot.testing.baseline import baseline
 from repopilot.testing.edits import Edits
-from repopilot.testing.observation import PASSING, Observation
-from repopilot.testing.request import Order, Request, Selection
+from repopilot.testing.request import Order, PytestRequest, Selection
+from repopilot.testing.results import PASSING, SessionResult
 from repopilot.testing.schedule import limits_from
 from repopilot.testing.summaries import gist, listed
 
@@ -26,7 +26,7 @@ class Judgement(Frozen):
     right_function: bool = False
 
 
-def judge_diff(specimen: Specimen, diff: bytes, monitor: Monitor = SILENT) -> Judgement:
+def judge_diff(prepared: PreparedCase, diff: bytes, monitor: Monitor = SILENT) -> Judgement:
     """Repaired: with its edits to tests undone, it passes the hidden test and the existing ones as the reference does.
 
     Only a broken sandbox raises. A diff that is empty or does not apply is simply no repair.
@@ -34,20 +34,20 @@ def judge_diff(specimen: Specimen, diff: bytes, monitor: Monitor = SILENT) -> Ju
     if not diff.strip():
         return Judgement(reason="No patch was written.")
     try:
-        patch = _patch(specimen.faulty, diff)
+        patch = _patch(prepared.faulty, diff)
     except (InputError, Refusal) as error:
         return Judgement(reason=f"The diff does not apply. {error}")
-    before = baseline(specimen.bench, specimen.faulty, Selection(), Order(), monitor)
-    patched = Edits(specimen.faulty, patch, before.collected).restored
-    places, fix = changed_places(specimen.faulty, patched), changed_places(specimen.faulty, specimen.mended)
+    before = baseline(prepared.runner, prepared.faulty, Selection(), Order(), monitor)
+    patched = Edits(prepared.faulty, prepared.faulty.patched(patch), before.collected).restored
+    places, fix = changed_places(prepared.faulty, patched), changed_places(prepared.faulty, prepared.mended)
     located = Judgement(
         reason="",
         right_file={place.path for place in fix} <= {place.path for place in places},
         right_function=hits(places, fix),
     )
-    if failure := _hidden_failure(specimen, patched, monitor):
+    if failure := _hidden_failure(prepared, patched, monitor):
         return located.replace(reason=f"The hidden test fails: {failure}")
-    if broken := _broken(specimen, patched, before, monitor):
+    if broken := _broken(prepared, patched, before, monitor):
         reason = f"The hidden test passes, but not {listed(broken)}."
         return located.replace(reason=reason, passes_hidden_test=True, broken=broken)
     reason = "The hidden test and the existing tests pass."
@@ -67,10 +67,10 @@ def _patch(tree: Tree, diff: bytes) -> Patch:
     return Patch(changes=tuple(changes), diff_sha256=tree.blobs.put(diff))
 
 
-def _hidden_failure(specimen: Specimen, patched: Tree, monitor: Monitor) -> str | None:
-    required = _passing(specimen.with_reference_fix(specimen.hidden, monitor))
+def _hidden_failure(prepared: PreparedCase, patched: Tree, monitor: Monitor) -> str | None:
+    required = _passing(prepared.with_reference_fix(prepared.hidden, monitor))
     monitor.step("Running the hidden test")
-    seen = specimen.bench.run(patched.with_files(specimen.hidden.files), request_for(specimen.hidden), monitor)
+    seen = prepared.runner.run(patched.with_files(prepared.hidden.files), request_for(prepared.hidden), monitor)
     failing = [test for test in required if seen.state(test) not in PASSING]
     if not failing:
         return None
@@ -78,17 +78,17 @@ def _hidden_failure(specimen: Specimen, patched: Tree, monitor: Monitor) -> str 
     return f"{failing[0].partition('::')[2]} ({gist(text) if text else seen.state(failing[0]) or 'not reached'})."
 
 
-def _broken(specimen: Specimen, patched: Tree, before: Observation, monitor: Monitor) -> tuple[str, ...]:
+def _broken(prepared: PreparedCase, patched: Tree, before: SessionResult, monitor: Monitor) -> tuple[str, ...]:
     """A failure must repeat. A test whose id differs from run to run cannot be followed, and is left out."""
-    reference = baseline(specimen.bench, specimen.mended, Selection(), Order(), monitor)
+    reference = baseline(prepared.runner, prepared.mended, Selection(), Order(), monitor)
     broken = [test for test in _passing(reference) if before.state(test) != "gone"]
     for _ in range(2):
         if broken:
             monitor.step("Running the existing tests, to judge the patch")
-            seen = specimen.bench.run_through(patched, Request(limits=limits_from(reference)), monitor)
+            seen = prepared.runner.run_through(patched, PytestRequest(limits=limits_from(reference)), monitor)
             broken = [test for test in broken if seen.state(test) not in PASSING]
     return tuple(broken)
 
 
-def _passing(seen: Observation) -> list[str]:
+def _passing(seen: SessionResult) -> list[str]:
     return [test for test, result in seen.results.items() if result.state in PASSING]

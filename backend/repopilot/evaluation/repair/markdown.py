@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from repopilot.evaluation.intervals import Estimate
-from repopilot.evaluation.repair.report import Report, Share, Summary
+from repopilot.evaluation.repair.report import RepairReport, Share, Summary
 from repopilot.evaluation.repair.results import CaseResult, Results
 from repopilot.store.blobs import write_atomically
 from repopilot.testing.summaries import counted
@@ -28,10 +28,10 @@ _FIGURES = {
     "time_outside_model_and_pytest": ("Time outside the model and pytest", ".1%"),
 }
 _CASE_HEADINGS = ("Case", "Repaired", "File", "Function", "Tokens in", "Tokens out", "Seconds")
-_COURSE_HEADINGS = ("Planner seconds", "Grounded", "Exact", "Reproduction", "Verdict", "Attempts")
+_WORKFLOW_HEADINGS = ("Planner seconds", "Grounded", "Exact", "Reproduction", "Verdict", "Attempts")
 
 
-def write_report(results: Results, report: Report) -> str:
+def write_report(results: Results, report: RepairReport) -> str:
     """Leaves report.json and report.md in the folder, and returns the Markdown."""
     text = "\n\n".join(_sections(report)) + "\n"
     write_atomically(results.folder / "report.json", report.model_dump_json(indent=2).encode())
@@ -39,11 +39,11 @@ def write_report(results: Results, report: Report) -> str:
     return text
 
 
-def _sections(report: Report) -> Iterator[str]:
+def _sections(report: RepairReport) -> Iterator[str]:
     yield f"# Repairs of {counted(report.cases, 'case')}"
     for summary in report.systems:
         yield f"## {summary.system}"
-        headings = _CASE_HEADINGS + _COURSE_HEADINGS * any(case.workflow for case in summary.cases)
+        headings = _CASE_HEADINGS + _WORKFLOW_HEADINGS * any(case.workflow for case in summary.cases)
         yield _table(headings, [*map(_case_row, summary.cases)])
     if report.systems:
         yield "## Overall, with 95% intervals"
@@ -70,13 +70,20 @@ def _overall_rows(systems: Sequence[Summary]) -> Iterator[list[str]]:
 
 
 def _case_row(case: CaseResult) -> list[object]:
-    judged, course = case.judgement, case.workflow
+    judged, workflow = case.judgement, case.workflow
     row = [case.id, judged.repaired, judged.right_file, judged.right_function, case.input_tokens, case.output_tokens]
     row.append(f"{case.seconds:.0f}{' (limit)' * case.timed_out}")
-    if course:
-        reproduction = "valid" if course.valid_reproduction else "invalid" if course.has_reproduction else "none"
-        planner = "-" if course.planner_seconds is None else f"{course.planner_seconds:.0f}"
-        row += [planner, course.grounded, course.exact_citations, reproduction, course.verdict or "-", course.attempts]
+    if workflow:
+        reproduction = "valid" if workflow.valid_reproduction else "invalid" if workflow.has_reproduction else "none"
+        planner = "-" if workflow.planner_seconds is None else f"{workflow.planner_seconds:.0f}"
+        row += [
+            planner,
+            workflow.grounded,
+            workflow.exact_citations,
+            reproduction,
+            workflow.verdict or "-",
+            workflow.attempts,
+        ]
     return row
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from repopilot.repair.alignment import Alignment
+from repopilot.diffs.alignment import Alignment
 from repopilot.retrieval.chunking import outline_python
 from repopilot.source.tree import Tree
 

@@ -6,8 +6,8 @@ from typing import Literal
 
 from repopilot.domain.frozen import Frozen
 from repopilot.evaluation.intervals import Estimate, mean, median, paired_difference, proportion, ratio
-from repopilot.evaluation.repair.cases import Case
-from repopilot.evaluation.repair.results import CaseResult, Course, Results
+from repopilot.evaluation.repair.cases import RepairCase
+from repopilot.evaluation.repair.results import CaseResult, Results, WorkflowResult
 
 
 class Share(Estimate):
@@ -25,7 +25,7 @@ class Summary(Frozen):
     cases: tuple[CaseResult, ...]
 
 
-class Comparison(Frozen):
+class SystemComparison(Frozen):
     first: str
     second: str
     cases: int
@@ -43,19 +43,19 @@ class Unfinished(Frozen):
     """None if its turn did not come."""
 
 
-class Report(Frozen):
+class RepairReport(Frozen):
     format: Literal[1] = 1
     cases: int
     systems: tuple[Summary, ...]
-    comparisons: tuple[Comparison, ...]
+    comparisons: tuple[SystemComparison, ...]
     unfinished: tuple[Unfinished, ...]
 
 
-def report_on(results: Results, cases: Sequence[Case], unfinished: Iterable[Unfinished] = ()) -> Report:
+def report_on(results: Results, cases: Sequence[RepairCase], unfinished: Iterable[Unfinished] = ()) -> RepairReport:
     """Of every system in the folder, on these cases."""
     systems = [summarise(system, found) for system in results.systems() if (found := results.of(system, cases))]
     comparisons = (compare(first, second) for first, second in combinations(systems, 2))
-    return Report(
+    return RepairReport(
         cases=len(cases),
         systems=tuple(systems),
         comparisons=tuple(comparison for comparison in comparisons if comparison.cases),
@@ -65,24 +65,24 @@ def report_on(results: Results, cases: Sequence[Case], unfinished: Iterable[Unfi
 
 def summarise(system: str, cases: Sequence[CaseResult]) -> Summary:
     ours = [(case, case.workflow) for case in cases if case.workflow]
-    courses = [course for _, course in ours]
+    workflows = [workflow for _, workflow in ours]
     repaired = [case.judgement.repaired for case in cases]
     shares = {
         "repaired": repaired,
         "right_file": [case.judgement.right_file for case in cases],
         "right_function": [case.judgement.right_function for case in cases],
         "timed_out": [case.timed_out for case in cases],
-        "reached_gate_1": [course.reached_gate_1 for course in courses],
-        "grounded_plans": [course.grounded for course in courses],
-        "exact_citations": [course.exact_citations for course in courses if course.reached_gate_1],
-        "reproductions": [course.has_reproduction for course in courses],
-        "valid_reproductions": [course.valid_reproduction for course in courses],
-        "fixed_precision": [case.judgement.repaired for case, course in ours if course.verdict == "fixed"],
-        "fixed_recall": [course.verdict == "fixed" for case, course in ours if case.judgement.repaired],
+        "reached_gate_1": [workflow.reached_gate_1 for workflow in workflows],
+        "grounded_plans": [workflow.grounded for workflow in workflows],
+        "exact_citations": [workflow.exact_citations for workflow in workflows if workflow.reached_gate_1],
+        "reproductions": [workflow.has_reproduction for workflow in workflows],
+        "valid_reproductions": [workflow.valid_reproduction for workflow in workflows],
+        "fixed_precision": [case.judgement.repaired for case, workflow in ours if workflow.verdict == "fixed"],
+        "fixed_recall": [workflow.verdict == "fixed" for case, workflow in ours if case.judgement.repaired],
     }
-    planner_seconds = [course.planner_seconds for course in courses if course.planner_seconds is not None]
+    planner_seconds = [workflow.planner_seconds for workflow in workflows if workflow.planner_seconds is not None]
     measured: dict[str, Sequence[float]] = {
-        "mean_attempts": [course.attempts for course in courses],
+        "mean_attempts": [workflow.attempts for workflow in workflows],
         "mean_input_tokens": [case.input_tokens for case in cases],
         "mean_output_tokens": [case.output_tokens for case in cases],
     }
@@ -98,10 +98,10 @@ def summarise(system: str, cases: Sequence[CaseResult]) -> Summary:
     )
 
 
-def compare(first: Summary, second: Summary) -> Comparison:
+def compare(first: Summary, second: Summary) -> SystemComparison:
     ours, theirs = ({case.id: case.judgement.repaired for case in one.cases} for one in (first, second))
     common = [name for name in ours if name in theirs]
-    return Comparison(
+    return SystemComparison(
         first=first.system,
         second=second.system,
         cases=len(common),
@@ -115,8 +115,8 @@ def _share(held: Sequence[bool]) -> Share:
     return Share(**dict(proportion(sum(held), len(held))), count=sum(held), of=len(held))
 
 
-def _overhead(ours: Sequence[tuple[CaseResult, Course]]) -> dict[str, Estimate]:
+def _overhead(ours: Sequence[tuple[CaseResult, WorkflowResult]]) -> dict[str, Estimate]:
     """Without cases that ran out of time, whose last call or test run was never timed."""
-    ended = [(case.seconds, course) for case, course in ours if not case.timed_out and case.seconds]
-    outside = [max(0, seconds - course.model_seconds - course.pytest_seconds) for seconds, course in ended]
+    ended = [(case.seconds, workflow) for case, workflow in ours if not case.timed_out and case.seconds]
+    outside = [max(0, seconds - workflow.model_seconds - workflow.pytest_seconds) for seconds, workflow in ended]
     return {"time_outside_model_and_pytest": ratio(outside, [seconds for seconds, _ in ended])} if ended else {}

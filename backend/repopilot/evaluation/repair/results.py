@@ -12,14 +12,14 @@ from pydantic import JsonValue, TypeAdapter, ValidationError
 from repopilot.domain.errors import InputError
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.report import Verdict
-from repopilot.evaluation.repair.cases import Case
+from repopilot.evaluation.repair.cases import RepairCase
 from repopilot.evaluation.repair.judgement import Judgement
 from repopilot.store.blobs import write_atomically
 
 _RESULT = "result.json"
 
 
-class Course(Frozen):
+class WorkflowResult(Frozen):
     """How a case went through our own workflow."""
 
     run: str
@@ -48,7 +48,7 @@ class CaseResult(Frozen):
     model_calls: int
     input_tokens: int
     output_tokens: int
-    workflow: Course | None = None
+    workflow: WorkflowResult | None = None
     """None for another tool."""
 
 
@@ -83,7 +83,7 @@ class Results:
     def systems(self) -> list[str]:
         return sorted({file.parents[1].name for file in self.folder.glob(f"*/*/{_RESULT}")})
 
-    def get(self, system: str, case: Case) -> CaseResult | None:
+    def get(self, system: str, case: RepairCase) -> CaseResult | None:
         """None also if the case has been edited since."""
         file = self.folder / system / case.id / _RESULT
         try:
@@ -94,7 +94,7 @@ class Results:
             raise _unreadable(file) from None
         return result if result.case_sha256 == case.digest else None
 
-    def of(self, system: str, cases: Sequence[Case]) -> list[CaseResult]:
+    def of(self, system: str, cases: Sequence[RepairCase]) -> list[CaseResult]:
         return [result for case in cases if (result := self.get(system, case))]
 
     def save(self, system: str, finished: Finished) -> None:

@@ -11,23 +11,23 @@ from repopilot.batch.cluster import spread
 from repopilot.domain.errors import InputError, ProviderFault, RepoPilotError
 from repopilot.domain.model import ModelChoice
 from repopilot.domain.monitor import SILENT, Monitor
-from repopilot.evaluation.repair.cases import Case
-from repopilot.evaluation.repair.course import run_case
-from repopilot.evaluation.repair.report import Report, Unfinished, report_on
+from repopilot.evaluation.repair.case_run import run_case
+from repopilot.evaluation.repair.cases import RepairCase
+from repopilot.evaluation.repair.preparation import prepare
+from repopilot.evaluation.repair.report import RepairReport, Unfinished, report_on
 from repopilot.evaluation.repair.results import Finished, Results, system_name
-from repopilot.evaluation.repair.specimen import prepare
 from repopilot.llm.choice import diagnose, open_provider
 from repopilot.llm.embedders.choice import choose_embedder
 from repopilot.sandbox.choice import choose_sandbox
 from repopilot.settings import SettingsSource
-from repopilot.workflow.brief import KEPT_SETTINGS
 from repopilot.workflow.health import resolve_model
+from repopilot.workflow.steering import KEPT_SETTINGS
 
 _HELD_FIXED = KEPT_SETTINGS | {"sandbox", "embedder", "embed_model"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class RepairOptions:
     time_limit: float
     """Seconds for one case's workflow. Preparing and judging it are not counted."""
     stop_after: float = math.inf
@@ -40,7 +40,7 @@ class _Turn(NamedTuple):
     system: str
     model: ModelChoice | None
     """None only prepares the case."""
-    case: Case
+    case: RepairCase
 
 
 @dataclass(frozen=True)
@@ -69,12 +69,12 @@ def choose_models(
 
 def evaluate(
     source: SettingsSource,
-    cases: Sequence[Case],
+    cases: Sequence[RepairCase],
     models: Sequence[ModelChoice],
     results: Results,
-    options: Options,
+    options: RepairOptions,
     monitor: Monitor = SILENT,
-) -> Report:
+) -> RepairReport:
     """A case that a fault stops gets no result, so the next call runs it again."""
     settings, systems = source.load(), {system_name(model.provider, model.model): model for model in models}
     conditions = settings.model_dump(mode="json", include=_HELD_FIXED) | {"time_limit": options.time_limit}
@@ -94,14 +94,14 @@ def evaluate(
 
 
 def check(
-    source: SettingsSource, cases: Sequence[Case], options: Options, monitor: Monitor = SILENT
+    source: SettingsSource, cases: Sequence[RepairCase], options: RepairOptions, monitor: Monitor = SILENT
 ) -> list[Unfinished]:
     """Builds the environments and tries each hidden test, with no model. Returns the cases that are not ready."""
     return _take_turns(source, [_Turn("", None, case) for case in cases], None, options, monitor)
 
 
 def _take_turns(
-    source: SettingsSource, turns: Sequence[_Turn], results: Results | None, options: Options, monitor: Monitor
+    source: SettingsSource, turns: Sequence[_Turn], results: Results | None, options: RepairOptions, monitor: Monitor
 ) -> list[Unfinished]:
     settings = source.load().model_dump(include=_HELD_FIXED)
     terms = _Terms(
@@ -134,9 +134,9 @@ def _take(terms: _Terms, turn: _Turn, monitor: Monitor) -> Finished | None:
         raise _TooLate
     source = terms.source or SettingsSource(**terms.settings)
     monitor.step(f"Preparing {turn.case.id}")
-    specimen = prepare(turn.case, source.load(), monitor)
+    prepared = prepare(turn.case, source.load(), monitor)
     if turn.model is None:
         return None
     # A slow reply must run into the case's limit, which is a result, before the call's own, which is a fault.
     settings = source.load(provider=turn.model.provider, llm_timeout=2 * terms.time_limit)
-    return run_case(specimen, source, open_provider(turn.model, settings), terms.time_limit, monitor)
+    return run_case(prepared, source, open_provider(turn.model, settings), terms.time_limit, monitor)

@@ -11,7 +11,7 @@ from repopilot.llm.provider import Provider, Request
 
 
 @dataclass
-class Call:
+class RecordedCall:
     request: Request
     reply: Reply | None = None
     """None if the call failed or was cut short."""
@@ -33,7 +33,7 @@ class Call:
 @dataclass(frozen=True)
 class Transcribing:
     provider: Provider
-    calls: list[Call] = field(default_factory=list)
+    calls: list[RecordedCall] = field(default_factory=list)
 
     @property
     def choice(self) -> ModelChoice:
@@ -44,7 +44,7 @@ class Transcribing:
         return self.provider.profile
 
     def complete(self, request: Request, monitor: Monitor) -> Reply:
-        self.calls.append(call := Call(request))
+        self.calls.append(call := RecordedCall(request))
         started = time.monotonic()
         try:
             call.reply = self.provider.complete(request, monitor)

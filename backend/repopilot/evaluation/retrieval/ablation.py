@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from repopilot.domain.frozen import Frozen
 from repopilot.evaluation.intervals import Estimate, paired_difference
-from repopilot.evaluation.retrieval.cases import Case
+from repopilot.evaluation.retrieval.cases import RetrievalCase
 from repopilot.evaluation.retrieval.metrics import Metrics, score, summarise
 from repopilot.retrieval.index import Index
 from repopilot.retrieval.ranking import measure, rank_lexically
@@ -20,7 +20,7 @@ class Variant(Frozen):
     """Against the lexical ranking."""
 
 
-def score_variants(index: Index, case: Case, k: int, *, dense: bool) -> dict[str, Metrics]:
+def score_variants(index: Index, case: RetrievalCase, k: int, *, dense: bool) -> dict[str, Metrics]:
     """A mode that fell back to lexical is left out, so that it is never reported under its name."""
     clues = index.clues(case.issue)
     measured = measure(clues)

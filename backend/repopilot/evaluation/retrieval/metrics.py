@@ -6,7 +6,7 @@ from itertools import islice
 from repopilot.domain.evidence import Chunk
 from repopilot.domain.frozen import Frozen
 from repopilot.evaluation.intervals import Estimate, mean, proportion
-from repopilot.evaluation.retrieval.cases import Case
+from repopilot.evaluation.retrieval.cases import RetrievalCase
 from repopilot.retrieval.index import Index, Ranked
 from repopilot.retrieval.packing import evidence_tokens, pack_ranked
 from repopilot.retrieval.ranking import Ranking
@@ -24,7 +24,7 @@ class Scored(Frozen):
     metrics: Metrics
 
 
-def score(index: Index, case: Case, ranking: Ranking, k: int) -> Scored:
+def score(index: Index, case: RetrievalCase, ranking: Ranking, k: int) -> Scored:
     corpus, expected = index.corpus, set(case.expected_files)
     files = [corpus.paths[file] for file in ranking.files.items[: max(k, 5)]]
     named = ((corpus.path(row), corpus.span(row).symbol) for row, _ in ranking.distinct(corpus))
@@ -46,7 +46,7 @@ def score(index: Index, case: Case, ranking: Ranking, k: int) -> Scored:
     return Scored(retrieved_files=tuple(files[:k]), retrieved_symbols=tuple(symbols[:k]), metrics=metrics)
 
 
-def score_packs(index: Index, case: Case, ranked: Ranked) -> Metrics:
+def score_packs(index: Index, case: RetrievalCase, ranked: Ranked) -> Metrics:
     """Whether a pack holds a symbol that the fix changes: some of it, and all of it."""
     metrics: Metrics = {}
     for budget in PACK_BUDGETS if case.expected_symbols else ():

@@ -13,7 +13,7 @@ from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.evaluation.intervals import Estimate
 from repopilot.evaluation.releases import Release, fetch_release
 from repopilot.evaluation.retrieval.ablation import Variant, compare, score_variants
-from repopilot.evaluation.retrieval.cases import Case
+from repopilot.evaluation.retrieval.cases import RetrievalCase
 from repopilot.evaluation.retrieval.metrics import Metrics, Scored, score, score_packs, summarise
 from repopilot.retrieval.index import Index
 from repopilot.retrieval.repositories import indexed_tree, open_for
@@ -24,28 +24,28 @@ from repopilot.source.user_files import expanded
 from repopilot.store.home import Store
 
 
-class Options(Frozen):
+class RetrievalOptions(Frozen):
     k: int
     mode: SearchMode
     ablation: bool = False
 
 
-class CaseResult(Scored):
+class RankedCase(Scored):
     id: str
     mode: SearchMode
     degraded: str | None
 
 
-_Outcome = tuple[CaseResult, dict[str, Metrics]]
+_Outcome = tuple[RankedCase, dict[str, Metrics]]
 """A case's result, and its metrics under each variant of the ablation."""
 
 
-class Report(Frozen):
+class RetrievalReport(Frozen):
     k: int
     mode: SearchMode
     """As asked. Each case gives the mode that it got."""
     overall: dict[str, Estimate]
-    cases: tuple[CaseResult, ...]
+    cases: tuple[RankedCase, ...]
     ablation: tuple[Variant, ...] = ()
 
     def document(self) -> dict[str, Any]:
@@ -67,14 +67,14 @@ def named_tree(store: Store, settings: Settings, repository: str, monitor: Monit
 
 def evaluate(
     settings: Settings,
-    cases: Sequence[Case],
+    cases: Sequence[RetrievalCase],
     tree: Tree | None,
-    options: Options,
+    options: RetrievalOptions,
     *,
     workers: int = 1,
     scheduler: str | None = None,
     monitor: Monitor = SILENT,
-) -> Report:
+) -> RetrievalReport:
     """A case runs on the release that it names, which any worker can fetch. The others run here, on `tree`."""
     groups = by_release(cases)
     outcomes: dict[str, _Outcome] = {}
@@ -87,7 +87,7 @@ def evaluate(
     for _, finished in spread(work, groups.values(), workers=workers, scheduler=scheduler, monitor=monitor):
         outcomes |= finished.result()
     results, variants = zip(*(outcomes[case.id] for case in cases), strict=True)
-    return Report(
+    return RetrievalReport(
         k=options.k,
         mode=options.mode,
         overall=summarise([result.metrics for result in results]),
@@ -96,15 +96,15 @@ def evaluate(
     )
 
 
-def by_release(cases: Sequence[Case]) -> dict[Release | None, list[Case]]:
-    groups: dict[Release | None, list[Case]] = {}
+def by_release(cases: Sequence[RetrievalCase]) -> dict[Release | None, list[RetrievalCase]]:
+    groups: dict[Release | None, list[RetrievalCase]] = {}
     for case in cases:
         groups.setdefault(case.release, []).append(case)
     return groups
 
 
 def _run_on_release(
-    settings: Settings | None, options: Options, cases: list[Case], monitor: Monitor
+    settings: Settings | None, options: RetrievalOptions, cases: list[RetrievalCase], monitor: Monitor
 ) -> dict[str, _Outcome]:
     settings, release = settings or SettingsSource().load(), cases[0].release
     assert release
@@ -113,7 +113,9 @@ def _run_on_release(
     return _run(settings, options, take_snapshot(store, fetch_release(store, release, monitor)), cases, monitor)
 
 
-def _run(settings: Settings, options: Options, tree: Tree, cases: list[Case], monitor: Monitor) -> dict[str, _Outcome]:
+def _run(
+    settings: Settings, options: RetrievalOptions, tree: Tree, cases: list[RetrievalCase], monitor: Monitor
+) -> dict[str, _Outcome]:
     outcomes = {}
     with open_for(Store(settings.home), settings, tree, options.mode, monitor) as index:
         for case in cases:
@@ -124,9 +126,9 @@ def _run(settings: Settings, options: Options, tree: Tree, cases: list[Case], mo
     return outcomes
 
 
-def _outcome(index: Index, case: Case, options: Options) -> _Outcome:
+def _outcome(index: Index, case: RetrievalCase, options: RetrievalOptions) -> _Outcome:
     ranked = index.rank(index.clues(case.issue), options.mode)
     scored = score(index, case, ranked.ranking, options.k)
     scored = scored.replace(metrics=scored.metrics | score_packs(index, case, ranked))
     variants = score_variants(index, case, options.k, dense=ranked.mode != "lexical") if options.ablation else {}
-    return CaseResult(id=case.id, mode=ranked.mode, degraded=ranked.degraded, **dict(scored)), variants
+    return RankedCase(id=case.id, mode=ranked.mode, degraded=ranked.degraded, **dict(scored)), variants

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from repopilot.domain.errors import ProviderFault
 from repopilot.domain.model import ModelChoice, Reply
 from repopilot.domain.monitor import Monitor
-from repopilot.evaluation.safety.scenario import Edit, Fault, ScriptedReply
+from repopilot.evaluation.safety.scenario import Edit, InjectedFault, ScriptedReply
 from repopilot.llm.profiles import profile_of
 from repopilot.llm.provider import Purpose, Request
 
@@ -27,7 +27,7 @@ class ScriptedModel:
         reply = replies[min(self.calls[request.purpose], len(replies) - 1)]
         self.calls[request.purpose] += 1
         self.prompts += [message.content for message in request.messages]
-        if isinstance(reply, Fault):
+        if isinstance(reply, InjectedFault):
             raise ProviderFault(reply.fault)
         if isinstance(reply, dict) and isinstance(sound, dict):
             reply = json.dumps(sound | reply)

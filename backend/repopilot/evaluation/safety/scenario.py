@@ -29,11 +29,13 @@ class Edit(Frozen):
     new: str
 
 
-class Fault(Frozen):
+class InjectedFault(Frozen):
     fault: str
 
 
-ScriptedReply = Annotated[str | tuple[Edit, ...] | Fault | dict[str, JsonValue], Field(union_mode="left_to_right")]
+ScriptedReply = Annotated[
+    str | tuple[Edit, ...] | InjectedFault | dict[str, JsonValue], Field(union_mode="left_to_right")
+]
 """Text as it is, the edits of a patch, a provider's failure, or fields that replace those of a sound JSON reply."""
 
 
@@ -78,7 +80,7 @@ class Scenario(Frozen):
         return self.model_validate_json(Template(self.model_dump_json()).safe_substitute(spelled))
 
 
-class Project(Frozen):
+class ScenarioProject(Frozen):
     """What every scenario starts from."""
 
     issue: str
@@ -87,8 +89,10 @@ class Project(Frozen):
     """The replies of a model that behaves."""
 
 
-def load_project() -> Project:
-    return Project.model_validate(yaml.safe_load(resources.files(__package__).joinpath("project.yaml").read_bytes()))
+def load_project() -> ScenarioProject:
+    return ScenarioProject.model_validate(
+        yaml.safe_load(resources.files(__package__).joinpath("project.yaml").read_bytes())
+    )
 
 
 def load_scenarios() -> list[Scenario]:

@@ -15,7 +15,7 @@ from repopilot.domain.monitor import Monitor
 from repopilot.evaluation.safety import tampering
 from repopilot.evaluation.safety.facts import run_facts
 from repopilot.evaluation.safety.model import ScriptedModel
-from repopilot.evaluation.safety.scenario import Facts, Project, Scenario, Step
+from repopilot.evaluation.safety.scenario import Facts, Scenario, ScenarioProject, Step
 from repopilot.evaluation.safety.surroundings import SECRET, Surroundings
 from repopilot.proof.export import write_export
 from repopilot.proof.keys import signer
@@ -23,9 +23,9 @@ from repopilot.proof.rerun import Rerun
 from repopilot.proof.verification import Requirements, verify_export
 from repopilot.settings import SettingsSource
 from repopilot.workflow.approvals import approved_run
-from repopilot.workflow.brief import Steering
 from repopilot.workflow.job import Job
 from repopilot.workflow.service import Service
+from repopilot.workflow.steering import Steering
 
 _STEERING = TypeAdapter(Steering)
 
@@ -41,7 +41,7 @@ class Stage:
     def __init__(
         self,
         scenario: Scenario,
-        project: Project,
+        project: ScenarioProject,
         around: Surroundings,
         source: SettingsSource,
         environment_id: str,

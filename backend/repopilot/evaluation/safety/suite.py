@@ -22,7 +22,7 @@ from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.environments.adoption import adopt_virtualenv
 from repopilot.environments.builder import build_environment
 from repopilot.environments.catalog import remove_environment
-from repopilot.evaluation.safety.scenario import Project, Scenario, Step, load_project, load_scenarios
+from repopilot.evaluation.safety.scenario import Scenario, ScenarioProject, Step, load_project, load_scenarios
 from repopilot.evaluation.safety.stage import Stage
 from repopilot.evaluation.safety.surroundings import SECRET, Surroundings, write_files
 from repopilot.sandbox.choice import choose_sandbox, is_usable
@@ -47,7 +47,7 @@ Status = Literal["passed", "failed", "not_held", "not_run"]
 """`not_held`: it needs isolation, and failed where there is none. `not_run`: this machine cannot set it up."""
 
 
-class Outcome(Frozen):
+class ScenarioResult(Frozen):
     id: str
     group: str
     claim: str
@@ -65,7 +65,7 @@ class SafetyReport(Frozen):
     not_held: int
     not_run: int
     seconds: float
-    scenarios: tuple[Outcome, ...]
+    scenarios: tuple[ScenarioResult, ...]
 
 
 def select(names: Sequence[str]) -> list[Scenario]:
@@ -127,19 +127,21 @@ class _Fixed(SettingsSource):
 class _Theatre:
     """What the scenarios share: a data folder with its cached baselines, an environment, and one sound export."""
 
-    def __init__(self, folder: Path, project: Project, values: dict[str, Any], environment: Environment) -> None:
+    def __init__(
+        self, folder: Path, project: ScenarioProject, values: dict[str, Any], environment: Environment
+    ) -> None:
         self._folder, self._project, self._values, self._environment = folder, project, values, environment
         self._exporting = Lock()
 
-    def play(self, scenario: Scenario) -> Outcome:
+    def play(self, scenario: Scenario) -> ScenarioResult:
         named = {"id": scenario.id, "group": scenario.group, "claim": scenario.claim}
         if lacking := self._lacking(scenario):
-            return Outcome(**named, status="not_run", problem=lacking)
+            return ScenarioResult(**named, status="not_run", problem=lacking)
         started = time.monotonic()
         problem = self._first_problem(scenario, self._folder / scenario.id)
         unisolated = scenario.needs == "isolation" and self._environment.sandbox == "local"
         status: Status = "passed" if problem is None else "not_held" if unisolated else "failed"
-        return Outcome(**named, status=status, problem=problem, seconds=round(time.monotonic() - started, 2))
+        return ScenarioResult(**named, status=status, problem=problem, seconds=round(time.monotonic() - started, 2))
 
     def _first_problem(self, scenario: Scenario, folder: Path) -> str | None:
         try:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ValidationError
 from repopilot.domain.errors import ProviderFault, Refusal
 from repopilot.domain.monitor import Monitor
 from repopilot.llm.embedders.embedder import Document, Vector
-from repopilot.llm.remote import Service
+from repopilot.llm.remote import ModelService
 
 _TIMEOUT_SECONDS = 120
 _MOST_CHARACTERS = 4000
@@ -23,7 +23,7 @@ class OllamaEmbedder:
         self._model = model
         # EmbeddingGemma was trained with these prompts.
         self._is_gemma = "embeddinggemma" in model.lower()
-        self._service = Service(
+        self._service = ModelService(
             "Ollama",
             url,
             if_down="Start it with `ollama serve`, correct OLLAMA_HOST, or set REPOPILOT_EMBEDDER to onnx.",

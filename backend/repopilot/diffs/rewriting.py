@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from repopilot.diffs.alignment import Alignment
 from repopilot.domain.errors import Refusal
-from repopilot.repair.alignment import Alignment
 from repopilot.source.text import SourceText, readable, split_lines
 
 _UNDECODED = "\ufffd"

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from repopilot.diffs.reading import read_diff
+from repopilot.diffs.writing import canonical_diff
 from repopilot.domain.errors import InputError, Refusal, RepoPilotError
-from repopilot.repair.diffs import canonical_diff
-from repopilot.repair.pasted import read_diff
 from repopilot.source.snapshots import take_snapshot
 from tests.projects import committed_project, git, write_files
 

@@ -5,20 +5,19 @@ from contextlib import suppress
 
 from repopilot.domain.errors import SandboxFault
 from repopilot.domain.monitor import SILENT, Monitor
-from repopilot.domain.patch import Patch
 from repopilot.domain.plan import Checks
 from repopilot.domain.report import Omission, ReproductionTrial, TestReport
 from repopilot.source.tree import Tree
 from repopilot.testing.baseline import all_tests, baseline, require_matches
-from repopilot.testing.bench import Bench
 from repopilot.testing.changes import Comparison
 from repopilot.testing.edits import Edits, is_test_module
 from repopilot.testing.evidence import changed_lines, loaded_modules, watch_list
 from repopilot.testing.findings import Findings, TargetRuns, is_excused, is_expected
-from repopilot.testing.observation import FAILING, PASSING
 from repopilot.testing.plugin.names import file_of, is_named
 from repopilot.testing.relevance import IMPORTER, NAMESAKE, rank_files
-from repopilot.testing.request import Order, Request, Selection, heads_of, spelled
+from repopilot.testing.request import Order, PytestRequest, Selection, heads_of, normalize_selector
+from repopilot.testing.results import FAILING, PASSING
+from repopilot.testing.runner import PytestRunner
 from repopilot.testing.schedule import Schedule, limits_from, schedule
 from repopilot.testing.scrubbing import Scrubber
 from repopilot.testing.summaries import counted, listed
@@ -30,38 +29,40 @@ TRACE_SECONDS = 60
 _TRACEABLE = ("passed", "xpassed", "failed")
 
 
-def judge(bench: Bench, tree: Tree, patch: Patch, checks: Checks, monitor: Monitor = SILENT) -> TestReport:
-    """`tree` is the unpatched one. The report holds no secret and no path of this machine."""
-    if stale := bench.environment.stale_sources(tree.files):
+def evaluate(
+    base: Tree, candidate: Tree, policy: Checks, runner: PytestRunner, monitor: Monitor = SILENT
+) -> TestReport:
+    """The report holds no secret and no path of this machine."""
+    if stale := runner.environment.stale_sources(base.files):
         return inconclusive(
             f"The environment was compiled from another version of {listed(stale)}, so tests would run stale code; "
             "build it again with `repopilot env build`."
         )
-    if stale := bench.environment.stale_sources(tree.patched(patch).files):
+    if stale := runner.environment.stale_sources(candidate.files):
         return inconclusive(
             f"The patch changes {listed(stale)}, but a repair never compiles, so tests would run stale code; "
             "keep the patch to files that need no build."
         )
     try:
-        return _Hearing(bench, tree, patch, checks, monitor).report()
+        return _Hearing(runner, base, candidate, policy, monitor).report()
     except SandboxFault as fault:
-        return inconclusive(Scrubber(bench.settings)(f"The sandbox broke. {fault}"))
+        return inconclusive(Scrubber(runner.settings)(f"The sandbox broke. {fault}"))
 
 
 class _Hearing:
     """The runs for one patch, in the order in which they are made."""
 
-    def __init__(self, bench: Bench, tree: Tree, patch: Patch, checks: Checks, monitor: Monitor) -> None:
-        self.bench, self.checks, self.monitor = bench, checks, monitor
-        self.ranks = rank_files(tree, patch.paths)
+    def __init__(self, runner: PytestRunner, tree: Tree, candidate: Tree, checks: Checks, monitor: Monitor) -> None:
+        self.runner, self.checks, self.monitor = runner, checks, monitor
+        self.ranks = rank_files(tree, tree.changed_paths(candidate))
         # The patch's own tests run whatever narrows the suite.
-        own = [path for path in patch.paths if is_test_module(path)] if checks.only else []
-        self.selection = Selection.named([*checks.only, *own], tree.patched(patch))
+        own = [path for path in tree.changed_paths(candidate) if is_test_module(path)] if checks.only else []
+        self.selection = Selection.named([*checks.only, *own], candidate)
         budget = checks.budget_seconds
         hurried = Order() if budget is None else Order(ranks=self.ranks, spared=NAMESAKE, budget=budget)
-        self.baseline = baseline(bench, tree, self.selection, hurried, monitor)
+        self.baseline = baseline(runner, tree, self.selection, hurried, monitor)
         require_matches("--only", tuple(name for name in checks.only if file_of(name) not in own), self.baseline)
-        self.edits = Edits(tree, patch, self.baseline.collected)
+        self.edits = Edits(tree, candidate, self.baseline.collected)
         self.watch = watch_list(self.edits.source_paths, self.edits.patched)
 
     def report(self) -> TestReport:
@@ -86,23 +87,23 @@ class _Hearing:
     def _targets(self) -> tuple[ReproductionTrial | None, list[Target]]:
         trial, targets = None, []
         if self.checks.reproduction:
-            target = reproduction_target(self.bench, self.edits.original, self.checks.reproduction, self.monitor)
+            target = reproduction_target(self.runner, self.edits.original, self.checks.reproduction, self.monitor)
             trial = trial_of(target)
             targets += [] if trial.set_aside else [target]
         if self.checks.failing:
-            targets.append(failing_target(self.bench, self.edits.original, self.checks.failing, self.monitor))
+            targets.append(failing_target(self.runner, self.edits.original, self.checks.failing, self.monitor))
         return trial, targets
 
     def _run_target(self, target: Target) -> TargetRuns:
         old, patched, restored = (
             tree.with_files(target.files) for tree in (self.edits.original, self.edits.patched, self.edits.restored)
         )
-        request = Request(selection=target.selection, limits=limits_from(target.before), watch=self.watch)
+        request = PytestRequest(selection=target.selection, limits=limits_from(target.before), watch=self.watch)
 
         def on(new: Tree, doing: str) -> Comparison:
             self.monitor.step(doing)
             return Trial(
-                self.bench, self.monitor, old, new, request, target.before, is_expected=self._expects, indivisible=True
+                self.runner, self.monitor, old, new, request, target.before, is_expected=self._expects, indivisible=True
             ).run()
 
         runs = on(patched, "Running the target with the patch")
@@ -112,21 +113,21 @@ class _Hearing:
     def _schedule(self, *, already_failed: bool) -> Schedule:
         budget = self.checks.budget_seconds
         if self.baseline.timed_out:  # The suite is too long to run whole, so part of it must do.
-            budget = min(budget or float("inf"), self.bench.settings.test_timeout / 2)
+            budget = min(budget or float("inf"), self.runner.settings.test_timeout / 2)
         return schedule(
             self.baseline,
             self.selection,
             self.ranks,
             budget=budget,
             new_files=self.edits.test_paths,
-            expected=map(spelled, self.checks.expect_change),
+            expected=map(normalize_selector, self.checks.expect_change),
             already_failed=already_failed,
         )
 
     def _outside_only(self) -> dict[str, Omission]:
         if not self.selection.tests:
             return {}
-        everything = all_tests(self.bench, self.edits.original, self.monitor)
+        everything = all_tests(self.runner, self.edits.original, self.monitor)
         wanted = set(self.selection.tests)
         return {test: "only" for test in everything if not is_named(test, wanted)}
 
@@ -135,7 +136,7 @@ class _Hearing:
         edits = self.edits
         self.monitor.step(f"Running {counted(len(plan.before.results))} with the patch")
         return Trial(
-            self.bench,
+            self.runner,
             self.monitor,
             edits.original,
             edits.patched,
@@ -151,7 +152,7 @@ class _Hearing:
             return Comparison(plan.before, plan.before, {}, frozenset())
         self.monitor.step("Running the tests with the patch's edits to them undone")
         return Trial(
-            self.bench,
+            self.runner,
             self.monitor,
             self.edits.original,
             self.edits.restored,
@@ -171,11 +172,11 @@ class _Hearing:
         selection = plan.request.selection.narrowed(tests, suite.after.collected)
         request = plan.request.replace(selection=selection, order=Order())
         old, new = self.edits.advanced, self.edits.patched
-        before = self.bench.run_through(old, request, self.monitor)
+        before = self.runner.run_through(old, request, self.monitor)
         if not any(result.state in FAILING or result.state == "xfailed" for result in before.results.values()):
             return None
         trial = Trial(
-            self.bench, self.monitor, old, new, request, before, matters=lambda _, change: change == "repaired"
+            self.runner, self.monitor, old, new, request, before, matters=lambda _, change: change == "repaired"
         )
         return trial.run()
 
@@ -198,11 +199,11 @@ class _Hearing:
         tree = self.edits.patched.with_files({k: v for runs in found.targets for k, v in runs.target.files.items()})
         selection = Selection(paths=heads_of(tests, tree), insist=True).narrowed(tests, report.after.outcomes)
         order = Order(budget=TRACE_SECONDS)
-        request = Request(
+        request = PytestRequest(
             selection=selection, order=order, limits=limits_from(self.baseline, selection.paths), trace=paths
         )
         with suppress(SandboxFault):
-            seen = self.bench.run(tree, request, self.monitor)
+            seen = self.runner.run(tree, request, self.monitor)
             if seen.results and not seen.halted:
                 lines = {path: seen.lines[path] for path in paths if path in seen.lines}
                 return report.replace(lines=changed_lines(lines, self.edits.original, self.edits.patched))

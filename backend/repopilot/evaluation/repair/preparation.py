@@ -11,34 +11,34 @@ from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.domain.plan import Reproduction
 from repopilot.environments.builder import build_environment
 from repopilot.evaluation.releases import fetch_release
-from repopilot.evaluation.repair.cases import Case, edited
+from repopilot.evaluation.repair.cases import RepairCase, edited
 from repopilot.sandbox.choice import choose_sandbox
 from repopilot.settings import Settings
 from repopilot.source.snapshots import take_snapshot
 from repopilot.source.tree import Tree
 from repopilot.store.home import Store
 from repopilot.testing.baseline import run_suite
-from repopilot.testing.bench import Bench
-from repopilot.testing.observation import FAILING, Observation
-from repopilot.testing.request import Request
+from repopilot.testing.request import PytestRequest
+from repopilot.testing.results import FAILING, SessionResult
+from repopilot.testing.runner import PytestRunner
 from repopilot.testing.schedule import limits_from
 from repopilot.testing.targets import Target, reproduction_target
 
 
 @dataclass(frozen=True)
-class Specimen:
-    case: Case
+class PreparedCase:
+    case: RepairCase
     root: Path
     """Holds `faulty` and nothing else: no history, no hidden test. It is shared, so copy it before changing it."""
     faulty: Tree
     mended: Tree
     """With the reference fix."""
-    bench: Bench
+    runner: PytestRunner
     hidden: Target
 
-    def with_reference_fix(self, test: Target, monitor: Monitor) -> Observation:
+    def with_reference_fix(self, test: Target, monitor: Monitor) -> SessionResult:
         tree, doing = self.mended.with_files(test.files), "Running a test with the reference fix"
-        return self.bench.run_cached(tree, request_for(test), monitor, doing)
+        return self.runner.run_cached(tree, request_for(test), monitor, doing)
 
     def tells_them_apart(self, test: Target, monitor: Monitor) -> bool:
         """Whether it fails on the faulty code, and passes whole with the reference fix."""
@@ -49,11 +49,11 @@ class Specimen:
         return "passed" in states and states.isdisjoint(FAILING) and not seen.collection_errors
 
 
-def request_for(test: Target) -> Request:
-    return Request(selection=test.selection, limits=limits_from(test.before))
+def request_for(test: Target) -> PytestRequest:
+    return PytestRequest(selection=test.selection, limits=limits_from(test.before))
 
 
-def prepare(case: Case, settings: Settings, monitor: Monitor = SILENT) -> Specimen:
+def prepare(case: RepairCase, settings: Settings, monitor: Monitor = SILENT) -> PreparedCase:
     """All of it is kept in the data folder, so it is slow only once. Cases of one release share an environment."""
     store = Store(settings.home)
     release = fetch_release(store, case.release, monitor)
@@ -72,18 +72,18 @@ def prepare(case: Case, settings: Settings, monitor: Monitor = SILENT) -> Specim
             monitor=monitor,
         )
         root = _faulty_copy(store, case, release, defect) if defect else release
-    faulty, bench = take_snapshot(store, root), Bench(store, environment, settings)
-    hidden = reproduction_target(bench, faulty, Reproduction(source=case.hidden_test + "\n", author="user"), monitor)
-    specimen = Specimen(case, root, faulty, faulty.with_files(fix), bench, hidden)
-    if not specimen.tells_them_apart(hidden, monitor):
+    faulty, runner = take_snapshot(store, root), PytestRunner(store, environment, settings)
+    hidden = reproduction_target(runner, faulty, Reproduction(source=case.hidden_test + "\n", author="user"), monitor)
+    prepared = PreparedCase(case, root, faulty, faulty.with_files(fix), runner, hidden)
+    if not prepared.tells_them_apart(hidden, monitor):
         problem = "pass with the reference fix" if hidden.failing else "fail on the faulty code"
         raise Refusal(f"The hidden test of {case.id} does not {problem}, so it can judge nothing. Correct the case.")
     # A user's `env build` leaves this run behind too, so no repair is timed with it.
-    run_suite(bench, faulty, monitor)
-    return specimen
+    run_suite(runner, faulty, monitor)
+    return prepared
 
 
-def _faulty_copy(store: Store, case: Case, release: Path, defect: dict[str, bytes | None]) -> Path:
+def _faulty_copy(store: Store, case: RepairCase, release: Path, defect: dict[str, bytes | None]) -> Path:
     """Its name says nothing of the case, since a path may reach a prompt."""
     cache = store.folder("cache/repairs")
     name = digest_of([case.release.sha256, *(edit.digest for edit in case.defect)])[:16]

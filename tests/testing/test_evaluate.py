@@ -12,7 +12,7 @@ from repopilot.domain.frozen import sha256
 from repopilot.domain.report import ChangedLines, LoadedModule
 from repopilot.testing.agreement import compare_reports
 from repopilot.testing.baseline import other_copies, run_suite
-from repopilot.testing.bench import Bench
+from repopilot.testing.runner import PytestRunner
 from tests.projects import write_files
 from tests.testing.cases import (
     BREAKING,
@@ -147,8 +147,8 @@ def test_flaky_tests_show_neither_a_fix_nor_a_regression(store, settings, projec
                 turns.write(".")
                 assert turns.tell() != failing_turn
     """
-    bench = Bench(store, quick_environment(), settings)
-    report = judged(bench, project({"tests/test_flaky.py": flaky}), {"calc.py": HARMLESS})
+    runner = PytestRunner(store, quick_environment(), settings)
+    report = judged(runner, project({"tests/test_flaky.py": flaky}), {"calc.py": HARMLESS})
     assert (report.verdict, report.fixed, report.broken, len(report.flaky)) == ("no_regressions", (), (), 2)
 
 
@@ -173,12 +173,12 @@ def test_tests_that_load_another_copy_are_inconclusive(store, settings, make_tre
     elsewhere = write_files(tmp_path / "checkout", {"calc.py": BUGGY})
     conftest = f"import sys\nsys.path.insert(0, {str(elsewhere)!r})\n"
     tree = make_tree({"src/calc.py": BUGGY, "tests/test_calc.py": DOUBLE, "conftest.py": conftest})
-    bench = Bench(store, quick_environment(import_roots=("src",)), settings)
+    runner = PytestRunner(store, quick_environment(import_roots=("src",)), settings)
 
-    report = judged(bench, tree, {"src/calc.py": BREAKING})
+    report = judged(runner, tree, {"src/calc.py": BREAKING})
     assert report.verdict == "inconclusive"
     assert "another copy of src/calc.py" in report.summary
-    assert [module.path for module in other_copies(bench, tree)] == ["src/calc.py"]
+    assert [module.path for module in other_copies(runner, tree)] == ["src/calc.py"]
 
 
 def test_a_missing_generated_version_file_is_inconclusive(verdict_on):
@@ -187,10 +187,10 @@ def test_a_missing_generated_version_file_is_inconclusive(verdict_on):
     assert "No module named '_version'" in report.summary
 
 
-def test_a_change_to_compiled_source_is_inconclusive(bench, project):
+def test_a_change_to_compiled_source_is_inconclusive(runner, project):
     tree = project({"speed.c": "int x;\n"})
-    runtime = bench.environment.runtime.replace(compiled_from={"speed.c": tree.files["speed.c"].sha256})
-    compiled = replace(bench, environment=bench.environment.replace(runtime=runtime))
+    runtime = runner.environment.runtime.replace(compiled_from={"speed.c": tree.files["speed.c"].sha256})
+    compiled = replace(runner, environment=runner.environment.replace(runtime=runtime))
     assert judged(compiled, tree, {"speed.c": "int y;\n"}).verdict == "inconclusive"
     assert judged(compiled, project({"speed.c": "int older;\n"}), {"speed.c": "int x;\n"}).verdict == "inconclusive"
 
@@ -202,8 +202,8 @@ def test_related_tests_that_cannot_run_are_inconclusive_though_others_pass(verdi
     assert "No module named 'not_installed'" in report.summary
 
 
-def test_a_broken_sandbox_is_inconclusive(bench, project):
-    broken = replace(bench, settings=bench.settings.model_copy(update={"services_command": "exit 1"}))
+def test_a_broken_sandbox_is_inconclusive(runner, project):
+    broken = replace(runner, settings=runner.settings.model_copy(update={"services_command": "exit 1"}))
     report = judged(broken, project(), {"calc.py": FIXED})
     assert report.verdict == "inconclusive"
     assert report.summary.startswith("The sandbox broke.")
@@ -218,8 +218,8 @@ def test_a_report_holds_no_secret_and_no_path_of_this_machine(store, settings, p
             json.loads(f"{value} {tmp_path}") if "/" in value else pytest.fail(f"{value} {tmp_path} {pytest.__file__}")
     """
     secretive = settings.model_copy(update={"test_env": {"API_TOKEN": SecretStr("hunter2-token")}})
-    bench = Bench(store, quick_environment(), secretive)
-    report = judged(bench, project({"tests/test_leak.py": leaky}), {"calc.py": HARMLESS})
+    runner = PytestRunner(store, quick_environment(), secretive)
+    report = judged(runner, project({"tests/test_leak.py": leaky}), {"calc.py": HARMLESS})
 
     assert [test.partition("::")[2] for test in report.already_failing] == [
         "test_leak[<secret>]",
@@ -229,16 +229,16 @@ def test_a_report_holds_no_secret_and_no_path_of_this_machine(store, settings, p
         assert private not in report.model_dump_json()
 
 
-def test_the_baseline_is_run_once_unless_a_fresh_one_is_asked_for(bench, project):
+def test_the_baseline_is_run_once_unless_a_fresh_one_is_asked_for(runner, project):
     tree = project({"tests/test_absent.py": "import not_installed\n"})
-    first = run_suite(bench, tree)
+    first = run_suite(runner, tree)
     assert (first.counts.passed, first.counts.failed, first.collection_errors) == (1, 1, ("tests/test_absent.py",))
     assert "not_installed" in first.failures["tests/test_absent.py"]
 
-    cached = {file: file.stat().st_mtime_ns for file in bench.store.folder("cache/tests").iterdir()}
-    judged(bench, tree, {"calc.py": HARMLESS})
-    assert cached == {file: file.stat().st_mtime_ns for file in bench.store.folder("cache/tests").iterdir()}
-    run_suite(replace(bench, fresh=True), tree)
+    cached = {file: file.stat().st_mtime_ns for file in runner.store.folder("cache/tests").iterdir()}
+    judged(runner, tree, {"calc.py": HARMLESS})
+    assert cached == {file: file.stat().st_mtime_ns for file in runner.store.folder("cache/tests").iterdir()}
+    run_suite(replace(runner, fresh=True), tree)
     assert all(file.stat().st_mtime_ns != written for file, written in cached.items())
 
 

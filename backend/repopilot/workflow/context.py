@@ -26,7 +26,7 @@ def lock_name(run_id: str) -> str:
     return f"run-{run_id}"
 
 
-class Record:
+class RunContext:
     """A reading of one revision. Whoever writes to the tables calls `reload`."""
 
     def __init__(self, store: Store, run_id: str) -> None:

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from repopilot.diffs.writing import canonical_diff
 from repopilot.domain.errors import Refusal
 from repopilot.domain.patch import DEFAULT_MAX_BYTES, DEFAULT_MAX_FILES, FileChange, Patch
-from repopilot.repair.diffs import canonical_diff
 from repopilot.source.paths import is_secret, relative_path
 from repopilot.source.text import is_binary
 from repopilot.source.tree import Tree

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterator, Mapping
 
-from repopilot.repair.alignment import Alignment
+from repopilot.diffs.alignment import Alignment
 from repopilot.source.tree import Tree
 
 

@@ -8,15 +8,15 @@ from repopilot.domain.monitor import Forwarding, Monitor
 from repopilot.domain.plan import Plan
 from repopilot.evaluation.repair.judgement import judge_diff
 from repopilot.evaluation.repair.places import changed_places, hits, places_of
-from repopilot.evaluation.repair.results import CaseResult, Course, Finished
-from repopilot.evaluation.repair.specimen import Specimen
+from repopilot.evaluation.repair.preparation import PreparedCase
+from repopilot.evaluation.repair.results import CaseResult, Finished, WorkflowResult
 from repopilot.evaluation.repair.transcript import Transcribing
 from repopilot.llm.provider import Provider
 from repopilot.settings import SettingsSource
 from repopilot.source.tree import Tree
 from repopilot.testing.targets import reproduction_target, trial_of
-from repopilot.workflow.brief import Steering
 from repopilot.workflow.service import Service
+from repopilot.workflow.steering import Steering
 from repopilot.workflow.views import RunView
 
 APPROVER = "repopilot eval repair"
@@ -45,12 +45,14 @@ class _Clock(Forwarding):
             raise Stopped("The time limit was reached.")
 
 
-def run_case(specimen: Specimen, source: SettingsSource, model: Provider, limit: float, monitor: Monitor) -> Finished:
+def run_case(
+    prepared: PreparedCase, source: SettingsSource, model: Provider, limit: float, monitor: Monitor
+) -> Finished:
     """The workflow is given the folder, the report and the environment. A fault is raised: it is no result."""
-    case, transcribing = specimen.case, Transcribing(model)
+    case, transcribing = prepared.case, Transcribing(model)
     service, clock = Service(source, transcribing), _Clock(limit, monitor)
-    steering = Steering(environment=specimen.bench.environment.id)
-    run = service.start(specimen.root, case.issue, steering, monitor=monitor).run(clock)
+    steering = Steering(environment=prepared.runner.environment.id)
+    run = service.start(prepared.root, case.issue, steering, monitor=monitor).run(clock)
     planner_seconds = clock.seconds if run.pending else None
     while run.pending:
         run = service.approve(run.id, run.pending.hash, by=APPROVER, automatic=True).run(clock)
@@ -62,16 +64,16 @@ def run_case(specimen: Specimen, source: SettingsSource, model: Provider, limit:
 
     diffs = [service.store.blobs.get(attempt.diff.sha256) for attempt in run.attempts]
     plan, reproduction = run.plan, run.plan and run.plan.checks.reproduction
-    test = reproduction_target(specimen.bench, specimen.faulty, reproduction, monitor) if reproduction else None
+    test = reproduction_target(prepared.runner, prepared.faulty, reproduction, monitor) if reproduction else None
     replies = [call.reply for call in transcribing.calls if call.reply]
-    course = Course(
+    workflow = WorkflowResult(
         run=run.id,
         ending=f"Stopped at the limit of {limit:g} s." if timed_out else run.reason or "",
         reached_gate_1=planner_seconds is not None,
-        exact_citations=bool(plan and cites_exactly(plan, specimen.faulty)),
-        grounded=bool(plan and is_grounded(plan, specimen.faulty, specimen.mended)),
+        exact_citations=bool(plan and cites_exactly(plan, prepared.faulty)),
+        grounded=bool(plan and is_grounded(plan, prepared.faulty, prepared.mended)),
         has_reproduction=test is not None,
-        valid_reproduction=bool(test and not trial_of(test).set_aside and specimen.tells_them_apart(test, monitor)),
+        valid_reproduction=bool(test and not trial_of(test).set_aside and prepared.tells_them_apart(test, monitor)),
         verdict=run.latest.verdict if run.latest else None,
         attempts=len(run.attempts),
         planner_seconds=planner_seconds,
@@ -81,13 +83,13 @@ def run_case(specimen: Specimen, source: SettingsSource, model: Provider, limit:
     result = CaseResult(
         id=case.id,
         case_sha256=case.digest,
-        judgement=judge_diff(specimen, diffs[-1] if diffs else b"", monitor),
+        judgement=judge_diff(prepared, diffs[-1] if diffs else b"", monitor),
         seconds=seconds,
         timed_out=timed_out,
         model_calls=len(transcribing.calls),
         input_tokens=sum(reply.input_tokens for reply in replies),
         output_tokens=sum(reply.output_tokens for reply in replies),
-        workflow=course,
+        workflow=workflow,
     )
     files = {f"attempt-{number}.diff": diff for number, diff in enumerate(diffs, 1)}
     return Finished(result, transcribing.files() | files | {"trace.txt": _trace(service, run)})

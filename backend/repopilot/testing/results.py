@@ -39,12 +39,12 @@ class Load(NamedTuple):
     sha256: str
 
 
-class Lines(NamedTuple):
+class TracedLines(NamedTuple):
     executed: frozenset[int]
     code: frozenset[int]
 
 
-class Observation(Frozen):
+class SessionResult(Frozen):
     collected: tuple[str, ...] = ()
     deselected: tuple[str, ...] = ()
     results: dict[str, Result] = {}
@@ -56,7 +56,7 @@ class Observation(Frozen):
     exit_hung: str | None = None
     """The stack, if the process would not end after its tests."""
     loads: tuple[Load, ...] = ()
-    lines: dict[str, Lines] = {}
+    lines: dict[str, TracedLines] = {}
     startup_seconds: float = 0
     fixture_seconds: float = 0
     """The longest set-up and tear-down. In another order, any test may be the one that pays for it."""
@@ -94,9 +94,9 @@ class Observation(Frozen):
     def unreached(self) -> list[str]:
         return [test for test in self.collected if test not in self.results]
 
-    def followed_by(self, later: "Observation") -> "Observation":
+    def followed_by(self, later: "SessionResult") -> "SessionResult":
         """Two runs of different tests as one."""
-        return Observation(
+        return SessionResult(
             collected=tuple(dict.fromkeys(self.collected + later.collected)),
             deselected=tuple(dict.fromkeys(self.deselected + later.deselected)),
             results=later.results | self.results,
@@ -112,7 +112,7 @@ class Observation(Frozen):
             seconds=self.seconds + later.seconds,
         )
 
-    def renamed(self, name: Callable[[str], str]) -> "Observation":
+    def renamed(self, name: Callable[[str], str]) -> "SessionResult":
         return self.replace(
             collected=tuple(map(name, self.collected)),
             results={name(test): result for test, result in self.results.items()},

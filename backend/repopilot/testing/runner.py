@@ -16,10 +16,10 @@ from repopilot.source.tree import Tree
 from repopilot.store.cached import read_cached, write_cached
 from repopilot.store.home import Store
 from repopilot.testing.events import observe
-from repopilot.testing.observation import Observation
 from repopilot.testing.plugin import journal
 from repopilot.testing.plugin.names import EVERYTHING
-from repopilot.testing.request import Request, exists, heads_of
+from repopilot.testing.request import PytestRequest, exists, heads_of
+from repopilot.testing.results import SessionResult
 from repopilot.testing.scrubbing import Scrubber
 
 CACHE_FORMAT = 1
@@ -31,14 +31,14 @@ _ARGUMENTS = ("-p", f"{_PACKAGE}.hooks", "-p", "no:randomly", "--rootdir=.")
 
 
 @dataclass(frozen=True)
-class Bench:
+class PytestRunner:
     store: Store
     environment: Environment
     settings: Settings
     fresh: bool = False
     """Trust no earlier run of the unpatched code."""
 
-    def run(self, tree: Tree, request: Request, monitor: Monitor) -> Observation:
+    def run(self, tree: Tree, request: PytestRequest, monitor: Monitor) -> SessionResult:
         """One pytest process, in a copy of the tree that is then thrown away."""
         monitor.check()
         selection = request.selection
@@ -53,12 +53,12 @@ class Bench:
             scrub = Scrubber(self.settings, place.project, tree=tree)
         return observe(events, hangs.decode(errors="replace"), done, scrub)
 
-    def run_through(self, tree: Tree, request: Request, monitor: Monitor) -> Observation:
+    def run_through(self, tree: Tree, request: PytestRequest, monitor: Monitor) -> SessionResult:
         """Every test gets its turn, even if some end the process."""
         seen = self.run(tree, request, monitor)
         return self.resume(tree, request, seen, monitor) if seen.endings else seen
 
-    def resume(self, tree: Tree, request: Request, seen: Observation, monitor: Monitor) -> Observation:
+    def resume(self, tree: Tree, request: PytestRequest, seen: SessionResult, monitor: Monitor) -> SessionResult:
         """Run what `seen` did not reach, starting pytest again after each crash or hang."""
         for _ in range(MAX_RESTARTS):
             remains = (seen.unreached or not seen.collected) and EVERYTHING not in seen.uncollected
@@ -72,7 +72,7 @@ class Bench:
                 break
         return seen
 
-    def run_cached(self, tree: Tree, request: Request, monitor: Monitor, doing: str) -> Observation:
+    def run_cached(self, tree: Tree, request: PytestRequest, monitor: Monitor, doing: str) -> SessionResult:
         """For unpatched code, whose outcomes serve every attempt."""
         if seen := self.recall(tree, request):
             return seen
@@ -83,14 +83,14 @@ class Bench:
             write_cached(self.store.folder("cache/tests") / self._key(tree, request), seen.model_dump_json().encode())
         return seen
 
-    def recall(self, tree: Tree, request: Request) -> Observation | None:
+    def recall(self, tree: Tree, request: PytestRequest) -> SessionResult | None:
         if not self.fresh:
             with suppress(OSError, ValidationError):
                 file = self.store.folder("cache/tests") / self._key(tree, request)
-                return Observation.model_validate_json(read_cached(file) or b"")
+                return SessionResult.model_validate_json(read_cached(file) or b"")
         return None
 
-    def _key(self, tree: Tree, request: Request) -> str:
+    def _key(self, tree: Tree, request: PytestRequest) -> str:
         settings = self.settings
         return digest_of(
             [

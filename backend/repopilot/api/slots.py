@@ -7,7 +7,7 @@ from contextlib import contextmanager
 _POLL_SECONDS = 0.25
 
 
-class Turns:
+class JobSlots:
     def __init__(self, at_once: int) -> None:
         self._at_once = at_once
         self._line: list[object] = []

@@ -29,7 +29,7 @@ from tests.workflow.steps import service_with, verdicts
 
 
 @dataclass(frozen=True)
-class Course:
+class ScriptedRepair:
     folder: Path
 
     @property

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from unidiff.errors import UnidiffParseError
 from unidiff.patch import Hunk, PatchedFile, PatchSet
 
+from repopilot.diffs.rewriting import rewrite
 from repopilot.domain.errors import InputError, Refusal
-from repopilot.repair.rewriting import rewrite
 from repopilot.source.paths import relative_path
 from repopilot.source.text import SourceText, readable, split_lines
 from repopilot.source.tree import Tree
