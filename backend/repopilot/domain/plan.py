@@ -5,14 +5,15 @@ from typing import Literal
 from repopilot.domain.evidence import Citation
 from repopilot.domain.frozen import Frozen
 
-Author = Literal["model", "user"]
+Author = Literal["model", "user", "search"]
 
 
 class Reproduction(Frozen):
     """A pytest file that should fail before the fix and pass after it."""
 
     source: str
-    author: Author
+    author: Literal["model", "user", "issue"]
+    """`issue` is the issue's own example, made into a test by rule."""
     keep_at: str | None = None
     """Where it joins the diff as a regression test, if the reviewer keeps it."""
 
@@ -30,6 +31,18 @@ class Checks(Frozen):
     budget_seconds: float | None = None
 
 
+class Suspect(Frozen):
+    """A line that the failing tests run more than the passing ones do."""
+
+    path: str
+    line: int
+    symbol: str
+    """The function around it, as in `Class.method`; empty at the top of a module."""
+    score: float = 0
+    """From 0 to 1."""
+    text: str = ""
+
+
 class Plan(Frozen):
     author: Literal["model", "user", "rules"]
     """`user` is a plan read off the user's own diff; `rules` is one made from the evidence alone."""
@@ -41,6 +54,8 @@ class Plan(Frozen):
     citations: tuple[Citation, ...] = ()
     suggested_tests: tuple[str, ...] = ()
     checks: Checks = Checks()
+    suspects: tuple[Suspect, ...] = ()
+    """The likeliest first."""
 
 
 class Critique(Frozen):

@@ -595,7 +595,7 @@ export interface components {
              * Author
              * @enum {string}
              */
-            author: "model" | "user";
+            author: "model" | "user" | "search";
             /** Verdict */
             verdict: ("fixed" | "no_regressions" | "failed" | "inconclusive") | null;
             /** Held */
@@ -1326,6 +1326,12 @@ export interface components {
              *     }
              */
             checks: components["schemas"]["Checks"];
+            /**
+             * Suspects
+             * @description The likeliest first.
+             * @default []
+             */
+            suspects: components["schemas"]["Suspect"][];
         };
         /** PlanApproval */
         PlanApproval: {
@@ -1504,9 +1510,10 @@ export interface components {
             source: string;
             /**
              * Author
+             * @description `issue` is the issue's own example, made into a test by rule.
              * @enum {string}
              */
-            author: "model" | "user";
+            author: "model" | "user" | "issue";
             /**
              * Keep At
              * @description Where it joins the diff as a regression test, if the reviewer keeps it.
@@ -1822,6 +1829,32 @@ export interface components {
             uncommitted: number;
             /** Ref */
             ref: string | null;
+        };
+        /**
+         * Suspect
+         * @description A line that the failing tests run more than the passing ones do.
+         */
+        Suspect: {
+            /** Path */
+            path: string;
+            /** Line */
+            line: number;
+            /**
+             * Symbol
+             * @description The function around it, as in `Class.method`; empty at the top of a module.
+             */
+            symbol: string;
+            /**
+             * Score
+             * @description From 0 to 1.
+             * @default 0
+             */
+            score: number;
+            /**
+             * Text
+             * @default
+             */
+            text: string;
         };
         /** TaskNews */
         TaskNews: {
