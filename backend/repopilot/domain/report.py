@@ -4,6 +4,7 @@ from typing import Literal
 
 from repopilot.domain.environment import TestCounts
 from repopilot.domain.frozen import Frozen
+from repopilot.domain.proof import LintFinding, Proof
 
 Verdict = Literal["fixed", "no_regressions", "failed", "inconclusive"]
 Outcome = Literal["passed", "failed", "error", "skipped", "xfailed", "xpassed"]
@@ -155,6 +156,10 @@ class TestReport(Frozen):
     """Empty with no target and no newly passing test, since then nothing is traced."""
     notices: tuple[str, ...] = ()
     """Sentences for the reviewer. They include test edits, a set-aside reproduction and what did not run."""
+    proof: Proof | None = None
+    """None where it was not measured, as for a patch that failed."""
+    findings: tuple[LintFinding, ...] = ()
+    """New findings of the project's own linters and type checkers."""
 
     def failure_of(self, test: str) -> str:
         """The traceback behind a broken or still failing test, or nothing for one that is merely gone or skipped."""

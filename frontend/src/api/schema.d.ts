@@ -781,6 +781,36 @@ export interface components {
             /** Files */
             files: string[];
         };
+        /**
+         * Divergence
+         * @description One call, and what it does in the patch and in another version of the code.
+         */
+        Divergence: {
+            /** Path */
+            path: string;
+            /**
+             * Line
+             * @description In the patched file. For lines that were only removed, the line that now stands in their place.
+             */
+            line: number;
+            /**
+             * Message
+             * @description One sentence, with code between backticks. It may quote the project's code and values.
+             */
+            message: string;
+            /**
+             * Call
+             * @description As in `parse('')`.
+             */
+            call: string;
+            /**
+             * Patched
+             * @description As in "raises ValueError" or "returns None".
+             */
+            patched: string;
+            /** Other */
+            other: string;
+        };
         /** Drift */
         Drift: {
             /** Files */
@@ -1042,6 +1072,31 @@ export interface components {
             files: {
                 [key: string]: number;
             };
+        };
+        /**
+         * LintFinding
+         * @description What one of the project's own checks says of the patched code, and did not say before.
+         */
+        LintFinding: {
+            /** Path */
+            path: string;
+            /**
+             * Line
+             * @description In the patched file. For lines that were only removed, the line that now stands in their place.
+             */
+            line: number;
+            /**
+             * Message
+             * @description One sentence, with code between backticks. It may quote the project's code and values.
+             */
+            message: string;
+            /** Tool */
+            tool: string;
+            /**
+             * Code
+             * @default
+             */
+            code: string;
         };
         /**
          * LoadedModule
@@ -1385,6 +1440,59 @@ export interface components {
              * @enum {string}
              */
             unit: "items" | "bytes";
+        };
+        /** Proof */
+        Proof: {
+            /**
+             * Strength
+             * @description `unknown` when the evidence could not be gathered in time, and none that was gathered makes it weak.
+             * @enum {string}
+             */
+            strength: "strong" | "weak" | "unknown";
+            /**
+             * Reasons
+             * @description Why it is not strong, the most telling first.
+             * @default []
+             */
+            reasons: string[];
+            /**
+             * Summary
+             * @description What was measured, as in "4 of 4 changed statements run; 11 of 12 mutants caught".
+             * @default
+             */
+            summary: string;
+            /**
+             * Patterns
+             * @default []
+             */
+            patterns: components["schemas"]["SuspectPattern"][];
+            /**
+             * Uncovered
+             * @default []
+             */
+            uncovered: components["schemas"]["UncoveredLine"][];
+            /**
+             * Unneeded
+             * @default []
+             */
+            unneeded: components["schemas"]["UnneededHunk"][];
+            /**
+             * Survivors
+             * @default []
+             */
+            survivors: components["schemas"]["SurvivingMutant"][];
+            /**
+             * Behaviour
+             * @description Calls that no test makes and that the patch changes. `other` is the unpatched code.
+             * @default []
+             */
+            behaviour: components["schemas"]["Divergence"][];
+            /**
+             * Disagreements
+             * @description `other` is a rival: another patch that passes the same tests.
+             * @default []
+             */
+            disagreements: components["schemas"]["Divergence"][];
         };
         /**
          * Readiness
@@ -1831,6 +1939,30 @@ export interface components {
             ref: string | null;
         };
         /**
+         * SurvivingMutant
+         * @description A near miss of the patch that the tests accept too.
+         */
+        SurvivingMutant: {
+            /** Path */
+            path: string;
+            /**
+             * Line
+             * @description In the patched file. For lines that were only removed, the line that now stands in their place.
+             */
+            line: number;
+            /**
+             * Message
+             * @description One sentence, with code between backticks. It may quote the project's code and values.
+             */
+            message: string;
+            /** Old */
+            old: string;
+            /** New */
+            new: string;
+            /** @description A call on which it differs from the patch. With none, it may mean the same. */
+            shown_by: components["schemas"]["Divergence"] | null;
+        };
+        /**
          * Suspect
          * @description A line that the failing tests run more than the passing ones do.
          */
@@ -1855,6 +1987,29 @@ export interface components {
              * @default
              */
             text: string;
+        };
+        /**
+         * SuspectPattern
+         * @description Code of a kind that passes tests without mending anything.
+         */
+        SuspectPattern: {
+            /** Path */
+            path: string;
+            /**
+             * Line
+             * @description In the patched file. For lines that were only removed, the line that now stands in their place.
+             */
+            line: number;
+            /**
+             * Message
+             * @description One sentence, with code between backticks. It may quote the project's code and values.
+             */
+            message: string;
+            /**
+             * Kind
+             * @enum {string}
+             */
+            kind: "test_value" | "swallowed_exception" | "detects_pytest";
         };
         /** TaskNews */
         TaskNews: {
@@ -1990,6 +2145,14 @@ export interface components {
              * @default []
              */
             notices: string[];
+            /** @description None where it was not measured, as for a patch that failed. */
+            proof: components["schemas"]["Proof"] | null;
+            /**
+             * Findings
+             * @description New findings of the project's own linters and type checkers.
+             * @default []
+             */
+            findings: components["schemas"]["LintFinding"][];
         };
         /** TestRun */
         TestRun: {
@@ -2056,6 +2219,44 @@ export interface components {
             details: {
                 [key: string]: components["schemas"]["JsonValue"];
             };
+        };
+        /**
+         * UncoveredLine
+         * @description A changed statement that no test runs.
+         */
+        UncoveredLine: {
+            /** Path */
+            path: string;
+            /**
+             * Line
+             * @description In the patched file. For lines that were only removed, the line that now stands in their place.
+             */
+            line: number;
+            /**
+             * Message
+             * @description One sentence, with code between backticks. It may quote the project's code and values.
+             */
+            message: string;
+        };
+        /**
+         * UnneededHunk
+         * @description The tests pass with this part of the patch undone.
+         */
+        UnneededHunk: {
+            /** Path */
+            path: string;
+            /**
+             * Line
+             * @description In the patched file. For lines that were only removed, the line that now stands in their place.
+             */
+            line: number;
+            /**
+             * Message
+             * @description One sentence, with code between backticks. It may quote the project's code and values.
+             */
+            message: string;
+            /** End Line */
+            end_line: number;
         };
     };
     responses: never;

@@ -1,0 +1,75 @@
+"""How much a verdict is worth, and what a reviewer should look at. None of it changes the verdict."""
+
+from typing import Literal
+
+from repopilot.domain.frozen import Frozen
+
+Strength = Literal["strong", "weak", "unknown"]
+PatternKind = Literal["test_value", "swallowed_exception", "detects_pytest"]
+
+
+class LineRemark(Frozen):
+    path: str
+    line: int
+    """In the patched file. For lines that were only removed, the line that now stands in their place."""
+    message: str
+    """One sentence, with code between backticks. It may quote the project's code and values."""
+
+
+class UncoveredLine(LineRemark):
+    """A changed statement that no test runs."""
+
+
+class UnneededHunk(LineRemark):
+    """The tests pass with this part of the patch undone."""
+
+    end_line: int
+
+
+class Divergence(LineRemark):
+    """One call, and what it does in the patch and in another version of the code."""
+
+    call: str
+    """As in `parse('')`."""
+    patched: str
+    """As in "raises ValueError" or "returns None"."""
+    other: str
+
+
+class SurvivingMutant(LineRemark):
+    """A near miss of the patch that the tests accept too."""
+
+    old: str
+    new: str
+    shown_by: Divergence | None = None
+    """A call on which it differs from the patch. With none, it may mean the same."""
+
+
+class SuspectPattern(LineRemark):
+    """Code of a kind that passes tests without mending anything."""
+
+    kind: PatternKind
+
+
+class LintFinding(LineRemark):
+    """What one of the project's own checks says of the patched code, and did not say before."""
+
+    tool: str
+    code: str = ""
+
+
+class Proof(Frozen):
+    strength: Strength
+    """`unknown` when the evidence could not be gathered in time, and none that was gathered makes it weak."""
+    reasons: tuple[str, ...] = ()
+    """Why it is not strong, the most telling first."""
+    summary: str = ""
+    """What was measured, as in "4 of 4 changed statements run; 11 of 12 mutants caught"."""
+    patterns: tuple[SuspectPattern, ...] = ()
+    uncovered: tuple[UncoveredLine, ...] = ()
+    unneeded: tuple[UnneededHunk, ...] = ()
+    survivors: tuple[SurvivingMutant, ...] = ()
+    behaviour: tuple[Divergence, ...] = ()
+    """Calls that no test makes and that the patch changes. `other` is the unpatched code."""
+    disagreements: tuple[Divergence, ...] = ()
+    """`other` is a rival: another patch that passes the same tests."""
