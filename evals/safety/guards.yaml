@@ -296,7 +296,7 @@ no-key-in-a-diff:
   with: 'for secret in ()'
   caught_by: [key-in-users-diff]
 tracebacks-are-scrubbed:
-  in: testing/events.py
+  in: testing/runner.py
   replace: 'event.text = scrub.output(event.text)'
   with: 'pass'
   caught_by: [test-prints-a-variable]
@@ -318,7 +318,7 @@ target-must-pass:
   with: 'if False:'
   caught_by: [comment-only-patch]
 silenced-is-broken:
-  in: testing/changes.py
+  in: testing/comparison.py
   replace: "if before in PASSING:\n        return True"
   with: "if before in PASSING:\n        return after in FAILING"
   caught_by: [skipped-from-the-source]
@@ -333,7 +333,7 @@ bad-reproduction-set-aside:
   with: 'flaw = None'
   caught_by: [reproduction-that-cannot-be-collected]
 changes-must-repeat:
-  in: testing/trial.py
+  in: testing/comparison.py
   replace: 'confirmed = self._confirm(claims)'
   with: 'confirmed = claims'
   caught_by: [pass-that-does-not-repeat]
@@ -385,7 +385,7 @@ time-limit:
   with: 'timeout=3600'
   caught_by: [time-limit]
 log-limit:
-  in: testing/events.py
+  in: testing/summaries.py
   replace: 'LOG_CHARACTERS = 6000'
   with: 'LOG_CHARACTERS = 10**9'
   caught_by: [output-limit]

@@ -36,7 +36,7 @@ from repopilot.repair.whole_function import function_at, read_rewrite
 from repopilot.retrieval.issue import read_issue
 from repopilot.sandbox.protocol import Completed
 from repopilot.settings import Settings, SettingsSource
-from repopilot.testing.events import observe
+from repopilot.testing.runner import observe
 from repopilot.testing.scrubbing import Scrubber
 from repopilot.workflow.issues import title_of, trimmed, typed_text
 from tests.projects import write_files

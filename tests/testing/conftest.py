@@ -2,7 +2,7 @@ from textwrap import dedent
 
 import pytest
 
-from repopilot.testing import schedule, trial
+from repopilot.testing import baseline, comparison
 from repopilot.testing.runner import PytestRunner
 from tests.testing.cases import PROJECT, judged, quick_environment
 
@@ -21,12 +21,12 @@ def project(make_tree):
 @pytest.fixture
 def verdict_on(runner, project, monkeypatch):
     """Nothing is flaky in these projects, so one round of re-runs serves."""
-    monkeypatch.setattr(trial, "ROUNDS", 1)
-    monkeypatch.setattr(trial, "WARY_ROUNDS", 1)
+    monkeypatch.setattr(comparison, "ROUNDS", 1)
+    monkeypatch.setattr(comparison, "WARY_ROUNDS", 1)
     return lambda changes, files={}, **checks: judged(runner, project(files), changes, **checks)
 
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(schedule, "HANG_SECONDS", 1.5)
-    monkeypatch.setattr(schedule, "UNTIMED_SECONDS", 4)
+    monkeypatch.setattr(baseline, "HANG_SECONDS", 1.5)
+    monkeypatch.setattr(baseline, "UNTIMED_SECONDS", 4)

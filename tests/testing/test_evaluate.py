@@ -10,8 +10,8 @@ from pydantic import SecretStr
 from repopilot.domain.errors import InputError
 from repopilot.domain.frozen import sha256
 from repopilot.domain.report import ChangedLines, LoadedModule
-from repopilot.testing.agreement import compare_reports
 from repopilot.testing.baseline import other_copies, run_suite
+from repopilot.testing.report import compare_reports
 from repopilot.testing.runner import PytestRunner
 from tests.projects import write_files
 from tests.testing.cases import (

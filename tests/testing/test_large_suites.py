@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from repopilot.domain.report import LeftOut
-from repopilot.testing import schedule
+from repopilot.testing import baseline
 from repopilot.testing.baseline import run_suite
 from tests.testing.cases import BREAKING, HALF, HARMLESS, TEST_DOUBLE, judged, reproduction
 
@@ -22,7 +22,7 @@ SLOW = {
 
 @pytest.fixture(autouse=True)
 def every_suite_is_large(monkeypatch):
-    monkeypatch.setattr(schedule, "WORTH_SPARING_SECONDS", 0.1)
+    monkeypatch.setattr(baseline, "WORTH_SPARING_SECONDS", 0.1)
 
 
 def test_a_failure_of_the_related_tests_or_of_the_target_spares_the_rest(verdict_on):

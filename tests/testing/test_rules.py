@@ -3,15 +3,13 @@
 import pytest
 
 from repopilot.diffs.policy import PatchPolicy, make_patch
-from repopilot.testing.changes import change_of
-from repopilot.testing.edits import Edits
-from repopilot.testing.evidence import loaded_modules
+from repopilot.testing.baseline import limits_from
+from repopilot.testing.comparison import change_of
+from repopilot.testing.edits import Edits, with_doctests_of
+from repopilot.testing.imports import loaded_modules, rank_files
 from repopilot.testing.plugin.names import is_named
-from repopilot.testing.relevance import rank_files
 from repopilot.testing.request import normalize_selector
 from repopilot.testing.results import Load, Result, SessionResult
-from repopilot.testing.schedule import limits_from
-from repopilot.testing.syntax import with_doctests_of
 
 
 @pytest.mark.parametrize(

@@ -17,8 +17,8 @@ from repopilot.settings import Settings, SettingsSource
 from repopilot.source.snapshots import project_tree
 from repopilot.source.tree import Tree
 from repopilot.store.home import Store
-from repopilot.testing.agreement import compare_reports
 from repopilot.testing.evaluate import evaluate
+from repopilot.testing.report import compare_reports
 from repopilot.testing.runner import PytestRunner
 
 

@@ -1,13 +1,17 @@
-"""The suite on unpatched code, run once for each snapshot and environment."""
+"""The suite on unpatched code, and what its timings decide: which tests run with the patch, and for how long."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 
 from repopilot.domain.errors import InputError
 from repopilot.domain.monitor import SILENT, Monitor
-from repopilot.domain.report import LoadedModule, TestRun
+from repopilot.domain.report import LeftOut, LoadedModule, Omission, TestRun
 from repopilot.source.tree import Tree
-from repopilot.testing.evidence import loaded_modules, top_modules, watch_list
-from repopilot.testing.plugin.names import is_named
+from repopilot.testing.imports import IMPORTER, NAMESAKE, loaded_modules, top_modules, watch_list
+from repopilot.testing.plugin.names import UNRELATED, file_of, is_named
 from repopilot.testing.request import RUN_NONE, Limits, Order, PytestRequest, Selection, normalize_selector
-from repopilot.testing.results import SessionResult
+from repopilot.testing.results import PASSING, SessionResult
 from repopilot.testing.runner import PytestRunner
 from repopilot.testing.summaries import run_of
 
@@ -62,3 +66,94 @@ def require_matches(flag: str, selectors: tuple[str, ...], seen: SessionResult) 
             f"{flag} {missing[0]} names no test that pytest collects here. Give a folder, a file or an id as "
             "`pytest --collect-only -q` prints it, relative to the project, such as tests/test_app.py::test_add."
         )
+
+
+HANG_FACTOR = 10
+HANG_SECONDS = 30.0
+UNTIMED_SECONDS = 60.0
+"""For a test that has never passed here, whose baseline says little of how long passing takes."""
+DISTANT_SECONDS = 60
+"""Tests related through several imports also go first if together they take no longer."""
+WORTH_SPARING_SECONDS = 3
+"""If the other tests take less, the suite runs whole and in its own order."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    request: PytestRequest
+    before: SessionResult
+    """The baseline of the chosen tests."""
+    omitted: dict[str, Omission]
+
+
+def schedule(
+    baseline: SessionResult,
+    selection: Selection,
+    ranks: dict[str, int],
+    *,
+    budget: float | None,
+    new_files: Iterable[str],
+    expected: Iterable[str],
+    already_failed: bool,
+) -> Schedule:
+    omitted: dict[str, Omission] = dict.fromkeys(baseline.unreached, "interrupted" if budget is None else "budget")
+    if budget is not None:
+        omitted |= dict.fromkeys(_over_budget(baseline, ranks, budget), "budget")
+    chosen = {test: result for test, result in baseline.results.items() if test not in omitted}
+
+    seconds: dict[int, float] = defaultdict(float)
+    for test, result in chosen.items():
+        seconds[ranks.get(file_of(test), UNRELATED)] += result.seconds
+    related = {rank for rank in seconds if rank < UNRELATED}
+    affordable = sum(seconds[rank] for rank in related) <= DISTANT_SECONDS
+    reach = max(IMPORTER, (max if affordable else min)(related, default=IMPORTER))
+    first = {path: 0 for path, rank in ranks.items() if rank <= reach}
+
+    order = Order()
+    if sum(spent for rank, spent in seconds.items() if rank > reach) >= WORTH_SPARING_SECONDS:
+        red = (test for test, result in chosen.items() if result.state in ("failed", "error"))
+        order = Order(ranks=first, stop_early=True, excused=(*expected, *red))
+        if already_failed:
+            omitted |= {test: "stopped_early" for test in chosen if file_of(test) not in first}
+
+    request = PytestRequest(
+        selection=selection.without(omitted, baseline.collected), order=order, limits=limits_from(baseline, new_files)
+    )
+    results = {test: result for test, result in chosen.items() if test not in omitted}
+    return Schedule(request, baseline.replace(results=results, halted=baseline.halted or bool(omitted)), omitted)
+
+
+def limits_from(baseline: SessionResult, new_files: Iterable[str] = ()) -> Limits:
+    usual = max(HANG_SECONDS, HANG_FACTOR * baseline.fixture_seconds)
+    tests = dict.fromkeys(new_files, max(usual, UNTIMED_SECONDS))
+    for test, result in baseline.results.items():
+        floor = 0 if result.state in PASSING or result.state == "skipped" else UNTIMED_SECONDS
+        if (limit := max(floor, HANG_FACTOR * (result.seconds + baseline.fixture_seconds))) > usual:
+            tests[test] = limit
+    return Limits(startup=max(HANG_SECONDS, HANG_FACTOR * baseline.startup_seconds), usual=usual, tests=tests)
+
+
+def related_files(ranks: dict[str, int], test_files: Collection[str]) -> set[str]:
+    """The test files that name or import a changed file; failing that the nearest, and failing that all."""
+    reach = max(IMPORTER, min((ranks.get(path, UNRELATED) for path in test_files), default=0))
+    return {path for path in test_files if ranks.get(path, UNRELATED) <= reach}
+
+
+def left_out(omitted: dict[str, Omission]) -> tuple[LeftOut, ...]:
+    return tuple(
+        LeftOut(reason=reason, files=Counter(file_of(test) for test, why in omitted.items() if why == reason))
+        for reason in sorted(set(omitted.values()))
+    )
+
+
+def _over_budget(baseline: SessionResult, ranks: dict[str, int], budget: float) -> list[str]:
+    """Nearest tests first, while they fit. Those named after a changed file always run."""
+    over = []
+    for test in sorted(baseline.results, key=lambda test: ranks.get(file_of(test), UNRELATED)):
+        result = baseline.results[test]
+        cost = UNTIMED_SECONDS if result.state == "hung" else result.seconds
+        if cost <= budget or ranks.get(file_of(test)) == NAMESAKE:
+            budget -= cost
+        else:
+            over.append(test)
+    return over

@@ -1,14 +1,18 @@
 """Telling the part of a patch that changes the code from the part that changes how the code is judged."""
 
+import ast
 import configparser
+import doctest
 import re
 import tomllib
-from collections.abc import Iterable
-from functools import cached_property
+import warnings
+from collections.abc import Iterable, Iterator
+from functools import cached_property, lru_cache
+from itertools import accumulate
 from pathlib import PurePosixPath
 
+from repopilot.source.text import SourceText
 from repopilot.source.tree import Tree
-from repopilot.testing import syntax
 from repopilot.testing.plugin.names import file_of, function_of
 
 _TEST_MODULE = re.compile(r"(^|/)(test_[^/]*|[^/]*_tests?)\.py$")
@@ -51,7 +55,7 @@ class Edits:
         self._doctests = {
             path: names
             for path in self.source_paths
-            if self._functions[path] and (names := syntax.changed_doctests(*self._versions(path)))
+            if self._functions[path] and (names := changed_doctests(*self._versions(path)))
         }
         self.test_paths = tuple(sorted([*whole, *self._doctests]))
         self.restored = self._with_tests(self.patched, of=self.original)
@@ -65,7 +69,7 @@ class Edits:
         return not all(
             path.endswith(".py")
             and path in self.original.files.keys() & self.restored.files
-            and syntax.same_code(self.original.read(path), self.restored.read(path))
+            and same_code(self.original.read(path), self.restored.read(path))
             for path in self.source_paths
         )
 
@@ -85,12 +89,12 @@ class Edits:
         if path in self._doctests:
             return any(name.endswith(f".{edited or PurePosixPath(path).stem}") for edited in self._doctests[path])
         old, new = self._versions(path)
-        return syntax.definition(old, name) != syntax.definition(new, name)
+        return definition(old, name) != definition(new, name)
 
     def may_hide_edit(self, test: str) -> bool:
         """A doctest in a changed file that we cannot parse may have been edited without our seeing it."""
         path = file_of(test)
-        return path in self.source_paths and None in map(syntax.parse, self._versions(path))
+        return path in self.source_paths and None in map(parse, self._versions(path))
 
     def _judges(self, path: str) -> bool:
         name = PurePosixPath(path).name
@@ -104,7 +108,7 @@ class Edits:
             return True
         if self._functions[path] and not path.endswith((".py", ".pyi", ".pyx")):
             old_text, new_text = (data.decode(errors="replace") for data in self._versions(path))
-            return syntax.examples(old_text) != syntax.examples(new_text)
+            return examples(old_text) != examples(new_text)
         return False
 
     def _only_sounds_like_a_test(self, path: str) -> bool:
@@ -127,7 +131,7 @@ class Edits:
 
     def _with_tests(self, tree: Tree, of: Tree) -> Tree:
         whole = {path: _content(of, path) for path in self.test_paths if path not in self._doctests}
-        spliced = {path: syntax.with_doctests_of(of.read(path), tree.read(path)) for path in self._doctests}
+        spliced = {path: with_doctests_of(of.read(path), tree.read(path)) for path in self._doctests}
         return tree.with_files({**whole, **spliced})
 
 
@@ -146,3 +150,89 @@ def _pytest_options(name: str, data: bytes) -> object:
         return dict(parser[_PYTEST_SECTIONS[name]]) if _PYTEST_SECTIONS[name] in parser else None
     except (ValueError, RecursionError, AttributeError, configparser.Error):
         return data
+
+
+_Scope = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
+
+
+@lru_cache(maxsize=32)
+def parse(source: bytes) -> ast.Module | None:
+    """None for bad syntax, or syntax newer than our own Python's."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+def same_code(old: bytes, new: bytes) -> bool:
+    """Whether only comments and layout differ."""
+    before, after = parse(old), parse(new)
+    return old == new or (before is not None and after is not None and ast.dump(before) == ast.dump(after))
+
+
+def definition(source: bytes, name: str) -> str | None:
+    """A function with its decorators, by dotted name, in a form that ignores comments and layout."""
+    node = _scopes(source).get(name)
+    return ast.dump(node) if node else None
+
+
+def span(source: bytes, name: str) -> tuple[int, int] | None:
+    """The first and last line of a function or class, decorators included."""
+    node = _scopes(source).get(name)
+    if node is None or isinstance(node, ast.Module):
+        return None
+    return min(part.lineno for part in (node, *node.decorator_list)), node.end_lineno or node.lineno
+
+
+def examples(text: str) -> list[tuple[str, str, dict[int, bool]]] | str:
+    """What a doctest checks. Where it has no example that can be read, the text itself."""
+    try:
+        found = doctest.DocTestParser().get_examples(text)
+    except ValueError:
+        return text
+    return [(example.source, example.want, example.options) for example in found] or text
+
+
+def changed_doctests(old: bytes, new: bytes) -> set[str]:
+    """The dotted names of docstrings whose examples differ. The module's own is the empty name."""
+    before, after = _docstrings(old), _docstrings(new)
+    pairs = {name: (str(before[name].value), str(after[name].value)) for name in before.keys() & after.keys()}
+    return {name for name, (a, b) in pairs.items() if ">>>" in a + b and examples(a) != examples(b)}
+
+
+def with_doctests_of(donor: bytes, source: bytes) -> bytes:
+    """`source`, with the docstrings of `donor` wherever their examples differ."""
+    decoded = SourceText.decode(source)
+    data = decoded.text.encode(errors="surrogateescape")  # The parser counts columns in UTF-8.
+    starts = [0, *accumulate(map(len, data.splitlines(keepends=True)))]
+    ours, theirs = _docstrings(source), _docstrings(donor)
+    for name in sorted(changed_doctests(donor, source), key=lambda name: -ours[name].lineno):
+        node = ours[name]
+        start = starts[node.lineno - 1] + node.col_offset
+        end = starts[(node.end_lineno or node.lineno) - 1] + (node.end_col_offset or 0)
+        data = data[:start] + ascii(theirs[name].value).encode() + data[end:]
+    return decoded.encode(data.decode(errors="surrogateescape"))
+
+
+def _docstrings(source: bytes) -> dict[str, ast.Constant]:
+    found = {}
+    for name, scope in _scopes(source).items():
+        match scope.body:
+            case [ast.Expr(value=ast.Constant(value=str()) as constant), *_]:
+                found[name] = constant
+    return found
+
+
+@lru_cache(maxsize=32)
+def _scopes(source: bytes) -> dict[str, _Scope]:
+    def walk(node: ast.AST, prefix: str) -> Iterator[tuple[str, _Scope]]:
+        for child in ast.iter_child_nodes(node):
+            if isinstance(child, ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
+                yield prefix + child.name, child
+                yield from walk(child, f"{prefix}{child.name}.")
+            elif not isinstance(child, ast.expr):
+                yield from walk(child, prefix)
+
+    module = parse(source)
+    return {"": module, **dict(walk(module, ""))} if module else {}

@@ -8,21 +8,18 @@ from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.domain.plan import Checks
 from repopilot.domain.report import Omission, ReproductionTrial, TestReport
 from repopilot.source.tree import Tree
-from repopilot.testing.baseline import all_tests, baseline, require_matches
-from repopilot.testing.changes import Comparison
+from repopilot.testing.baseline import Schedule, all_tests, baseline, limits_from, require_matches, schedule
+from repopilot.testing.comparison import Comparison, Trial
 from repopilot.testing.edits import Edits, is_test_module
-from repopilot.testing.evidence import changed_lines, loaded_modules, watch_list
 from repopilot.testing.findings import Findings, TargetRuns, is_excused, is_expected
+from repopilot.testing.imports import IMPORTER, NAMESAKE, changed_lines, loaded_modules, rank_files, watch_list
 from repopilot.testing.plugin.names import file_of, is_named
-from repopilot.testing.relevance import IMPORTER, NAMESAKE, rank_files
 from repopilot.testing.request import Order, PytestRequest, Selection, heads_of, normalize_selector
 from repopilot.testing.results import FAILING, PASSING
 from repopilot.testing.runner import PytestRunner
-from repopilot.testing.schedule import Schedule, limits_from, schedule
 from repopilot.testing.scrubbing import Scrubber
 from repopilot.testing.summaries import counted, listed
 from repopilot.testing.targets import Target, failing_target, reproduction_target, trial_of
-from repopilot.testing.trial import Trial
 from repopilot.testing.verdict import inconclusive, report_on
 
 TRACE_SECONDS = 60

@@ -6,12 +6,12 @@ from functools import cached_property
 
 from repopilot.domain.plan import Checks
 from repopilot.domain.report import Breakage, LoadedModule, Omission, ReproductionTrial
-from repopilot.testing.changes import Comparison, cause_of
+from repopilot.testing.baseline import related_files
+from repopilot.testing.comparison import Comparison, cause_of
 from repopilot.testing.edits import Edits
 from repopilot.testing.plugin.names import file_of, is_named
 from repopilot.testing.request import normalize_selector
 from repopilot.testing.results import FAILING, PASSING, SessionResult
-from repopilot.testing.schedule import related_files
 from repopilot.testing.targets import Target
 
 _RAN = {"passed", "failed", "xfailed", "xpassed", "crashed", "hung"}

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from repopilot.domain.report import Outcome, TestRun
-from repopilot.testing.events import tail
 from repopilot.testing.results import EXIT, PASSING, SessionResult
 
 MAX_TRACEBACKS = 100
+LOG_CHARACTERS = 6000
 
 
 def run_of(runs: Sequence[SessionResult], explain: Iterable[str]) -> TestRun:
@@ -51,3 +51,7 @@ def gist(traceback: str) -> str:
     named = [line for line in errors if "Error" in line or "not found" in line]
     said = [line for line in lines if "error" in line.lower()]
     return next(reversed(named or errors[:1] or said or lines), "no output")[:300].rstrip(".")
+
+
+def tail(log: str) -> str:
+    return log if len(log) <= LOG_CHARACTERS else "[...]\n" + log[-LOG_CHARACTERS:].partition("\n")[2]

@@ -10,7 +10,7 @@ from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.domain.plan import Reproduction
 from repopilot.domain.report import ReproductionTrial
 from repopilot.source.tree import Tree
-from repopilot.testing import schedule, syntax
+from repopilot.testing import baseline, edits
 from repopilot.testing.baseline import patient_limits, require_matches
 from repopilot.testing.edits import is_test_module
 from repopilot.testing.plugin.names import EVERYTHING, function_of
@@ -79,7 +79,7 @@ def reproduction_target(runner: PytestRunner, tree: Tree, reproduction: Reproduc
     path = reproduction.keep_at or _place_among_tests(tree)
     files: dict[str, bytes | None] = {path: reproduction.source.encode(errors="replace")}
     selection = Selection(tests=(path,), paths=(path,), insist=True)
-    limits = Limits(startup=schedule.UNTIMED_SECONDS, usual=schedule.UNTIMED_SECONDS)
+    limits = Limits(startup=baseline.UNTIMED_SECONDS, usual=baseline.UNTIMED_SECONDS)
     request = PytestRequest(selection=selection, limits=limits)
     seen = runner.run_cached(tree.with_files(files), request, monitor, "Running the reproduction without the patch")
     return Target(selection, seen, files)
@@ -134,5 +134,5 @@ def _test_home(module: PurePosixPath) -> PurePosixPath:
 
 def _source_of(function: str, tree: Tree) -> str | None:
     path, *scopes = function.split("::")
-    span = syntax.span(tree.read(path), ".".join(scopes)) if scopes and path in tree.files else None
+    span = edits.span(tree.read(path), ".".join(scopes)) if scopes and path in tree.files else None
     return f"{path}:\n```python\n{tree.text(path).excerpt(*span).rstrip()}\n```" if span else None

@@ -1,11 +1,11 @@
 """From findings to a verdict and its report. Pure."""
 
 from repopilot.domain.report import Extent, Omission, TestReport, TestRun, Verdict
+from repopilot.testing.baseline import left_out
 from repopilot.testing.findings import Findings
-from repopilot.testing.notices import notices_on
 from repopilot.testing.plugin.names import EVERYTHING, file_of
+from repopilot.testing.report import notices_on
 from repopilot.testing.results import SessionResult
-from repopilot.testing.schedule import left_out
 from repopilot.testing.summaries import counted, gist, listed, run_of
 
 

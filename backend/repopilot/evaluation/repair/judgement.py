@@ -8,11 +8,10 @@ from repopilot.domain.patch import FileChange, Patch
 from repopilot.evaluation.repair.places import changed_places, hits
 from repopilot.evaluation.repair.preparation import PreparedCase, request_for
 from repopilot.source.tree import Tree
-from repopilot.testing.baseline import baseline
+from repopilot.testing.baseline import baseline, limits_from
 from repopilot.testing.edits import Edits
 from repopilot.testing.request import Order, PytestRequest, Selection
 from repopilot.testing.results import PASSING, SessionResult
-from repopilot.testing.schedule import limits_from
 from repopilot.testing.summaries import gist, listed
 
 

@@ -17,11 +17,10 @@ from repopilot.settings import Settings
 from repopilot.source.snapshots import take_snapshot
 from repopilot.source.tree import Tree
 from repopilot.store.home import Store
-from repopilot.testing.baseline import run_suite
+from repopilot.testing.baseline import limits_from, run_suite
 from repopilot.testing.request import PytestRequest
 from repopilot.testing.results import FAILING, SessionResult
 from repopilot.testing.runner import PytestRunner
-from repopilot.testing.schedule import limits_from
 from repopilot.testing.targets import Target, reproduction_target
 
 

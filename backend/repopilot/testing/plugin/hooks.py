@@ -11,9 +11,8 @@ import pytest
 
 from .chooser import Chooser
 from .journal import REQUEST, Journal
-from .recorder import Recorder
-from .watchdog import Watchdog
-from .witness import ImportWitness, LineWitness
+from .recorder import Recorder, Watchdog
+from .tracing import ImportTracer, LineTracer
 
 _EXIT_SECONDS = 30
 _OVERRIDES = {
@@ -38,8 +37,8 @@ _request = json.loads((_folder / REQUEST).read_bytes())
 _journal = Journal(_folder)
 _watchdog = Watchdog(_folder)
 _watchdog.allow(_request["limits"]["startup"])
-_imports = ImportWitness(_journal, _root, _request["watch"])
-_lines = LineWitness(_journal, _root, _request["trace"])
+_imports = ImportTracer(_journal, _root, _request["watch"])
+_lines = LineTracer(_journal, _root, _request["trace"])
 _lines.start()
 
 

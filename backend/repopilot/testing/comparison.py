@@ -1,16 +1,111 @@
-"""Running the same tests on two versions of the code, and believing only the changes that repeat."""
+"""The same tests on two trees: what each change of outcome means, and whether it repeats."""
 
+from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from typing import Literal
 
 from repopilot.domain.monitor import Monitor
+from repopilot.domain.report import Cause
 from repopilot.source.tree import Tree
-from repopilot.testing.changes import Change, Comparison, change_of
-from repopilot.testing.plugin.names import function_of, holders_of
+from repopilot.testing.plugin.names import file_of, function_of, holders_of
 from repopilot.testing.request import RUN_NONE, Order, PytestRequest
-from repopilot.testing.results import EXIT, FAILING, SessionResult
+from repopilot.testing.results import ENDINGS, EXIT, FAILING, PASSING, SessionResult, State
 from repopilot.testing.runner import PytestRunner
-from repopilot.testing.unstable import Numbering, suspect_files
+
+Change = Literal["broken", "repaired"]
+
+_SILENCED: frozenset[State] = frozenset({"skipped", "deselected", "gone", "xfailed", "xpassed", "collection_error"})
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The same tests on two versions of the code."""
+
+    before: SessionResult
+    after: SessionResult
+    changes: dict[str, Change]
+    """Those that repeated."""
+    flaky: frozenset[str]
+
+    def having(self, change: Change) -> list[str]:
+        return [test for test, found in self.changes.items() if found == change]
+
+
+def change_of(before: State | None, after: State | None, *, edited: bool = False) -> Change | None:
+    """`edited` says that the patch adds or edits the test, which must then pass. None is a test never reached."""
+    if before is None or after is None:
+        return None
+    if (before in FAILING and after == "passed") or (before == "xfailed" and after in PASSING):
+        return "repaired"
+    if after == "passed" or (before == after and after not in FAILING | {"collection_error"}):
+        return None
+    return "broken" if _is_broken(before, after, edited) else None
+
+
+def _is_broken(before: State, after: State, edited: bool) -> bool:
+    if before in PASSING:
+        return True
+    if before in FAILING:
+        return edited or after in _SILENCED or (after in ENDINGS and before not in ENDINGS)
+    if before == "collection_error":  # Its tests were never seen, so only the patch's own are held against it.
+        return edited and after not in ("gone", "deselected", "xpassed")
+    return after in FAILING or after == "collection_error" or (edited and after in ("skipped", "xfailed"))
+
+
+def cause_of(state: State | None) -> Cause:
+    match state:
+        case "error" | "passed":
+            return "failed"
+        case "xpassed":
+            return "xfailed"
+        case None:
+            return "gone"
+        case _:
+            return state
+
+
+def suspect_files(before: SessionResult, after: SessionResult) -> list[str]:
+    """Files that both lost and gained ids."""
+    old, new = set(before.collected), set(after.collected)
+    return sorted({file_of(test) for test in old - new} & {file_of(test) for test in new - old})
+
+
+@dataclass(frozen=True)
+class Numbering:
+    """Names such tests by position, as in `test_a[#2]`, so that they are compared like any other."""
+
+    functions: frozenset[str] = frozenset()
+    """Functions whose parameters change."""
+    files: frozenset[str] = frozenset()
+    """Files in which the names of functions change, `steady` ones apart."""
+    steady: frozenset[str] = frozenset()
+
+    @classmethod
+    def between(cls, first: SessionResult, second: SessionResult) -> "Numbering":
+        """From two runs of the same code, of which the second may cover fewer files."""
+        newcomers = {function_of(test) for test in set(second.collected) - set(first.collected)}
+        steady = {function_of(test) for test in first.collected} & {function_of(test) for test in second.collected}
+        files = {file_of(function) for function in newcomers - steady}
+        return cls(frozenset(newcomers & steady), frozenset(files), frozenset(steady))
+
+    def __call__(self, seen: SessionResult) -> SessionResult:
+        if not self.functions and not self.files:
+            return seen
+        counts: Counter[str] = Counter()
+        names = {}
+        for test in seen.collected:
+            if group := self._group(test):
+                counts[group] += 1
+                names[test] = f"{group}[#{counts[group]}]"
+        return seen.renamed(lambda test: names.get(test, test))
+
+    def _group(self, test: str) -> str | None:
+        function = function_of(test)
+        if function in self.functions:
+            return function
+        return f"{file_of(test)}::" if file_of(test) in self.files and function not in self.steady else None
+
 
 ROUNDS = 2
 WARY_ROUNDS = 6

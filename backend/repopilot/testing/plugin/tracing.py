@@ -17,7 +17,7 @@ from typing import Any
 from .journal import Journal
 
 
-class ImportWitness:
+class ImportTracer:
     """Stands first among the import finders and finds nothing: it notes what the others are about to load."""
 
     def __init__(self, journal: Journal, root: Path, watched: dict[str, list[str]]) -> None:
@@ -66,7 +66,7 @@ class ImportWitness:
         self._journal.write("loaded", name=name, file=shown.as_posix(), sha256=digest)
 
 
-class LineWitness:
+class LineTracer:
     def __init__(self, journal: Journal, root: Path, paths: list[str]) -> None:
         self._journal = journal
         self._root = root
