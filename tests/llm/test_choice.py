@@ -164,5 +164,5 @@ def test_the_evidence_budget_leaves_room_for_the_issue_and_the_reply(name, windo
     profile = profile_of(ModelChoice(provider="ollama", profile=name, context_tokens=window))
     issue = "x" * 3 * profile.issue_tokens
     assert 0 < profile.evidence_budget(issue) < profile.context_tokens - estimate_tokens(issue) - profile.reply_tokens
-    with pytest.raises(PromptTooLong, match="Shorten the issue"):
+    with pytest.raises(PromptTooLong, match="config set llm_context_tokens"):
         profile.evidence_budget("x" * 3 * profile.context_tokens)

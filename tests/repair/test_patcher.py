@@ -100,6 +100,20 @@ def test_a_problem_that_the_file_had_already_does_not_count(patched, problem):
     assert patched(provider, source=CART + problem) == FIXED + problem.encode()
 
 
+@pytest.mark.parametrize("use", ["token.strip()", "token", "token.NAME + token", "datetime.now()", "this.s", "code.id"])
+def test_an_undefined_variable_is_not_taken_for_the_module_of_that_name(patched, use):
+    with pytest.raises(Refusal, match="neither defines nor imports"):
+        patched(ScriptedProvider(patch=patch_reply((PATH, OLD, f"    return {use}"))))
+
+
+@pytest.mark.parametrize(
+    ("use", "module"), [("token.NAME", "token"), ("os.path.sep", "os"), ("urllib.parse.quote('')", "urllib.parse")]
+)
+def test_a_name_that_is_used_as_a_standard_module_is_imported(patched, use, module):
+    after = patched(ScriptedProvider(patch=patch_reply((PATH, OLD, f"    return {use}"))))
+    assert f"import rounded\nimport {module}\n" in after.decode()
+
+
 def test_a_second_attempt_is_shown_the_first_and_the_critique(patched):
     provider = ScriptedProvider(patch=patch_reply((PATH, OLD, NEW)))
     patched(provider, previous=FailedAttempt("+    return 0\n", FAILED, Critique(finding="Zero.", advice="Add up.")))
@@ -206,9 +220,10 @@ AT_THE_SUM = Critique(
 
 def test_a_model_that_copies_the_function_is_asked_again_with_the_cited_line_blank(patched):
     provider = small(UNCHANGED, "```python\n    return rounded(sum(filter(None, prices)))")
-    assert patched(provider, quotes=[OLD]) == CART.replace("sum(prices)", "sum(filter(None, prices))").encode()
+    after = patched(provider, quotes=[OLD], failure=f">{OLD}E   TypeError")
+    assert after == CART.replace("sum(prices)", "sum(filter(None, prices))").encode()
     first, second = provider.prompts("patch")
-    assert first.count("sum(prices)") == 1
+    assert first.count("sum(prices)") == 2
     assert "    return ???\n" in second and "sum(prices)" not in second and "as it was" in second
 
 

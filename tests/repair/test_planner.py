@@ -1,13 +1,16 @@
 import pytest
 
+from repopilot.diffs.policy import PatchPolicy
 from repopilot.domain.errors import ProviderFault, Refusal
 from repopilot.domain.model import Reply
+from repopilot.domain.plan import Suspect
 from repopilot.repair.critic import criticise
 from repopilot.repair.history import ReviewerFeedback
+from repopilot.repair.patcher import write_patch
 from repopilot.repair.planner import make_plan, plan_from_evidence
 from repopilot.retrieval.index import open_index
 from tests.repair.cases import FAILED, FILES, ISSUE, PLACES, evidence_from
-from tests.scripted import ScriptedProvider, critique_reply, lookup_reply, plan_reply, reproduction_reply
+from tests.scripted import ScriptedProvider, critique_reply, lookup_reply, patch_reply, plan_reply, reproduction_reply
 
 CART = "src/shop/cart.py"
 TEST = "from shop.cart import total\n\n\ndef test_none():\n    assert total([1, None]) == 1\n"
@@ -40,6 +43,7 @@ def test_a_plan_quotes_the_source_and_not_the_model(plan_with):
         (CART, 8, 8, "    return rounded(sum(prices))\n"),
         ("tests/test_cart.py", 4, 5, "def test_total():\n    assert total([1]) == 1\n"),
     ]
+    assert [cited.copied for cited in plan.citations] == ["loosely", None]
 
 
 @pytest.mark.parametrize(
@@ -66,8 +70,10 @@ def test_a_bad_plan_is_asked_for_once_more_with_the_reason(plan_with, reply, pro
     assert problem in mends.asked("plan")[1].messages[-1].content
 
     persists = ScriptedProvider(plan=reply)
-    with pytest.raises(Refusal, match=f"refused twice.*{problem}.*--patch"):
+    with pytest.raises(Refusal, match=f"refused twice.*{problem}") as refused:
         plan_with(persists)
+    assert refused.value.cause == "unusable_reply" and "--" not in refused.value.explanation.message
+    assert [step.asks for step in refused.value.steps] == ["feedback", "files", "model", "patch"]
     assert len(persists.asked("plan")) == 2
 
 
@@ -110,22 +116,72 @@ def test_a_small_model_reads_neither_docstrings_nor_tests_and_cannot_cite_them(p
 
 
 @pytest.mark.parametrize(
-    ("pointer", "span"),
+    ("quote", "span", "copied"),
     [
-        ("prices = list(prices)", (8, 8)),
-        ("`return  rounded( sum(prices) )`", (9, 9)),
-        ("return rounded(sum(prices))\nand what follows", (9, 9)),
-        ("def total(prices):", (6, 6)),
-        ('"""The sum, in cents."""', (8, 9)),
-        ("line 3", (8, 9)),
-        ("", (8, 9)),
+        ("prices = list(prices)", (8, 8), "exactly"),
+        ("sum(prices)", (9, 9), "exactly"),
+        ("`return  rounded( sum(prices) )`", (9, 9), "loosely"),
+        ("return rounded(sum(prices))\nand what follows", (9, 9), "exactly"),
+        ("def total(prices):", (6, 6), "exactly"),
+        ("", (8, 9), None),
     ],
 )
-def test_the_line_that_a_small_model_points_at_is_quoted_from_what_it_was_shown(plan_with, make_tree, pointer, span):
+def test_a_small_models_quotation_is_mended_and_says_so(plan_with, make_tree, quote, span, copied):
     tree = make_tree({CART: FILES[CART].replace("    return rounded", "    prices = list(prices)\n    return rounded")})
-    provider = ScriptedProvider("small", plan=plan_reply(faulty_code=pointer))
+    provider = ScriptedProvider("small", plan=plan_reply(faulty_code=quote))
     (cited,) = plan_with(provider, context=evidence_from(tree, [(CART, 6, 9, "total")])).plan.citations
     assert (cited.start_line, cited.end_line, cited.quote) == (*span, tree.text(CART).excerpt(*span))
+    assert cited.copied == copied
+
+
+@pytest.mark.parametrize("quote", ["if price is None:", '"""The sum, in cents."""', "line 3", "rice"])
+def test_a_small_models_invented_quotation_is_refused(plan_with, quote):
+    with pytest.raises(Refusal, match=r"refused twice.*not a line of total \(E1\)"):
+        plan_with(ScriptedProvider("small", plan=plan_reply(faulty_code=quote)))
+
+
+SUSPECTS = (
+    Suspect(path="src/shop/money.py", line=2, symbol="rounded", text="    return round(amount, 2)"),
+    Suspect(path=CART, line=14, symbol="Cart.size", text="        return len(self.items)"),
+)
+FAILURE = "noise\n" * 9000 + ">   assert total([1.005]) == 1.01\nE   assert 1.0 == 1.01\n"
+WITH_ROUNDED = [*PLACES, ("src/shop/money.py", 1, 2, "rounded")]
+
+
+@pytest.mark.parametrize("profile", ["small", "medium", "large"])
+def test_planner_patcher_and_critic_see_the_failing_tests_and_the_suspect_lines(plan_with, tree, profile):
+    edit = ("src/shop/money.py", "    return round(amount, 2)", "    return round(amount, 3)")
+    cites = {"evidence": ["E4"]}
+    provider = ScriptedProvider(
+        profile, plan=plan_reply(**cites), patch=patch_reply(edit), critique=critique_reply(**cites)
+    )
+    context = evidence_from(tree, WITH_ROUNDED)
+    plan = plan_with(provider, context=context, suspects=SUSPECTS, failure=FAILURE).plan
+    write_patch(provider, tree, ISSUE, plan, context, PatchPolicy(plan.files), failure=FAILURE)
+    criticise(provider, ISSUE, plan, context, "+    return 0\n", FAILED, failure=FAILURE)
+    assert plan.suspects == SUSPECTS
+    for purpose in ("plan", "patch", "critique"):
+        (prompt,) = provider.prompts(purpose)
+        assert "E   assert 1.0 == 1.01" in prompt and ": return round(amount, 2)" in prompt
+        assert provider.asked(purpose)[0].estimated_tokens < provider.profile.context_tokens // 4
+
+
+def test_a_small_model_is_offered_the_suspects_functions_first(plan_with, tree):
+    provider = ScriptedProvider("small", plan=plan_reply(evidence="E4"))
+    plan_with(provider, "total is badly rounded", evidence_from(tree, WITH_ROUNDED), suspects=SUSPECTS)
+    offered = provider.requests[0].json_schema["properties"]["evidence"]["enum"]
+    assert offered == ["rounded (E4)", "Cart.size (E2)", "total (E1)"]
+
+
+def test_a_plan_without_a_model_names_the_suspect_lines_and_takes_their_files(tree):
+    context = evidence_from(tree, WITH_ROUNDED)
+    plan = plan_from_evidence(context, suspects=SUSPECTS)
+    assert (plan.files, plan.suspects) == (("src/shop/money.py", CART), SUSPECTS)
+    assert f"src/shop/money.py:2 in rounded, then {CART}:14 in Cart.size" in plan.diagnosis
+    assert [cited.quote for cited in plan.citations] == [f"{suspect.text}\n" for suspect in SUSPECTS]
+    assert plan_from_evidence(evidence_from(tree, []), suspects=SUSPECTS, max_files=1).files == ("src/shop/money.py",)
+    scoped = plan_from_evidence(context, [CART], suspects=SUSPECTS)
+    assert scoped.files == (CART,) and "money" not in scoped.diagnosis
 
 
 def test_requests_are_repeatable_and_open_alike(plan_with):

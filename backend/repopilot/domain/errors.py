@@ -15,6 +15,7 @@ ProblemCause = Literal[
     "stale",
     "no_environment",
     "no_sandbox",
+    "no_model",
     # A run that paused.
     "request",
     "interrupted",
@@ -29,6 +30,7 @@ ProblemCause = Literal[
     # A run that failed.
     "no_evidence",
     "unusable_reply",
+    "prompt_too_long",
     "tests_failed",
 ]
 

@@ -22,6 +22,9 @@ class Chunk(Frozen):
     """Those lines as `SourceText.excerpt` gives them."""
     file_sha256: str
 
+    def holds(self, path: str, line: int) -> bool:
+        return path == self.path and self.start_line <= line <= self.end_line
+
 
 class Evidence(Frozen):
     id: str
@@ -52,3 +55,5 @@ class Citation(Frozen):
     start_line: int
     end_line: int
     quote: str
+    copied: Literal["exactly", "loosely"] | None = None
+    """How the model itself quoted these lines. None if it quoted none, and only named the evidence."""

@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from repopilot.domain.errors import Refusal
+from repopilot.domain.errors import NextStep, ProblemCause, Refusal
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.model import ModelChoice, ProfileName
 
@@ -15,11 +15,15 @@ _PARAMETERS = re.compile(r"(?<![a-z\d.])(?:e|(\d+)x)?(\d+(?:\.\d+)?)([bm])(?![a-
 
 
 class PromptTooLong(Refusal):
+    cause: ProblemCause = "prompt_too_long"
+
     def __init__(self, detail: str) -> None:
         super().__init__(
-            f"The prompt does not fit the model's window ({detail}), and RepoPilot never cuts one silently. "
-            "Shorten the issue, choose a model with a longer window, or set REPOPILOT_LLM_CONTEXT_TOKENS "
-            "to the window that this one really has."
+            f"The prompt does not fit the model's window ({detail}), and RepoPilot never cuts one silently.",
+            steps=[
+                NextStep("Set the window that the model has", "config set", {"key": "llm_context_tokens"}, "value"),
+                NextStep("Try a model with a longer window", "revise", asks="model"),
+            ],
         )
 
 
@@ -45,9 +49,15 @@ class Profile(Frozen):
         """An issue longer than this should be trimmed, visibly, before it is planned for."""
         return min(self.context_tokens // 4, self.evidence_tokens)
 
+    @property
+    def failure_tokens(self) -> int:
+        """For the failing tests' output, and as much again for the suspect lines."""
+        return self.context_tokens // 32
+
     def room_beside(self, text: str) -> int:
-        """What is left of the window after this text, our instructions and the reply."""
-        return self.context_tokens - estimate_tokens(text) - _INSTRUCTION_TOKENS - self.reply_tokens
+        """What is left of the window after this text, what the tests showed, our instructions and the reply."""
+        ours = 2 * self.failure_tokens + _INSTRUCTION_TOKENS
+        return self.context_tokens - estimate_tokens(text) - ours - self.reply_tokens
 
     def evidence_budget(self, issue: str) -> int:
         """The evidence that fits beside this issue, with room left for a failed attempt and the reply."""

@@ -6,36 +6,39 @@ from typing import TypeVar
 
 from pydantic import JsonValue
 
-from repopilot.domain.errors import Refusal
+from repopilot.domain.errors import NextStep, ProblemCause, Refusal
 from repopilot.domain.evidence import ContextPack, Evidence
 from repopilot.domain.monitor import Monitor
+from repopilot.domain.plan import Suspect
 from repopilot.llm.profiles import estimate_tokens
 from repopilot.llm.provider import Message, Provider, Purpose, Request
-from repopilot.llm.templates import Templates
-from repopilot.repair.fences import fenced
 from repopilot.repair.focus import bare
-from repopilot.repair.grounding import label
-
-render = Templates("repopilot.repair", fenced=fenced, label=label).render
+from repopilot.repair.grounding import holder_of, label
+from repopilot.repair.history import shortened
+from repopilot.repair.prompts import render
 
 T = TypeVar("T")
 
-_WAYS_FORWARD = {
-    "plan": "Revise with feedback, with the file to change (--file), with another model (--model), "
-    "or with your own diff (--patch).",
-    "patch": "Revise with feedback, another scope (--file), another model (--model) or your own diff (--patch).",
-    "reproduction": "Give your own with --test.",
+_SUSPECT_CHARACTERS = 160
+_FEEDBACK = NextStep("Give the model feedback", "revise", asks="feedback")
+_OTHER_MODEL = NextStep("Try another model", "revise", asks="model")
+_OWN_DIFF = NextStep("Give your own diff", "revise", asks="patch")
+_STEPS: dict[Purpose, tuple[NextStep, ...]] = {
+    "plan": (_FEEDBACK, NextStep("Name the file to change", "revise", asks="files"), _OTHER_MODEL, _OWN_DIFF),
+    "patch": (_FEEDBACK, NextStep("Change the scope", "revise", asks="files"), _OTHER_MODEL, _OWN_DIFF),
+    "reproduction": (NextStep("Give your own test", "revise", asks="test"),),
 }
-_ANY_WAY_FORWARD = "Revise with feedback or another model (--model)."
 
 
 class Unusable(Refusal):
     """Neither of a model's two replies could be used."""
 
+    cause: ProblemCause = "unusable_reply"
+
     def __init__(self, purpose: Purpose, problem: str) -> None:
         self.problem = " ".join(problem.split())
-        ways = _WAYS_FORWARD.get(purpose, _ANY_WAY_FORWARD)
-        super().__init__(f"The model's {purpose} was refused twice. {self.problem} {ways}")
+        steps = _STEPS.get(purpose, (_FEEDBACK, _OTHER_MODEL))
+        super().__init__(f"The model's {purpose} was refused twice. {self.problem}", steps=steps)
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,8 @@ class Question:
     second_try: bool = False
     focus: Sequence[Evidence] | None = None
     """For a small model, the only evidence to show."""
+    blind: bool = False
+    """Leaves out what the tests showed, which would give away a line that was left blank."""
     in_full: Callable[[str], str] = str
     """Makes a whole reply of one that was asked to give only a part."""
 
@@ -61,6 +66,9 @@ class Conversation:
     issue: str
     context: ContextPack
     monitor: Monitor
+    suspects: Sequence[Suspect] = ()
+    failure: str = ""
+    """What the failing tests print on unpatched code."""
 
     def ask(self, question: Question, read: Callable[[str], T], *, instead: Question | None = None) -> T:
         """The reply as `read` makes it out. `read` raises a `Refusal` whose message the model is then shown.
@@ -75,7 +83,7 @@ class Conversation:
                     raise Refusal(f"The reply was cut off after {reply.output_tokens} tokens. It must be shorter.")
                 return read(question.in_full(reply.text))
             except Refusal as refusal:
-                problem = str(refusal)
+                problem = refusal.explanation.message
             if not last_chance:
                 self.monitor.step(f"Asking again for the {question.purpose}")
                 question = instead or replace(question, second_try=True)
@@ -88,7 +96,14 @@ class Conversation:
             evidence = [(item, item.chunk.text) for item in self.context.evidence]
         else:
             evidence = [(item, bare(item.chunk)) for item in question.focus]
-        case = render("case", issue=self.issue.strip(), evidence=evidence, focused=question.focus is not None)
+        case = render(
+            "case",
+            issue=self.issue.strip(),
+            failure="" if question.blind else shortened(self.failure, profile),
+            suspects=[] if question.blind else self._suspect_lines(question.focus),
+            evidence=evidence,
+            focused=question.focus is not None,
+        )
         return Request(
             purpose=question.purpose,
             messages=(
@@ -100,6 +115,15 @@ class Conversation:
             temperature=profile.temperatures[question.second_try] if profile.temperatures else None,
             stop=question.stop,
         )
+
+    def _suspect_lines(self, focus: Sequence[Evidence] | None) -> list[str]:
+        """A small model hears only of lines that it is shown, and by their text: it cannot count."""
+        if not focus:
+            places = [(f"{suspect.path}:{suspect.line}", suspect) for suspect in self.suspects]
+        else:
+            places = [(label(item), suspect) for suspect in self.suspects if (item := holder_of(suspect, focus))]
+        most = 3 if self.provider.profile.brief else 10
+        return [f"{place}: {suspect.text.strip()[:_SUSPECT_CHARACTERS]}" for place, suspect in places[:most]]
 
     def _again(self, request: Request, refused: str, problem: str) -> Request:
         correction = render("again", problem=problem)

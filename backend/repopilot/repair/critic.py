@@ -7,10 +7,11 @@ from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.domain.plan import Critique, Plan
 from repopilot.domain.report import TestReport
 from repopilot.llm.provider import Provider
-from repopilot.repair.conversation import Conversation, Question, render
+from repopilot.repair.conversation import Conversation, Question
 from repopilot.repair.focus import cite_line
-from repopilot.repair.grounding import cite, label, require_evidence, suspect_of
+from repopilot.repair.grounding import cite, first_cited, label, require_evidence
 from repopilot.repair.history import describe_failure
+from repopilot.repair.prompts import render
 from repopilot.repair.structured import SENTENCE, TEXT, Words, one_of, read_json, record, several
 
 
@@ -30,17 +31,19 @@ def criticise(
     diff: str,
     report: TestReport,
     monitor: Monitor = SILENT,
+    *,
+    failure: str = "",
 ) -> Critique:
     require_evidence(context)
-    failure = describe_failure(diff, report, provider.profile)
-    suspect = suspect_of(plan, context) if provider.profile.brief else None
+    attempt = describe_failure(diff, report, provider.profile)
+    suspect = first_cited(plan, context) if provider.profile.brief else None
     if suspect:
         schema = record(faulty_code=SENTENCE, finding=SENTENCE, advice=SENTENCE)
-        question = Question("critique", render("critique_function", failure=failure), schema, focus=[suspect])
+        question = Question("critique", render("critique_function", failure=attempt), schema, focus=[suspect])
     else:
         labels = [label(item) for item in context.evidence]
         schema = record(finding=TEXT, advice=TEXT, evidence=several(one_of(labels), 1, 4), quotes=several(TEXT, 0, 4))
-        task = render("critique_replace", plan=plan, failure=failure, example=labels[0])
+        task = render("critique_replace", plan=plan, failure=attempt, example=labels[0])
         question = Question("critique", task, schema)
 
     def read(text: str) -> Critique:
@@ -49,4 +52,4 @@ def criticise(
         return Critique(finding=reply.finding, advice=reply.advice, citations=citations)
 
     monitor.step("Asking why the attempt failed")
-    return Conversation(provider, issue, context, monitor).ask(question, read)
+    return Conversation(provider, issue, context, monitor, plan.suspects, failure).ask(question, read)

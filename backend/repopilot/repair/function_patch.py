@@ -7,9 +7,10 @@ from repopilot.domain.evidence import Citation, Evidence
 from repopilot.domain.plan import Critique, Plan
 from repopilot.llm.profiles import Profile, estimate_tokens
 from repopilot.repair.blanks import BLANK, blank_at
-from repopilot.repair.conversation import Question, render
+from repopilot.repair.conversation import Question
 from repopilot.repair.fences import END_OF_CODE
 from repopilot.repair.focus import bare
+from repopilot.repair.prompts import render
 from repopilot.repair.search_replace import source_of
 from repopilot.repair.whole_function import Function, function_at
 from repopilot.source.tree import Tree
@@ -48,7 +49,9 @@ class Subject:
         if not lines or not (blank := blank_at(self.function, lines[0])):
             return None
         task = render("patch_blank", blank=blank, mark=BLANK)
-        return Question("patch", task, stop=END_OF_CODE, max_tokens=_MOST_COPIED_TOKENS, focus=[], in_full=blank.filled)
+        return Question(
+            "patch", task, stop=END_OF_CODE, max_tokens=_MOST_COPIED_TOKENS, focus=[], blind=True, in_full=blank.filled
+        )
 
 
 def subject_of(tree: Tree, plan: Plan, profile: Profile) -> Subject | None:

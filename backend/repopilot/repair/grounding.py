@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from typing import Literal
 
-from repopilot.domain.errors import Refusal
+from repopilot.domain.errors import NextStep, Refusal
 from repopilot.domain.evidence import Citation, ContextPack, Evidence
-from repopilot.domain.plan import Plan
+from repopilot.domain.plan import Plan, Suspect
 from repopilot.source.text import split_lines
 
 _EVIDENCE_ID = re.compile(r"\bE\d+\b")
@@ -19,8 +20,12 @@ def label(evidence: Evidence) -> str:
 def require_evidence(context: ContextPack) -> None:
     if not context.evidence:
         raise Refusal(
-            "Nothing in the repository matches the issue, so there is no code to cite. "
-            "Revise with feedback that names a function, or with the file to change (--file)."
+            "Nothing in the repository matches the issue, so there is no code to cite.",
+            cause="no_evidence",
+            steps=[
+                NextStep("Name a function or an error message", "revise", asks="feedback"),
+                NextStep("Name the file to change", "revise", asks="files"),
+            ],
         )
 
 
@@ -34,10 +39,16 @@ def find_evidence(context: ContextPack, name: str) -> Evidence:
     raise Refusal(f"It cites {name[:80]!r}, which is not among the evidence shown ({shown}).")
 
 
-def suspect_of(plan: Plan, context: ContextPack) -> Evidence | None:
+def first_cited(plan: Plan, context: ContextPack) -> Evidence | None:
     """The first evidence that the plan cites inside its scope."""
     cited = (citation.evidence_id for citation in plan.citations if citation.path in plan.files)
     return next((find_evidence(context, name) for name in cited), None)
+
+
+def holder_of(suspect: Suspect, evidence: Sequence[Evidence]) -> Evidence | None:
+    """The shortest piece of evidence with the suspect line in it."""
+    holders = (item for item in evidence if item.chunk.holds(suspect.path, suspect.line))
+    return min(holders, key=lambda item: len(item.chunk.text), default=None)
 
 
 def cite(context: ContextPack, names: Sequence[str], quotes: Sequence[str] = ()) -> tuple[Citation, ...]:
@@ -45,18 +56,17 @@ def cite(context: ContextPack, names: Sequence[str], quotes: Sequence[str] = ())
     cited = list(dict.fromkeys(find_evidence(context, name) for name in names))
     if not cited:
         raise Refusal("It cites no evidence.")
-    spans: dict[str, list[range]] = {}
+    quoted: dict[str, dict[range, Citation]] = {}
     for quote in filter(str.strip, quotes):
         for evidence in cited:
             if span := _locate(quote, evidence.chunk.text):
-                spans.setdefault(evidence.id, []).append(span)
+                found = citation(evidence, span, "exactly" if quote.strip() in evidence.chunk.text else "loosely")
+                quoted.setdefault(evidence.id, {}).setdefault(span, found)
                 break
         else:
             raise Refusal(f"It quotes {quote[:120]!r}, which is not in the evidence that it cites.")
     return tuple(
-        citation(evidence, span)
-        for evidence in cited
-        for span in dict.fromkeys(spans.get(evidence.id) or [range(len(split_lines(evidence.chunk.text)))])
+        found for item in cited for found in (quoted[item.id].values() if item.id in quoted else [citation(item)])
     )
 
 
@@ -67,13 +77,17 @@ def _locate(quote: str, text: str) -> range | None:
     return range(text.count("\n", 0, found.start()), text.count("\n", 0, found.end()) + 1)
 
 
-def citation(evidence: Evidence, span: range) -> Citation:
-    """`span` counts the lines of the evidence from 0."""
+def citation(
+    evidence: Evidence, span: range | None = None, copied: Literal["exactly", "loosely"] | None = None
+) -> Citation:
+    """`span` counts the lines of the evidence from 0. With none, all are cited."""
     chunk = evidence.chunk
+    span = span or range(len(split_lines(chunk.text)))
     return Citation(
         evidence_id=evidence.id,
         path=chunk.path,
         start_line=chunk.start_line + span.start,
         end_line=chunk.start_line + span.stop - 1,
         quote="".join(split_lines(chunk.text)[span.start : span.stop]),
+        copied=copied,
     )

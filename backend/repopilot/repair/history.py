@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from repopilot.domain.report import TestReport
 from repopilot.llm.profiles import CHARACTERS_PER_TOKEN, Profile
-from repopilot.repair.conversation import render
+from repopilot.repair.prompts import render
 from repopilot.source.text import split_lines
 
 _TESTS_SHOWN = 3
@@ -28,15 +28,21 @@ def describe_failure(diff: str, report: TestReport | None, profile: Profile) -> 
     share = profile.reply_tokens * CHARACTERS_PER_TOKEN // 2
     if profile.brief:
         changed = "".join(line for line in split_lines(diff) if re.match(r"[-+](?![-+]{2} )", line))
-        return render("failure", diff=_abridged(changed, share // 2), failures=_assertion(report) if report else "")
+        failure = shortened(_first_failure(report), profile) if report else ""
+        return render("failure", diff=_abridged(changed, share // 2), failures=failure)
     return render("failure", diff=_abridged(diff, share), failures=_failures(report, share) if report else "")
 
 
-def _assertion(report: TestReport) -> str:
-    """The line at which the first test failed, and pytest's account of it."""
-    traceback = next(map(report.failure_of, (*report.broken, *report.target_failing)), "")
-    marked = "".join(line for line in split_lines(traceback) if line.startswith((">", "E ")))
-    return _abridged(marked or traceback or report.summary, _ASSERTION_CHARACTERS)
+def shortened(output: str, profile: Profile) -> str:
+    """pytest's output, within the room that `Profile.evidence_budget` leaves for it."""
+    if profile.brief:
+        marked = "".join(line for line in split_lines(output) if line.startswith((">", "E ")))
+        return _abridged(marked or output, _ASSERTION_CHARACTERS).strip("\n")
+    return _abridged(output, profile.failure_tokens * CHARACTERS_PER_TOKEN).strip("\n")
+
+
+def _first_failure(report: TestReport) -> str:
+    return next(map(report.failure_of, (*report.broken, *report.target_failing)), "") or report.summary
 
 
 def _failures(report: TestReport, characters: int) -> str:

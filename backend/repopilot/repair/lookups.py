@@ -9,7 +9,8 @@ from pydantic import BaseModel
 
 from repopilot.domain.errors import InputError, Refusal
 from repopilot.domain.evidence import Chunk, ContextPack, Evidence
-from repopilot.repair.conversation import Conversation, Question, render
+from repopilot.repair.conversation import Conversation, Question
+from repopilot.repair.prompts import render
 from repopilot.repair.structured import TEXT, Words, one_of, read_json, record, several
 from repopilot.retrieval.reading import read_lines
 
@@ -48,7 +49,7 @@ def look_up(conversation: Conversation, index: "Index", history: str, on_lookup:
         try:
             asked = conversation.ask(Question("lookup", task, _SCHEMA), lambda text: read_json(text, _Reply)).lookups
         except Refusal as refusal:
-            on_lookup(f"Went on without more look-ups. {refusal}")
+            on_lookup(f"Went on without more look-ups. {refusal.explanation.message}")
             break
         if not (fresh := [lookup for lookup in dict.fromkeys(asked) if lookup not in done][:LOOKUPS_PER_ROUND]):
             break
@@ -56,7 +57,7 @@ def look_up(conversation: Conversation, index: "Index", history: str, on_lookup:
             try:
                 context, outcome = _admit(context, _answer(index, lookup), f"the planner asked: {lookup}", limit)
             except (InputError, Refusal) as error:
-                outcome = str(error)
+                outcome = error.explanation.message
             done[lookup] = f"{lookup}: {outcome}"
             on_lookup(done[lookup])
         conversation = replace(conversation, context=context)

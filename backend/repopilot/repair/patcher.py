@@ -12,10 +12,11 @@ from repopilot.domain.plan import Critique, Plan
 from repopilot.domain.report import TestReport
 from repopilot.llm.profiles import estimate_tokens
 from repopilot.llm.provider import Provider
-from repopilot.repair.conversation import Conversation, Question, render
+from repopilot.repair.conversation import Conversation, Question
 from repopilot.repair.function_patch import subject_of
-from repopilot.repair.grounding import suspect_of
+from repopilot.repair.grounding import first_cited
 from repopilot.repair.history import ReviewerFeedback
+from repopilot.repair.prompts import render
 from repopilot.repair.python_code import import_position, missing_imports, require_no_new_problems
 from repopilot.repair.replacements import apply_replacements
 from repopilot.repair.search_replace import has_blocks, read_blocks, replace_lines, source_of
@@ -49,6 +50,7 @@ def write_patch(
     previous: FailedAttempt | None = None,
     not_again: Patch | None = None,
     feedback: str = "",
+    failure: str = "",
     monitor: Monitor = SILENT,
 ) -> Patch:
     """Every attempt is written against `tree`, the unpatched code. `not_again` has failed under this plan."""
@@ -58,7 +60,7 @@ def write_patch(
     history = revision.told(profile)
     critique = previous.critique if previous else None
     if subject := subject_of(tree, plan, profile):
-        question = subject.rewriting(plan, suspect_of(plan, context), history, critique)
+        question = subject.rewriting(plan, first_cited(plan, context), history, critique)
         # A blank comes with neither plan nor history, so it would hide a reviewer's feedback.
         instead = None if feedback else subject.filling_in((critique or plan).citations)
         if critique and instead:
@@ -84,7 +86,7 @@ def write_patch(
         return patch
 
     monitor.step(f"Writing the patch with {provider.choice.model}")
-    return Conversation(provider, issue, context, monitor).ask(question, read, instead=instead)
+    return Conversation(provider, issue, context, monitor, plan.suspects, failure).ask(question, read, instead=instead)
 
 
 def _files_shown(tree: Tree, scope: Sequence[str], room: int) -> list[_FileShown]:

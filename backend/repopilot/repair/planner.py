@@ -11,13 +11,14 @@ from repopilot.domain.errors import Refusal
 from repopilot.domain.evidence import ContextPack, Evidence
 from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.domain.patch import DEFAULT_MAX_FILES
-from repopilot.domain.plan import Checks, Plan
+from repopilot.domain.plan import Checks, Plan, Suspect
 from repopilot.llm.provider import Provider
-from repopilot.repair.conversation import Conversation, Question, render
+from repopilot.repair.conversation import Conversation, Question
 from repopilot.repair.focus import candidates, cite_line
-from repopilot.repair.grounding import cite, find_evidence, label, require_evidence
+from repopilot.repair.grounding import citation, cite, find_evidence, holder_of, label, require_evidence
 from repopilot.repair.history import ReviewerFeedback
 from repopilot.repair.lookups import look_up
+from repopilot.repair.prompts import render
 from repopilot.repair.reproducer import write_reproduction
 from repopilot.repair.structured import SENTENCE, TEXT, Texts, Words, one_of, read_json, record, several
 from repopilot.source.paths import is_test
@@ -61,17 +62,25 @@ def make_plan(
     max_files: int = DEFAULT_MAX_FILES,
     revision: ReviewerFeedback | None = None,
     reproduce: bool = True,
+    suspects: Sequence[Suspect] = (),
+    failure: str = "",
     on_lookup: Callable[[str], None] = lambda _: None,
     monitor: Monitor = SILENT,
 ) -> Planned:
-    """A `scope` that the user gave is the plan's scope, whatever the model says."""
+    """A `scope` that the user gave is the plan's scope, whatever the model says.
+
+    `failure` is what the failing tests print on unpatched code, and `suspects` the lines that they run.
+    """
     scope = check_scope(tree, scope, max_files)
     history = revision.told(provider.profile) if revision else ""
-    conversation = look_up(Conversation(provider, issue, context, monitor), index, history, on_lookup)
+    conversation = look_up(
+        Conversation(provider, issue, context, monitor, suspects, failure), index, history, on_lookup
+    )
     context = conversation.context
     require_evidence(context)
     if provider.profile.edit_format == "function":
-        question = _point_at_a_line(candidates(_suspects(context, scope), f"{issue}\n{history}\n"), history)
+        offered = candidates(_likeliest(context, scope, suspects), f"{issue}\n{history}\n", suspects)
+        question = _point_at_a_line(offered, history)
     else:
         question = _plan_freely(context, scope, max_files, history)
     shown = context.replace(evidence=tuple(question.focus)) if question.focus else context
@@ -91,6 +100,7 @@ def make_plan(
             assumptions=_filled(reply.assumptions),
             citations=citations,
             suggested_tests=_filled(reply.suggested_tests),
+            suspects=tuple(suspects),
         )
 
     monitor.step(f"Planning with {provider.choice.model}")
@@ -100,25 +110,52 @@ def make_plan(
     try:
         reproduction = write_reproduction(conversation, tree, plan, history)
     except Refusal as refusal:
-        return Planned(plan, context, (f"The plan has no reproduction. {refusal}",))
+        return Planned(plan, context, (f"The plan has no reproduction. {refusal.explanation.message}",))
     return Planned(plan.replace(checks=Checks(reproduction=reproduction)), context)
 
 
-def plan_from_evidence(context: ContextPack, scope: Sequence[str] = ()) -> Plan:
-    """Where retrieval points, for a reviewer who will write the diff. It claims no diagnosis."""
+def plan_from_evidence(
+    context: ContextPack,
+    scope: Sequence[str] = (),
+    *,
+    suspects: Sequence[Suspect] = (),
+    max_files: int = DEFAULT_MAX_FILES,
+) -> Plan:
+    """Where the failing tests point, or else where retrieval does. It claims no diagnosis."""
+    in_scope = [suspect for suspect in suspects if suspect.path in scope or not scope]
+    plan = _from_suspects(context, in_scope, max_files) if in_scope else _from_retrieval(context, scope, max_files)
+    tests = dict.fromkeys(item.chunk.path for item in context.evidence if is_test(item.chunk.path))
+    return plan.replace(files=tuple(scope) or plan.files, suggested_tests=tuple(tests), suspects=tuple(suspects))
+
+
+def _from_suspects(context: ContextPack, suspects: Sequence[Suspect], max_files: int) -> Plan:
+    files = tuple(dict.fromkeys(suspect.path for suspect in suspects))[:max_files]
+    named = [suspect for suspect in suspects if suspect.path in files][:_CITED_WITHOUT_A_MODEL]
+    places = [f"{one.path}:{one.line}" + (f" in {one.symbol}" if one.symbol else "") for one in named]
+    held = [(item, one.line - item.chunk.start_line) for one in named if (item := holder_of(one, context.evidence))]
+    return Plan(
+        author="rules",
+        diagnosis=f"No model has diagnosed this issue. The failing tests point at {', then '.join(places)}.",
+        steps=("Try small edits on the suspect lines.", "If none passes the tests, give the fix as a diff."),
+        files=files,
+        assumptions=("The fault lies on a line that the failing tests run more than the passing ones do.",),
+        citations=tuple(citation(item, range(at, at + 1)) for item, at in held),
+    )
+
+
+def _from_retrieval(context: ContextPack, scope: Sequence[str], max_files: int) -> Plan:
     if not scope:
         require_evidence(context)
-    suspects = _suspects(context, scope)[:_CITED_WITHOUT_A_MODEL]
-    places = [f"{item.chunk.symbol or 'the code'} at {item.chunk.path}:{item.chunk.start_line}" for item in suspects]
+    best = _likeliest(context, scope)[:_CITED_WITHOUT_A_MODEL]
+    places = [f"{item.chunk.symbol or 'the code'} at {item.chunk.path}:{item.chunk.start_line}" for item in best]
     pointer = f" The issue matches {places[0]} best." if places else ""
     return Plan(
         author="rules",
         diagnosis=f"No model has diagnosed this issue.{pointer}",
         steps=(*(f"Read {place}." for place in places), "Write the fix, and give it as a diff."),
-        files=tuple(scope or dict.fromkeys(item.chunk.path for item in suspects)),
+        files=tuple(dict.fromkeys(item.chunk.path for item in best))[:max_files],
         assumptions=("The fault lies in the code that matches the issue's words best.",),
-        citations=cite(context, [item.id for item in suspects]) if suspects else (),
-        suggested_tests=tuple(dict.fromkeys(item.chunk.path for item in context.evidence if is_test(item.chunk.path))),
+        citations=tuple(map(citation, best)),
     )
 
 
@@ -145,10 +182,11 @@ def _plan_freely(context: ContextPack, scope: Sequence[str], max_files: int, his
     return Question("plan", task, schema)
 
 
-def _suspects(context: ContextPack, scope: Sequence[str]) -> list[Evidence]:
-    """The evidence that a fix could change, best first."""
+def _likeliest(context: ContextPack, scope: Sequence[str], suspects: Sequence[Suspect] = ()) -> list[Evidence]:
+    """The evidence that a fix could change: what holds a suspect line, and then the rest as it was ranked."""
     allowed = [e for e in context.evidence if (e.chunk.path in scope if scope else not is_test(e.chunk.path))]
-    return allowed or list(context.evidence)
+    ran = filter(None, (holder_of(suspect, allowed) for suspect in suspects))
+    return list(dict.fromkeys([*ran, *allowed])) or list(context.evidence)
 
 
 def _filled(lines: Sequence[str]) -> tuple[str, ...]:

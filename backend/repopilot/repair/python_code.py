@@ -5,11 +5,14 @@ import sys
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from importlib import import_module
+from importlib.util import find_spec
 
 from repopilot.domain.errors import Refusal
 from repopilot.source.text import split_lines
 
 _NOT_PYTHON = (SyntaxError, ValueError, RecursionError, MemoryError)
+_ACT_ON_IMPORT = {"antigravity", "idlelib", "this"}
 
 
 def parse(source: str) -> ast.Module | None:
@@ -36,16 +39,21 @@ def syntax_error(source: str) -> str | None:
 
 
 def undefined_names(source: str) -> Counter[str]:
+    return Counter(name for name, _, _ in _undefined_uses(source))
+
+
+def _undefined_uses(source: str) -> list[tuple[str, int, int]]:
+    """Each with its line and column."""
     from pyflakes import checker, messages
 
     if not (module := parse(source)):
-        return Counter()
+        return []
     try:
         found = checker.Checker(module, withDoctest=False).messages
     except RecursionError:
-        return Counter()
+        return []
     kinds = (messages.UndefinedName, messages.UndefinedLocal)
-    return Counter(message.message_args[0] for message in found if isinstance(message, kinds))
+    return [(use.message_args[0], use.lineno, use.col) for use in found if isinstance(use, kinds)]
 
 
 def require_no_new_problems(path: str, before: str, after: str) -> None:
@@ -77,10 +85,33 @@ def missing_imports(before: str, after: str, known: Mapping[str, str]) -> list[s
     """Statements for the newly undefined names that are `known`, or that are used as standard modules."""
     if not (module := parse(after)):
         return []
-    dotted = {n.value.id for n in ast.walk(module) if isinstance(n, ast.Attribute) and isinstance(n.value, ast.Name)}
-    statements = {name: f"import {name}" for name in dotted & sys.stdlib_module_names} | dict(known)
-    names = undefined_names(after) - undefined_names(before)
-    return sorted(statements[name] for name in names if name in statements)
+    attributes = {
+        (node.value.lineno, node.value.col_offset): node.attr
+        for node in ast.walk(module)
+        if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name)
+    }
+    uses, statements = _undefined_uses(after), set()
+    for name in undefined_names(after) - undefined_names(before):
+        needed = {_module_with(name, attributes.get((line, column))) for used, line, column in uses if used == name}
+        if name in known:
+            statements.add(known[name])
+        elif None not in needed:
+            statements |= {f"import {found}" for found in needed}
+    return sorted(statements)
+
+
+def _module_with(name: str, attribute: str | None) -> str | None:
+    """The standard module that makes `name.attribute` work: `token` for `token.NAME`, and none for `token.strip`."""
+    if not attribute or name not in sys.stdlib_module_names - _ACT_ON_IMPORT or name.startswith("_"):
+        return None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            module = import_module(name)
+            if hasattr(module, "__path__") and find_spec(f"{name}.{attribute}"):
+                return f"{name}.{attribute}"
+            return name if hasattr(module, attribute) else None
+    except ImportError:
+        return None
 
 
 def import_position(source: str) -> int:

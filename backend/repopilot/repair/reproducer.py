@@ -9,10 +9,11 @@ from pathlib import PurePosixPath
 from repopilot.domain.errors import Refusal
 from repopilot.domain.plan import Plan, Reproduction
 from repopilot.repair.blanks import BLANK
-from repopilot.repair.conversation import Conversation, Question, render
+from repopilot.repair.conversation import Conversation, Question
 from repopilot.repair.examples import draft_test, imports_quoted
 from repopilot.repair.fences import END_OF_CODE, code_blocks
 from repopilot.repair.grounding import find_evidence
+from repopilot.repair.prompts import render
 from repopilot.repair.python_code import (
     first_line,
     import_position,

@@ -736,6 +736,11 @@ export interface components {
             end_line: number;
             /** Quote */
             quote: string;
+            /**
+             * Copied
+             * @description How the model itself quoted these lines. None if it quoted none, and only named the evidence.
+             */
+            copied: ("exactly" | "loosely") | null;
         };
         /** ContextPack */
         ContextPack: {
