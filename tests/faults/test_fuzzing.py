@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from repopilot.batch.config import read_config
 from repopilot.batch.dataset import read_dataset
 from repopilot.config_file import set_setting
+from repopilot.diffs.canonical import NotCanonical, read_canonical
 from repopilot.diffs.policy import PatchPolicy, make_patch
 from repopilot.diffs.reading import read_diff
 from repopilot.domain.errors import RepoPilotError
@@ -28,7 +29,6 @@ from repopilot.environments.recipe.pytest_settings import read_pytest_settings
 from repopilot.environments.recipe.selection import select
 from repopilot.environments.remedies import find_remedies
 from repopilot.evaluation.retrieval.cases import read_cases
-from repopilot.proof.diff import NotCanonical, read_canonical
 from repopilot.repair.fences import code_blocks, fenced
 from repopilot.repair.replacements import apply_replacements
 from repopilot.repair.search_replace import read_blocks

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
+from repopilot.diffs.canonical import NotCanonical, read_canonical
 from repopilot.diffs.writing import canonical_diff
 from repopilot.domain.frozen import sha256
-from repopilot.proof.diff import NotCanonical, read_canonical
 from repopilot.proof.export import write_export
 from repopilot.proof.verification import verify_export
 from tests.projects import committed_project, git, write_files

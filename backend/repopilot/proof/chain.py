@@ -4,11 +4,11 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from repopilot.diffs.canonical import NotCanonical, read_canonical
 from repopilot.domain.errors import Refusal
 from repopilot.domain.frozen import Frozen, digest_of, sha256
 from repopilot.domain.report import EXPORTABLE, TestRun
 from repopilot.domain.run import Approval, Gate, final_hash
-from repopilot.proof.diff import NotCanonical, read_canonical
 from repopilot.proof.receipt import DIFF_FILE, REPORT_FILE, Receipt, Statement, results_of
 from repopilot.source.paths import relative_path
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from repopilot.diffs.canonical import NotCanonical, read_canonical
 from repopilot.domain.frozen import sha256
 from repopilot.proof.chain import ExportedFiles, Link, Problems, conversion, some_of, stays_inside
-from repopilot.proof.diff import NotCanonical, read_canonical
 from repopilot.proof.receipt import DIFF_FILE
 from repopilot.source.discovery import discover
 from repopilot.source.git import Git
