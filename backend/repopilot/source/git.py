@@ -39,6 +39,10 @@ class Git:
         found = _ask(self.root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
         return found.decode().strip() if found else None
 
+    def answer(self, *plumbing: str) -> str | None:
+        """What a command that only reads prints, or None if it fails or prints nothing."""
+        return (_ask(self.root, *plumbing) or b"").decode(errors="replace").strip() or None
+
     def nearest_tag(self, commit: str) -> str | None:
         found = _ask(self.root, "describe", "--tags", "--abbrev=0", commit)
         return found.decode(errors="replace").strip() if found else None
