@@ -94,8 +94,8 @@ no-twins-by-case:
   caught_by: [twin-by-case]
 no-modes-in-a-diff:
   in: diffs/reading.py
-  replace: 'elif not deletes and file.target_mode'
-  with: 'elif False and file.target_mode'
+  replace: 'elif file.new_mode not in'
+  with: 'elif False and file.new_mode not in'
   caught_by: [diff-creates-symlink]
 links-are-withheld:
   in: retrieval/selection.py

@@ -35,6 +35,7 @@ def tree(make_tree):
         DIFF.replace("\n \n", "\n\n"),
         DIFF.replace("-1,4 +1,4", "-11,4 +11,4"),
         DIFF + "\n\n",
+        DIFF + "\nThat should do it.\n",
     ],
 )
 def test_a_diff_is_read_as_people_save_it(tree, diff):
@@ -109,3 +110,78 @@ ODD_LINES = ["@@ -0,0 +0,0 @@\n", "\\ No newline at end of file\n", "--- /dev/nu
 def test_any_text_gives_files_or_an_error_of_ours(tree, lines):
     with contextlib.suppress(RepoPilotError):
         assert read_diff(tree, "".join(lines).encode())
+
+
+LONG = "def f():\n" + "".join(f"    x{n} = {n}\n" for n in range(20))
+
+
+@pytest.mark.parametrize("stray", ["y = 1\n", "    y = 1\n", "\ty = 1\n"])
+def test_a_line_with_no_sign_is_named_wherever_in_a_hunk_it_stands(make_tree, stray):
+    tree = make_tree({"m.py": LONG})
+    lines = canonical_diff(tree, {"m.py": LONG.replace("x3 ", "y3 ").replace("x15 ", "y15 ").encode()}).splitlines(True)
+    for index in range(4, len(lines) + 1):
+        with pytest.raises(RepoPilotError, match=rf"line {index + 1}\b.*begin|line {index + 1}\b.*Begin"):
+            read_diff(tree, b"".join([*lines[:index], stray.encode(), *lines[index:]]))
+
+
+@pytest.mark.parametrize(("before", "after"), [("\r\n", "\n"), ("\n", "\r\n")])
+def test_a_diff_may_convert_every_line_end_of_a_file_but_not_some(make_tree, before, after):
+    tree = make_tree({"m.py": LONG.replace("\n", before)})
+    converted = LONG.replace("x3", "y3").replace("\n", after).encode()
+    assert read_diff(tree, canonical_diff(tree, {"m.py": converted})) == {"m.py": converted}
+    with pytest.raises(Refusal, match="both CRLF and LF"):
+        read_diff(tree, canonical_diff(tree, {"m.py": tree.read("m.py").replace(before.encode(), after.encode(), 2)}))
+
+
+@pytest.mark.parametrize(("own", "typed"), [("\r\n", "\n"), ("\n", "\r\n")])
+def test_a_new_line_typed_with_the_other_end_takes_the_files(make_tree, own, typed):
+    tree = make_tree({"m.py": f"a{own}b{own}"})
+    diff = f"--- a/m.py\n+++ b/m.py\n@@ -1,2 +1,3 @@\n a{own}+c{typed} b{own}"
+    assert read_diff(tree, diff.encode()) == {"m.py": f"a{own}c{own}b{own}".encode()}
+
+
+@pytest.mark.parametrize(
+    ("before", "body", "line"),
+    [
+        ("x = 'e'\n", "@@ -1 +1 @@\n-x = 'e'\n+x = 'é'\n", 5),
+        ("x = 'é'\n", "@@ -1 +1 @@\n-x = 'é'\n+x = 'e'\n", 4),
+        (None, "@@ -0,0 +1 @@\n+x = 'é'\n", 4),
+    ],
+)
+def test_a_diff_saved_in_another_encoding_than_its_file_is_refused(make_tree, before, body, line):
+    tree = make_tree({"m.py" if before else "other.py": before or ""})
+    with pytest.raises(InputError, match=f"Line {line} .* not utf-8"):
+        read_diff(tree, f"--- a/m.py\n+++ b/m.py\n{body}".encode("cp1252"))
+
+
+def test_characters_that_a_browser_has_replaced_already_are_refused(tree):
+    with pytest.raises(InputError, match=r"Line 7 .* not utf-8"):
+        read_diff(tree, DIFF.replace("5", "'\ufffd'").encode())
+
+
+def test_a_pasted_diff_takes_the_encoding_of_its_file(make_tree):
+    tree = make_tree({"m.py": b"# coding: cp1252\nx = 1\n"})
+    diff = "--- a/m.py\n+++ b/m.py\n@@ -2 +2 @@\n-x = 1\n+x = 'é'\n"
+    assert read_diff(tree, diff.encode()) == {"m.py": b"# coding: cp1252\nx = '\xe9'\n"}
+
+
+@pytest.mark.parametrize(
+    ("diff", "cause"),
+    [
+        (DIFF.replace("\n", "  \n"), "line 4 of the diff differs only in trailing spaces"),
+        (DIFF.replace("-b = 2", "-b\t= 2"), "line 6 of the diff differs only in tabs or spaces"),
+        (DIFF.replace("-b = 2\n+b = 5", "-b = 0\n+b = 2"), "holds that change already"),
+        (DIFF + "\\ No newline at end of file\n", "ends with a newline"),
+    ],
+)
+def test_a_hunk_that_does_not_match_says_why(tree, diff, cause):
+    with pytest.raises(Refusal, match=cause):
+        read_diff(tree, diff.encode())
+
+
+@pytest.mark.parametrize(("link", "target", "path"), [("l.py", "pkg/m.py", "l.py"), ("lib", "pkg", "lib/m.py")])
+def test_a_diff_through_a_symlink_names_the_link(store, tmp_path, link, target, path):
+    root = write_files(tmp_path / "repo", {"pkg/m.py": BEFORE})
+    (root / link).symlink_to(target)
+    with pytest.raises(Refusal, match=f"a symlink to '{target}'"):
+        read_diff(take_snapshot(store, root), DIFF.replace("pkg/m.py", path).encode())

@@ -5,11 +5,12 @@ no changes of mode, no text between files, no hunk at another line than it names
 """
 
 import codecs
-import io
 import re
 from collections import deque
 from dataclasses import dataclass
 from typing import NamedTuple
+
+from repopilot.source.text import byte_lines
 
 _FILE = re.compile(rb'diff --git (?P<quote>"?)a/(?P<name>.+)(?P=quote) (?P=quote)b/(?P=name)(?P=quote)\n')
 _MODE = re.compile(rb"(new|deleted) file mode 100(644|755)\n")
@@ -48,7 +49,7 @@ class FileDiff:
 
     def apply(self, content: bytes | None) -> bytes | None:
         """None is a file that does not exist."""
-        lines = _lines(content or b"")
+        lines = byte_lines(content or b"")
         result: list[bytes] = []
         done = 0
         for old, new, ends_file in self.hunks:
@@ -61,13 +62,13 @@ class FileDiff:
             done = end
         result += lines[done:]
         patched = b"".join(result)
-        if self.creates != (content is None) or (self.deletes and result) or _lines(patched) != result:
+        if self.creates != (content is None) or (self.deletes and result) or byte_lines(patched) != result:
             raise NotCanonical(f"it does not match {self.path}")
         return None if self.deletes else patched
 
 
 def read_canonical(diff: bytes) -> list[FileDiff]:
-    lines = deque(_lines(diff))
+    lines = deque(byte_lines(diff))
     total = len(lines)
     files = []
     try:
@@ -76,10 +77,6 @@ def read_canonical(diff: bytes) -> list[FileDiff]:
     except (ValueError, IndexError):
         raise NotCanonical(f"its line {total - len(lines)} is not part of a plain change to a text file") from None
     return files
-
-
-def _lines(content: bytes) -> list[bytes]:
-    return io.BytesIO(content).readlines()
 
 
 def _read_file(lines: deque[bytes]) -> FileDiff:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from repopilot.diffs.writing import canonical_diff
-from repopilot.domain.errors import Refusal
+from repopilot.domain.errors import NextStep, Refusal
 from repopilot.domain.patch import DEFAULT_MAX_BYTES, DEFAULT_MAX_FILES, FileChange, Patch
 from repopilot.source.paths import is_secret, relative_path
 from repopilot.source.text import is_binary
@@ -24,8 +24,8 @@ def check_scope(tree: Tree, paths: Iterable[str], max_files: int) -> tuple[str, 
     scope = tuple(dict.fromkeys(map(relative_path, paths)))
     if len(scope) > max_files:
         raise Refusal(
-            f"A patch may touch {max_files} files, and this names {len(scope)}. "
-            "Split the change, or raise the setting max_patch_files."
+            f"A patch may touch {max_files} files, and this names {len(scope)}. Split the change, or raise the limit.",
+            steps=[_raising("max_patch_files", len(scope))],
         )
     for path in scope:
         if problem := _why_untouchable(tree, path):
@@ -49,8 +49,8 @@ def make_patch(tree: Tree, contents: Mapping[str, bytes | None], policy: PatchPo
     diff = canonical_diff(tree, changed)
     if len(diff) > policy.max_bytes:
         raise Refusal(
-            f"The diff has {len(diff):,} bytes, and the limit is {policy.max_bytes:,}. "
-            "Make a smaller change, or raise the setting max_patch_bytes."
+            f"The diff has {len(diff):,} bytes, and the limit is {policy.max_bytes:,}. Make a smaller change.",
+            steps=[_raising("max_patch_bytes", len(diff))],
         )
     changes = tuple(
         FileChange(
@@ -61,6 +61,10 @@ def make_patch(tree: Tree, contents: Mapping[str, bytes | None], policy: PatchPo
         for path, new in sorted(changed.items())
     )
     return Patch(changes=changes, diff_sha256=tree.blobs.put(diff))
+
+
+def _raising(limit: str, value: int) -> NextStep:
+    return NextStep("Raise the limit", "config set", {"key": limit, "value": str(value)})
 
 
 def _why_untouchable(tree: Tree, path: str) -> str | None:
@@ -76,5 +80,5 @@ def _why_untouchable(tree: Tree, path: str) -> str | None:
         return "it is a folder"
     if twin := next((other for other in tree.files if other.casefold() == path.casefold()), None):
         return f"it differs from {twin} only by case"
-    left_out = (item for item in tree.snapshot.skipped if f"{path}/".startswith(item.path.rstrip("/") + "/"))
-    return next((f"the snapshot leaves it out ({item.reason})" for item in left_out), None)
+    reason = tree.snapshot.why_skipped(path)
+    return f"the snapshot leaves it out ({reason})" if reason else None

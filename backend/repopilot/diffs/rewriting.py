@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from repopilot.diffs.alignment import Alignment
 from repopilot.domain.errors import Refusal
-from repopilot.source.text import SourceText, readable, split_lines
+from repopilot.source.text import SourceText, has_raw_bytes, readable, split_lines
 
 _UNDECODED = "\ufffd"
 
@@ -24,19 +24,19 @@ def rewrite(path: str, source: SourceText, text: str) -> bytes:
 def _restored_lines(path: str, source: SourceText, new: list[str]) -> Iterator[str]:
     old = source.lines
     alignment = Alignment([*map(readable, old)], [*map(readable, new)])
-    has_raw_bytes = _UNDECODED not in source.text and _UNDECODED in readable(source.text)
+    is_lossy = _UNDECODED not in source.text and has_raw_bytes(source.text)
     for change, old_start, old_end, new_start, new_end in alignment.get_opcodes():
         if change == "equal":
             yield from old[old_start:old_end]
             continue
         for offset, line in enumerate(new[new_start:new_end]):
-            if has_raw_bytes and _UNDECODED in line:
+            if is_lossy and _UNDECODED in line:
                 raise Refusal(
                     f"The change rewrites a line of {path} that holds bytes outside {source.encoding}, and would "
                     "lose them. Leave that part of the line alone, or declare the file's encoding in a coding line."
                 )
             neighbour = min(old_start + offset, max(old_end - 1, 0))
-            yield line.replace("\r\n", "\n").replace("\n", "\r\n") if _uses_crlf(old, neighbour) else line
+            yield line.replace("\r\n", "\n").replace("\n", "\r\n" if _uses_crlf(old, neighbour) else "\n")
 
 
 def _uses_crlf(lines: list[str], index: int) -> bool:

@@ -31,3 +31,7 @@ class Snapshot(Frozen):
     """Where the project lies in its git repository: empty, or a folder ending in a slash."""
     ref: str | None = None
     """Set when a commit was taken and not the working tree, so that the snapshot cannot go stale."""
+
+    def why_skipped(self, path: str) -> str | None:
+        """Why this file, or a folder above it, was left out."""
+        return next((item.reason for item in self.skipped if f"{path}/".startswith(item.path.rstrip("/") + "/")), None)

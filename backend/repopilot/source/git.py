@@ -3,6 +3,7 @@
 Only plumbing that reads the index and the object store is used. `status` and `diff` would run clean filters.
 """
 
+import hashlib
 import os
 import shutil
 import subprocess
@@ -12,6 +13,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from repopilot.domain.errors import InputError
+from repopilot.domain.snapshot import FileKind
+
+GIT_MODES: dict[FileKind, str] = {"file": "100644", "executable": "100755", "symlink": "120000"}
+FILE_KINDS = {mode: kind for kind, mode in GIT_MODES.items()}
 
 _COMMAND = ("git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "protocol.allow=never")
 
@@ -77,6 +82,10 @@ class Git:
         if output is None:
             raise InputError(f"`git {arguments[0]}` failed in {self.root}. Run `git status` there to see why.")
         return os.fsdecode(output).split("\0")[:-1]
+
+
+def blob_id(data: bytes) -> str:
+    return hashlib.sha1(b"blob %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest()
 
 
 def prefix_of(root: Path) -> str | None:

@@ -11,7 +11,7 @@ from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.domain.snapshot import FileEntry, FileKind, Skipped, Snapshot
 from repopilot.settings import Settings
 from repopilot.source.discovery import discover
-from repopilot.source.git import Committed, Git, prefix_of
+from repopilot.source.git import FILE_KINDS, Committed, Git, prefix_of
 from repopilot.source.paths import relative_path
 from repopilot.source.stat_cache import StatCache, read_entry
 from repopilot.source.tree import Tree
@@ -23,7 +23,6 @@ MAX_TOTAL_BYTES = 5_000_000_000
 
 _TOO_LARGE = f"larger than {MAX_FILE_BYTES // 10**6} MB"
 _SUBMODULE = "160000"
-_KIND_BY_MODE: dict[str, FileKind] = {"100755": "executable", "120000": "symlink"}
 
 
 def project_root(path: Path) -> Path:
@@ -179,7 +178,7 @@ def _of_commit(store: Store, root: Path, git: Git | None, ref: str) -> Snapshot:
     _check_total(root, (entry.size for entry in wanted.values()))
     contents = git.contents(entry.object_id for entry in wanted.values())
     files = {
-        path: FileEntry(store.blobs.put(data), len(data), _KIND_BY_MODE.get(entry.mode, "file"))
+        path: FileEntry(store.blobs.put(data), len(data), FILE_KINDS.get(entry.mode, "file"))
         for (path, entry), data in zip(wanted.items(), contents, strict=True)
     }
     return Snapshot(files=files, skipped=tuple(skipped), base_commit=commit, prefix=git.prefix, ref=ref)

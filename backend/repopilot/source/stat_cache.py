@@ -1,6 +1,5 @@
 """Hashes of working-tree files, remembered for as long as their size and times stay the same."""
 
-import hashlib
 import json
 import os
 import stat
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from repopilot.domain.frozen import sha256
+from repopilot.source.git import blob_id
 from repopilot.store.cached import read_cached, write_cached
 from repopilot.store.home import Store
 
@@ -47,7 +47,7 @@ class StatCache:
             settled = _has_settled(status)
             data = read_entry(f"{self._root}/{path}", status)
             forms = {data, data.replace(b"\r\n", b"\n")} if b"\r" in data else (data,)
-            row = [stamp if settled else "", self._blobs.put(data), " ".join(sorted(map(_git_id, forms)))]
+            row = [stamp if settled else "", self._blobs.put(data), " ".join(sorted(map(blob_id, forms)))]
         self._seen[path] = row
         return Hashes(row[1], row[2])
 
@@ -60,7 +60,3 @@ def _has_settled(status: os.stat_result) -> bool:
     changed = max(status.st_mtime_ns, status.st_ctime_ns)
     has_fine_clock = changed % 10_000_000 != 0
     return time.time_ns() - changed > (_FINE_SETTLING_NS if has_fine_clock else _SETTLING_NS)
-
-
-def _git_id(data: bytes) -> str:
-    return hashlib.sha1(b"blob %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest()

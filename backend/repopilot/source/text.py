@@ -20,6 +20,16 @@ def split_lines(text: str) -> list[str]:
     return _LINE.findall(text)
 
 
+def byte_lines(data: bytes) -> list[bytes]:
+    """The same for bytes, whose `splitlines` would also break at a lone CR."""
+    return io.BytesIO(data).readlines()
+
+
+def has_raw_bytes(text: str) -> bool:
+    """Whether some bytes did not decode."""
+    return not text.isascii() and bool(_UNDECODED.search(text))
+
+
 def readable(text: str) -> str:
     """For people and models: LF line ends, and U+FFFD for each byte that did not decode."""
     text = text.replace("\r\n", "\n")
