@@ -24,7 +24,7 @@ def approve(client, task):
 
 
 def refusal(answer):
-    assert set(answer.json()) == {"code", "error"}
+    assert set(answer.json()) == {"code", "error", "explanation"}
     return answer.status_code, answer.json()["code"]
 
 

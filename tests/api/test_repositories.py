@@ -2,6 +2,7 @@ import sys
 
 import pytest
 
+from repopilot.settings import SettingsSource
 from tests.api.calls import events, post, refusal
 from tests.projects import write_files
 
@@ -43,13 +44,45 @@ def test_an_environment_is_made_in_the_background_and_then_offered(project, clie
     assert client.get(f"/api{path}/environments").json()["items"] == [ready]
 
 
-def test_an_environment_that_cannot_be_made_says_why(project, client):
-    id = post(client, "/repositories", path=str(project))["id"]
+def test_an_environment_that_cannot_be_made_says_why_even_after_a_restart(project, serve):
+    with serve(None) as client:
+        path = f"/repositories/{post(client, '/repositories', path=str(project))['id']}"
+        operation = post(client, f"{path}/environments", interpreter=f"{project}/no-python", sandbox="local")
+        *_, ended = events(client, f"/operations/{operation['id']}")
+        assert ended["status"] == "failed" and "no-python" in ended["problem"]["message"]
 
-    operation = post(client, f"/repositories/{id}/environments", interpreter=f"{project}/no-python", sandbox="local")
+    with serve(None) as client:
+        assert client.get(f"/api{path}").json()["failed_operation"] == operation["id"]
+        assert client.get(f"/api/operations/{operation['id']}").json() == ended
 
-    *_, ended = events(client, f"/operations/{operation['id']}")
-    assert ended["status"] == "failed" and "no-python" in ended["error"]
+
+def test_set_up_commands_and_test_arguments_are_saved_for_the_repository(project, client):
+    path = f"/repositories/{post(client, '/repositories', path=str(project))['id']}"
+    body = {"interpreter": f"{project}/no-python", "setup_commands": ["make 'a b'"]}
+
+    post(client, f"{path}/environments", **body, test_args='-m "not slow"')
+    unbalanced = client.post(f"/api{path}/environments", json=body | {"test_args": '-m "not'})
+
+    assert SettingsSource().load(project).test_args == ("-m", "not slow") and not SettingsSource().load().test_args
+    status = client.get(f"/api{path}/environment").json()
+    assert (status["setup_commands"], status["test_args"]) == (["make 'a b'"], "-m 'not slow'")
+    assert refusal(unbalanced) == (422, "invalid") and "quotation" in unbalanced.json()["error"]
+
+
+def test_a_moved_repository_is_said_to_have_moved(project, client):
+    path = f"/api/repositories/{post(client, '/repositories', path=str(project))['id']}"
+    project.rename(project.with_name("elsewhere"))
+
+    assert client.get(path).json()["missing"]
+    for answer in (client.get(f"{path}/environment"), client.post(f"{path}/tasks", json={"issue": "x"})):
+        assert refusal(answer) == (404, "not_found") and "moved or deleted" in answer.json()["error"]
+
+
+def test_a_search_says_when_it_did_not_read_the_whole_query(project, client):
+    path = f"/repositories/{post(client, '/repositories', path=str(project))['id']}/search"
+
+    assert post(client, path, query="price " * 1000)["notice"] is None
+    assert "60,000 characters" in post(client, path, query="price " * 10_000)["notice"]
 
 
 def test_readiness_says_whether_code_would_leave_the_machine(project, client):

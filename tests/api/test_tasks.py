@@ -1,3 +1,4 @@
+import os
 import shlex
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ from tests.workflow import steps
 pytestmark = pytest.mark.usefixtures("remembered_pytest")
 
 
-def test_a_repair_goes_from_an_issue_to_commands_that_apply_and_verify_it(client, calculator, cli):
+def test_a_repair_goes_from_an_issue_to_commands_that_apply_and_verify_it(client, calculator):
     task = start(client, calculator)
     path = f"/tasks/{task['id']}"
     assert (task["status"], task["pending"]["gate"]) == ("waiting", "plan")
@@ -31,7 +32,7 @@ def test_a_repair_goes_from_an_issue_to_commands_that_apply_and_verify_it(client
     assert approve(client, tested)["actions"] == ["export"]
     export = post(client, f"{path}/export")
     assert client.get(f"/api{path}/export/fix.patch").text == attempt["diff"]["text"]
-    assert cli(*shlex.split(export["verify_command"])[1:]).returncode == 0
+    subprocess.run(shlex.split(export["verify_command"]), env=os.environ | {"PATH": os.defpath}, check=True)
     subprocess.run(shlex.split(export["apply_command"]), check=True)
     assert "right must not be zero" in (calculator / "calculator.py").read_text()
 
@@ -93,7 +94,7 @@ def test_source_comes_from_the_snapshot_and_never_holds_a_secret(client, calcula
 
     assert source("calculator.py").json()["text"] == "    return left / right\n"
     assert refusal(source(".env")) == refusal(source("../calculator/calculator.py")) == (400, "refused")
-    assert client.get(f"/api/tasks/{task['id']}/drift").json() == {"files": ["calculator.py"]}
+    assert client.get(f"/api/tasks/{task['id']}/drift").json() == {"files": ["calculator.py"], "missing": False}
 
 
 def test_bad_requests_get_one_shape_of_error_that_names_the_cause(client, calculator):

@@ -4,15 +4,16 @@ import logging
 import secrets
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field, ValidationError
 
 from repopilot.api.errors import explain
-from repopilot.api.operations import MakeEnvironment, Operation, TryExample
-from repopilot.api.slots import JobSlots
+from repopilot.api.operations import EndedOperation, Operation, OperationWork, TryExample
 from repopilot.domain.errors import NotFound, RepoPilotError, Stopped
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.monitor import Monitor
@@ -22,6 +23,7 @@ from repopilot.workflow.service import Service
 
 _CLOSE_SECONDS = 10
 _KEPT_OPERATIONS = 100
+_POLL_SECONDS = 0.25
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +37,7 @@ class _Entry(Frozen):
     """On disk for as long as its work is unfinished."""
 
     format: Literal[1] = 1
-    work: _Drive | MakeEnvironment | TryExample = Field(discriminator="kind")
+    work: _Drive | OperationWork = Field(discriminator="kind")
 
 
 class _Closing(BaseException):
@@ -50,11 +52,40 @@ class _Lifetime(Monitor):
             raise _Closing
 
 
+class _JobSlots:
+    """Bounded concurrency, first come first served, with a way out of the line."""
+
+    def __init__(self, at_once: int) -> None:
+        self._at_once = at_once
+        self._line: list[object] = []
+        self._moved = threading.Condition()
+
+    @contextmanager
+    def take(self, *, gives_up: Callable[[], bool]) -> Iterator[None]:
+        """Waits for a turn. Work that has been told to stop goes ahead without one, since all it will do is stop."""
+        ticket = object()
+        with self._moved:
+            self._line.append(ticket)
+        try:
+            while not self._has_turn(ticket) and not gives_up():
+                pass
+            yield
+        finally:
+            with self._moved:
+                self._line.remove(ticket)
+                self._moved.notify_all()
+
+    def _has_turn(self, ticket: object) -> bool:
+        with self._moved:
+            return self._moved.wait_for(lambda: ticket in self._line[: self._at_once], _POLL_SECONDS)
+
+
 class Background:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._journal = service.store.folder("server/unfinished")
-        self._turns = JobSlots(service.source.load().max_jobs)
+        self._ended = service.store.folder("server/ended")
+        self._turns = _JobSlots(service.source.load().max_jobs)
         self._lifetime = _Lifetime()
         self._threads: dict[str, threading.Thread] = {}
         self._operations: dict[str, Operation] = {}
@@ -69,30 +100,39 @@ class Background:
     def drive(self, job: Job) -> threading.Thread:
         return self._start(secrets.token_hex(6), _Drive(run_id=job.run_id), partial(self._drive, job))
 
-    def begin(self, work: MakeEnvironment | TryExample, id: str | None = None) -> Operation:
+    def begin(self, work: OperationWork, id: str | None = None) -> Operation:
         """The same work asked for twice, as by two tabs, is done once."""
         with self._beginning:
-            if same := next((operation for operation in self.unfinished() if operation.work == work), None):
-                return same
+            for earlier in self.operations():
+                if earlier.work == work and not earlier.view.has_ended:
+                    return earlier
             operation = Operation(id or secrets.token_hex(6), work, self._lifetime)
             self._start(operation.id, work, partial(self._perform, operation))
             self._operations[operation.id] = operation
             for old in list(self._operations.values())[:-_KEPT_OPERATIONS]:
                 if old.view.has_ended:
                     del self._operations[old.id]
+                    (self._ended / f"{old.id}.json").unlink(missing_ok=True)
             return operation
 
     def operation(self, id: str) -> Operation:
         if id not in self._operations:
-            raise NotFound(f"No operation has the id {id!r}. One that has ended is forgotten at a restart.")
+            raise NotFound(f"No operation has the id {id!r}. Only the last {_KEPT_OPERATIONS} are kept.")
         return self._operations[id]
 
-    def unfinished(self) -> list[Operation]:
-        return [operation for operation in list(self._operations.values()) if not operation.view.has_ended]
+    def operations(self) -> list[Operation]:
+        """The newest first."""
+        return list(self._operations.values())[::-1]
 
     def recover(self) -> None:
         """Takes up what the last server left. A run that someone has since paused or resumed is theirs."""
-        for file in sorted(self._journal.glob("*.json"), key=lambda file: file.stat().st_mtime):
+        for file in _oldest_first(self._ended):
+            try:
+                ended = EndedOperation.model_validate_json(file.read_bytes())
+                self._operations[file.stem] = Operation(file.stem, ended.work, self._lifetime, ended.view)
+            except ValidationError:
+                file.unlink()
+        for file in _oldest_first(self._journal):
             try:
                 work = _Entry.model_validate_json(file.read_bytes()).work
                 if not isinstance(work, _Drive):
@@ -110,7 +150,7 @@ class Background:
         for thread in list(self._threads.values()):
             thread.join(max(0, deadline - time.monotonic()))
 
-    def _start(self, id: str, work: _Drive | MakeEnvironment | TryExample, do: Callable[[], None]) -> threading.Thread:
+    def _start(self, id: str, work: _Drive | OperationWork, do: Callable[[], None]) -> threading.Thread:
         entry = self._journal / f"{id}.json"
 
         def carry_out() -> None:
@@ -152,15 +192,19 @@ class Background:
         except Stopped:
             operation.become("cancelled")
         except Exception as error:
-            operation.become("failed", error=explain(error))
+            operation.become("failed", problem=explain(error))
             if not isinstance(error, RepoPilotError | OSError):
-                raise
+                log.exception("Background work failed: %r", operation.work)
+        ended = EndedOperation(work=operation.work, view=operation.view)
+        write_atomically(self._ended / f"{operation.id}.json", ended.model_dump_json().encode())
 
     def _result(self, operation: Operation) -> str:
-        if isinstance(operation.work, MakeEnvironment):
+        if not isinstance(operation.work, TryExample):
             return operation.work.perform(self._service, operation)
-        from repopilot.workflow.example import start_example
-
-        job = start_example(self._service, operation)
+        job = operation.work.start(self._service, operation)
         self.drive(job)
         return job.run_id
+
+
+def _oldest_first(folder: Path) -> list[Path]:
+    return sorted(folder.glob("*.json"), key=lambda file: file.stat().st_mtime)

@@ -1,5 +1,6 @@
 """What clients send."""
 
+import shlex
 from datetime import date
 from typing import Annotated
 
@@ -20,6 +21,10 @@ def _full_path(typed: str) -> str:
     if not path.is_absolute() or "\0" in typed:
         raise ValueError("give a full path, such as /home/me/project or ~/project")
     return str(path)
+
+
+def _shell_words(typed: str) -> str:
+    return shlex.join(shlex.split(typed))
 
 
 # A constraint makes Pydantic check that a string is Unicode: JSON can spell half of a surrogate pair.
@@ -55,6 +60,10 @@ class NewEnvironment(Body):
     """Install no package that was released after this day."""
     sandbox: SandboxName | None = None
     rebuild: bool = False
+    setup_commands: tuple[Annotated[str, Field(min_length=1, max_length=20_000)], ...] | None = None
+    """Shell commands to run in the build. Saved as the repository's setting; left out, that stays."""
+    test_args: Annotated[str, Field(max_length=20_000), AfterValidator(_shell_words)] | None = None
+    """Arguments for every pytest run, as typed in a shell. Saved likewise."""
 
 
 class Steered(Body):
@@ -96,7 +105,12 @@ class NewTask(Steered):
     """A commit to repair in place of the working tree."""
 
 
-class Revision(Steered):
+class Edits(Body):
+    edits: dict[Name, Text | None] = {}
+    """The new text of files, with LF line ends, or null to delete one. They amend the newest patch."""
+
+
+class Revision(Steered, Edits):
     feedback: Text = ""
     refresh: bool = False
     """Carry the plan and the diff to a new snapshot."""

@@ -1,6 +1,7 @@
 """The one shape of an error, and the status that each kind gets."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from http import HTTPStatus
 
 from fastapi import FastAPI, Request
@@ -8,7 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
-from repopilot.domain.errors import Conflict, Fault, InputError, NotFound, RepoPilotError
+from repopilot.domain.errors import Conflict, Explanation, Fault, InputError, NotFound, RepoPilotError
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.validation import reasons
 from repopilot.workflow.issues import typed_text
@@ -28,19 +29,25 @@ class Problem(Frozen):
     """`invalid`, `not_found`, `refused`, `conflict`, `fault`, `unauthorized`, `forbidden`, `too_large`,
     `wrong_method` or `internal`."""
     error: str
-    """What happened, and what to do next."""
+    """What happened, and what to do next, worded for the command line."""
+    explanation: Explanation
+    """The same as data: the cause, the message alone, and the steps that lead on."""
 
 
-def problem(status: int, code: str, message: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
-    return JSONResponse(Problem(code=code, error=typed_text(message)).model_dump(), status, headers)
+def problem(status: int, code: str, why: str | Explanation, headers: Mapping[str, str] | None = None) -> JSONResponse:
+    if isinstance(why, str):
+        why = Explanation("invalid" if status in (413, 422) else "not_found" if status == 404 else "refused", why)
+    why = replace(why, message=typed_text(why.message))
+    body = Problem(code=code, error=typed_text(str(why)), explanation=why)
+    return JSONResponse(body.model_dump(mode="json"), status, headers)
 
 
-def explain(error: Exception) -> str:
+def explain(error: Exception) -> Explanation:
     if isinstance(error, RepoPilotError):
-        return str(error)
+        return error.explanation
     if isinstance(error, OSError):
-        return f"{error}. Check that the path can be used and the disk has room, then try again."
-    return f"RepoPilot hit a bug ({type(error).__name__}). The server's output has the traceback."
+        return Explanation("disk", f"{error}. Check that the path can be used and the disk has room, then try again.")
+    return Explanation("fault", f"RepoPilot hit a bug ({type(error).__name__}). The server's output has the traceback.")
 
 
 def handle_errors(app: FastAPI) -> None:

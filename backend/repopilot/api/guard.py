@@ -91,9 +91,10 @@ class Guard:
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         given = bearer.strip() if scheme.lower() == "bearer" else request.cookies.get(self._cookie, "")
         if _needs_token(request.scope["path"]) and not self._is_token(given):
+            cause = "That is not this server's token." if given else "This needs the server's token."
             message = (
-                "This needs the server's token. Open the address that `repopilot serve` printed, "
-                "or send the header `Authorization: Bearer TOKEN`."
+                f"{cause} Open the address that `repopilot serve` printed, "
+                "or send its token in the header `Authorization: Bearer TOKEN`."
             )
             return problem(401, "unauthorized", message, {"WWW-Authenticate": "Bearer"})
         length = request.headers.get("content-length", "")

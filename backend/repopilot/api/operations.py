@@ -5,12 +5,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
+from pydantic import Field
+
 from repopilot.domain.environment import SandboxName
-from repopilot.domain.errors import Stopped
+from repopilot.domain.errors import Explanation, Stopped
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.monitor import Monitor, Unit
 from repopilot.domain.run import Progress
 from repopilot.source.snapshots import project_tree
+from repopilot.workflow.job import Job
 from repopilot.workflow.service import Service
 
 OperationStatus = Literal["queued", "running", "done", "failed", "cancelled"]
@@ -54,43 +57,60 @@ class MakeEnvironment(Frozen):
 class TryExample(Frozen):
     kind: Literal["example"] = "example"
 
+    def start(self, service: Service, monitor: Monitor) -> Job:
+        from repopilot.workflow.example import start_example
+
+        return start_example(service, monitor)
+
+
+OperationWork = MakeEnvironment | TryExample
+
 
 class OperationView(Frozen):
     id: str
     kind: Literal["environment", "example"]
-    status: OperationStatus
-    progress: Progress | None
-    log: tuple[str, ...]
+    status: OperationStatus = "queued"
+    progress: Progress | None = None
+    log: tuple[str, ...] = ()
     """The last lines of its output."""
-    notices: tuple[str, ...]
-    result: str | None
+    notices: tuple[str, ...] = ()
+    result: str | None = None
     """The id of the environment, or of the example's run."""
-    error: str | None
+    error: str | None = None
+    problem: Explanation | None = None
+    """`error` as data."""
 
     @property
     def has_ended(self) -> bool:
         return self.status not in ("queued", "running")
 
 
+class EndedOperation(Frozen):
+    """On disk, so that a failed build's log outlives a restart."""
+
+    format: Literal[1] = 1
+    work: OperationWork = Field(discriminator="kind")
+    view: OperationView
+
+
 class Operation(Monitor):
     """Written by the thread that does the work, and read by any."""
 
-    def __init__(self, id: str, work: MakeEnvironment | TryExample, server: Monitor) -> None:
+    def __init__(self, id: str, work: OperationWork, server: Monitor, view: OperationView | None = None) -> None:
         self.id = id
         self.work = work
         self.cancelled = False
         self._server = server
-        self._log: deque[str] = deque(maxlen=_LOG_LINES)
-        self._view = OperationView(
-            id=id, kind=work.kind, status="queued", progress=None, log=(), notices=(), result=None, error=None
-        )
+        self._view = view or OperationView(id=id, kind=work.kind)
+        self._log = deque(self._view.log, maxlen=_LOG_LINES)
 
     @property
     def view(self) -> OperationView:
         return self._view.replace(log=tuple(self._log))
 
-    def become(self, status: OperationStatus, *, result: str | None = None, error: str | None = None) -> None:
-        self._view = self._view.replace(status=status, result=result, error=error, progress=None)
+    def become(self, status: OperationStatus, *, result: str | None = None, problem: Explanation | None = None) -> None:
+        error = str(problem) if problem else None
+        self._view = self._view.replace(status=status, result=result, error=error, problem=problem, progress=None)
 
     def step(self, doing: str) -> None:
         self.log(f"==> {doing}")

@@ -118,6 +118,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/repositories/{id}/environment": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Read Environment Status
+         * @description The half of `readiness` that no model has a part in.
+         */
+        get: operations["read_environment_status"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/repositories/{id}/environments": {
         parameters: {
             query?: never;
@@ -424,6 +444,46 @@ export interface paths {
         get: operations["read_drift"];
         put?: never;
         post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/tasks/{id}/files": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Read Files
+         * @description The files in scope with the newest patch applied. Send their new text to `revise` as `edits`.
+         */
+        get: operations["read_files"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/tasks/{id}/diff": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Preview Edits
+         * @description The diff that these edits would make. Nothing is recorded or run.
+         */
+        post: operations["preview_edits"];
         delete?: never;
         options?: never;
         head?: never;
@@ -820,6 +880,37 @@ export interface components {
         Drift: {
             /** Files */
             files: string[];
+            /**
+             * Missing
+             * @description The repository's folder has been moved or deleted.
+             */
+            missing: boolean;
+        };
+        /** EditableFile */
+        EditableFile: {
+            /** Path */
+            path: string;
+            /**
+             * Text
+             * @description With the run's newest patch applied, and LF line ends. None for a file that does not exist then.
+             */
+            text: string | null;
+            /**
+             * First Change
+             * @description The first line that the patch changes, or 1.
+             */
+            first_change: number;
+        };
+        /** Edits */
+        Edits: {
+            /**
+             * Edits
+             * @description The new text of files, with LF line ends, or null to delete one. They amend the newest patch.
+             * @default {}
+             */
+            edits?: {
+                [key: string]: string | null;
+            };
         };
         /**
          * EnvironmentDescription
@@ -889,6 +980,20 @@ export interface components {
              */
             notices: string[];
         };
+        /**
+         * EnvironmentStatus
+         * @description Where the tests of the working tree would run now.
+         */
+        EnvironmentStatus: {
+            /** @description If its sandbox is `local`, the task must ask for that sandbox too. */
+            environment: components["schemas"]["EnvironmentDescription"] | null;
+            /** @description Why there is no environment, unless that is only because none has been made. */
+            problem: components["schemas"]["Explanation"] | null;
+            /** Setup Commands */
+            setup_commands: string[];
+            /** Test Args */
+            test_args: string;
+        };
         /** Evidence */
         Evidence: {
             /**
@@ -917,6 +1022,25 @@ export interface components {
              * @description Your own diff, in place of the held one.
              */
             patch?: string | null;
+        };
+        /**
+         * Explanation
+         * @description Why a request was refused, or a run paused or failed.
+         */
+        Explanation: {
+            /**
+             * Cause
+             * @enum {string}
+             */
+            cause: "invalid" | "not_found" | "refused" | "conflict" | "busy" | "stale" | "no_environment" | "no_sandbox" | "no_model" | "request" | "interrupted" | "held_diff" | "needs_diff" | "token_limit" | "inconclusive" | "fault" | "provider" | "sandbox" | "disk" | "no_evidence" | "unusable_reply" | "prompt_too_long" | "tests_failed";
+            /** Message */
+            message: string;
+            /**
+             * Steps
+             * @description The likeliest first.
+             * @default []
+             */
+            steps: components["schemas"]["NextStep"][];
         };
         /** ExportView */
         ExportView: {
@@ -1187,6 +1311,16 @@ export interface components {
              * @default false
              */
             rebuild?: boolean;
+            /**
+             * Setup Commands
+             * @description Shell commands to run in the build. Saved as the repository's setting; left out, that stays.
+             */
+            setup_commands?: string[] | null;
+            /**
+             * Test Args
+             * @description Arguments for every pytest run, as typed in a shell. Saved likewise.
+             */
+            test_args?: string | null;
         };
         /** NewRepository */
         NewRepository: {
@@ -1270,6 +1404,34 @@ export interface components {
              */
             ref?: string | null;
         };
+        /**
+         * NextStep
+         * @description A way on from a problem. The command line words it as a command, and the page as a button.
+         */
+        NextStep: {
+            /**
+             * Label
+             * @description As on a button: "Go on without a model".
+             */
+            label: string;
+            /**
+             * Command
+             * @enum {string}
+             */
+            command: "resume" | "revise" | "show" | "pause" | "env build" | "config set" | "doctor" | "gc";
+            /**
+             * Arguments
+             * @description `run`, `path`, `key` and `value`, or the command's options under their names in the Python API.
+             */
+            arguments: {
+                [key: string]: string | number | boolean | string[];
+            };
+            /**
+             * Asks
+             * @description One more argument, whose value the user must give.
+             */
+            asks: string | null;
+        };
         /** OperationView */
         OperationView: {
             /** Id */
@@ -1281,6 +1443,7 @@ export interface components {
             kind: "environment" | "example";
             /**
              * Status
+             * @default queued
              * @enum {string}
              */
             status: "queued" | "running" | "done" | "failed" | "cancelled";
@@ -1288,9 +1451,13 @@ export interface components {
             /**
              * Log
              * @description The last lines of its output.
+             * @default []
              */
             log: string[];
-            /** Notices */
+            /**
+             * Notices
+             * @default []
+             */
             notices: string[];
             /**
              * Result
@@ -1299,6 +1466,8 @@ export interface components {
             result: string | null;
             /** Error */
             error: string | null;
+            /** @description `error` as data. */
+            problem: components["schemas"]["Explanation"] | null;
         };
         /** Page[EnvironmentDescription] */
         Page_EnvironmentDescription_: {
@@ -1419,9 +1588,11 @@ export interface components {
             code: string;
             /**
              * Error
-             * @description What happened, and what to do next.
+             * @description What happened, and what to do next, worded for the command line.
              */
             error: string;
+            /** @description The same as data: the cause, the message alone, and the steps that lead on. */
+            explanation: components["schemas"]["Explanation"];
         };
         /**
          * Progress
@@ -1606,6 +1777,11 @@ export interface components {
             snapshot: string | null;
             /** Indexed At */
             indexed_at: string | null;
+            /**
+             * Missing
+             * @description Its folder has been moved or deleted.
+             */
+            missing: boolean;
             /** @description The newest. Whether it still suits the working tree is part of the repository's readiness. */
             environment: components["schemas"]["EnvironmentDescription"] | null;
             /**
@@ -1613,6 +1789,11 @@ export interface components {
              * @description The id of the operation that is making an environment for it.
              */
             operation: string | null;
+            /**
+             * Failed Operation
+             * @description The id of the last one, if that failed.
+             */
+            failed_operation: string | null;
         };
         /**
          * Reproduction
@@ -1662,6 +1843,14 @@ export interface components {
         };
         /** Revision */
         Revision: {
+            /**
+             * Edits
+             * @description The new text of files, with LF line ends, or null to delete one. They amend the newest patch.
+             * @default {}
+             */
+            edits?: {
+                [key: string]: string | null;
+            };
             /**
              * Files
              * @description The scope: the only files that a patch may touch.
@@ -1899,8 +2088,8 @@ export interface components {
              */
             mode?: "lexical" | "dense" | "hybrid";
         };
-        /** SearchResult */
-        SearchResult: {
+        /** SearchAnswer */
+        SearchAnswer: {
             /**
              * Mode
              * @description The mode that was used, which is lexical when embeddings could not be had.
@@ -1922,6 +2111,11 @@ export interface components {
              * @description The best chunks in order, one for each symbol.
              */
             results: components["schemas"]["Hit"][];
+            /**
+             * Notice
+             * @description Says so when part of the query was not read.
+             */
+            notice: string | null;
         };
         /** SkippedFile */
         SkippedFile: {
@@ -2447,7 +2641,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["SearchResult"];
+                    "application/json": components["schemas"]["SearchAnswer"];
                 };
             };
             /** @description What happened, and what to do next. */
@@ -2482,6 +2676,37 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Readiness"];
+                };
+            };
+            /** @description What happened, and what to do next. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    read_environment_status: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvironmentStatus"];
                 };
             };
             /** @description What happened, and what to do next. */
@@ -3074,6 +3299,72 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Drift"];
+                };
+            };
+            /** @description What happened, and what to do next. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    read_files: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EditableFile"][];
+                };
+            };
+            /** @description What happened, and what to do next. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    preview_edits: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Edits"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["DiffView"];
                 };
             };
             /** @description What happened, and what to do next. */

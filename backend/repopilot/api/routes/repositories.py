@@ -1,5 +1,7 @@
 """Repositories: indexing, searching, and what a repair of one would use."""
 
+import json
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -9,12 +11,14 @@ from repopilot.api.background import Background
 from repopilot.api.bodies import Name, NewEnvironment, NewRepository, Search
 from repopilot.api.dependencies import Paging, TheBackground, TheService
 from repopilot.api.operations import MakeEnvironment, OperationView
+from repopilot.config_file import set_setting
 from repopilot.domain.environment import EnvironmentDescription
-from repopilot.domain.errors import InputError, RepoPilotError
+from repopilot.domain.errors import Explanation, InputError, NotFound, RepoPilotError
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.model import ModelChoice, ProviderName
 from repopilot.domain.run import Repository
 from repopilot.environments.catalog import NoEnvironment, find_environment
+from repopilot.retrieval.issue import MAX_QUERY_CHARACTERS
 from repopilot.retrieval.repositories import IndexReport, index_folder
 from repopilot.retrieval.results import Page, SearchResult, page_of
 from repopilot.source.snapshots import project_root, project_tree
@@ -26,10 +30,25 @@ router = APIRouter(prefix="/repositories", tags=["Repositories"])
 
 
 class RepositoryView(Repository):
+    missing: bool
+    """Its folder has been moved or deleted."""
     environment: EnvironmentDescription | None
     """The newest. Whether it still suits the working tree is part of the repository's readiness."""
     operation: str | None
     """The id of the operation that is making an environment for it."""
+    failed_operation: str | None
+    """The id of the last one, if that failed."""
+
+
+class EnvironmentStatus(Frozen):
+    """Where the tests of the working tree would run now."""
+
+    environment: EnvironmentDescription | None
+    """If its sandbox is `local`, the task must ask for that sandbox too."""
+    problem: Explanation | None
+    """Why there is no environment, unless that is only because none has been made."""
+    setup_commands: tuple[str, ...]
+    test_args: str
 
 
 class Readiness(Frozen):
@@ -42,11 +61,25 @@ class Readiness(Frozen):
     """Why there is no environment, unless that is only because none has been made."""
 
 
+class SearchAnswer(SearchResult):
+    notice: str | None
+    """Says so when part of the query was not read."""
+
+
 def _repository(id: str, service: TheService) -> Repository:
     return service.store.repositories.get(id)
 
 
 TheRepository = Annotated[Repository, Depends(_repository)]
+
+
+def _on_disk(repository: TheRepository) -> Repository:
+    if not Path(repository.path).is_dir():
+        raise NotFound(f"{repository.path} has been moved or deleted. Add the repository again where it now is.")
+    return repository
+
+
+RepositoryOnDisk = Annotated[Repository, Depends(_on_disk)]
 
 
 @router.post("", status_code=201)
@@ -69,29 +102,45 @@ def read_repository(repository: TheRepository, service: TheService, background: 
 
 
 @router.post("/{id}/search")
-def search_repository(repository: TheRepository, body: Search, service: TheService) -> SearchResult:
+def search_repository(repository: RepositoryOnDisk, body: Search, service: TheService) -> SearchAnswer:
     """Searches the working tree as it is now."""
-    return service.search(repository.path, body.query, k=body.k, mode=body.mode)
+    found = service.search(repository.path, body.query, k=body.k, mode=body.mode)
+    cut = f"The query has {len(body.query):,} characters. Its first and last {MAX_QUERY_CHARACTERS // 2:,} were read."
+    return SearchAnswer(**dict(found), notice=cut if len(body.query) > MAX_QUERY_CHARACTERS else None)
 
 
 @router.get("/{id}/readiness")
 def read_readiness(
-    repository: TheRepository, service: TheService, provider: ProviderName | None = None, model: Name | None = None
+    repository: RepositoryOnDisk, service: TheService, provider: ProviderName | None = None, model: Name | None = None
 ) -> Readiness:
     """`model.hosted` says whether code would leave this machine."""
-    root = Path(repository.path)
     flags = {name: value for name, value in (("provider", provider), ("llm_model", model)) if value}
-    choice, made = resolve_model(service.source, root, flags), _environments(repository, service)
+    choice = resolve_model(service.source, Path(repository.path), flags)
+    status = read_environment_status(repository, service)
+    obstacle = str(status.problem) if status.problem else None
+    return Readiness(model=choice, environment=status.environment, obstacle=obstacle)
+
+
+@router.get("/{id}/environment")
+def read_environment_status(repository: RepositoryOnDisk, service: TheService) -> EnvironmentStatus:
+    """The half of `readiness` that no model has a part in."""
+    root, made = Path(repository.path), _environments(repository, service)
     # `auto` never takes an environment with no isolation. One that the user made last is offered, and says what it is.
     settings = service.source.load(root)
     if settings.sandbox == "auto" and made and made[0].sandbox == "local":
         settings = service.source.load(root, sandbox="local")
+    environment, problem = None, None
     try:
-        environment = find_environment(root, project_tree(service.store, settings, root), settings, service.store)
+        tree = project_tree(service.store, settings, root)
+        environment = find_environment(root, tree, settings, service.store).description
     except RepoPilotError as error:
-        is_first = isinstance(error, NoEnvironment) and not made
-        return Readiness(model=choice, environment=None, obstacle=None if is_first else str(error))
-    return Readiness(model=choice, environment=environment.description)
+        problem = None if isinstance(error, NoEnvironment) and not made else error.explanation
+    return EnvironmentStatus(
+        environment=environment,
+        problem=problem,
+        setup_commands=settings.setup_commands,
+        test_args=shlex.join(settings.test_args),
+    )
 
 
 @router.get("/{id}/environments")
@@ -100,21 +149,37 @@ def list_environments(repository: TheRepository, window: Paging, service: TheSer
 
 
 @router.post("/{id}/environments", status_code=202)
-def make_environment(repository: TheRepository, body: NewEnvironment, background: TheBackground) -> OperationView:
+def make_environment(
+    repository: RepositoryOnDisk, body: NewEnvironment, service: TheService, background: TheBackground
+) -> OperationView:
     """Builds an environment, which installs packages, or adopts a virtualenv. `result` is then its id."""
     if body.interpreter and (body.python or body.as_of):
         raise InputError("A virtualenv is used as it is, so it takes no Python version or date. Leave those out.")
-    return background.begin(MakeEnvironment(repository_id=repository.id, **body.model_dump(mode="json"))).view
+    saved = {
+        "setup_commands": body.setup_commands,
+        "test_args": None if body.test_args is None else shlex.split(body.test_args),
+    }
+    for key, value in saved.items():
+        if value is not None:
+            set_setting(service.source.config_file, key, json.dumps(value), Path(repository.path))
+    work = MakeEnvironment(repository_id=repository.id, **body.model_dump(mode="json", exclude=set(saved)))
+    return background.begin(work).view
 
 
 def _view(repository: Repository, service: Service, background: Background) -> RepositoryView:
-    making = (
-        operation.id
-        for operation in background.unfinished()
+    builds = (
+        operation.view
+        for operation in background.operations()
         if isinstance(operation.work, MakeEnvironment) and operation.work.repository_id == repository.id
     )
-    newest = next(iter(_environments(repository, service)), None)
-    return RepositoryView(**dict(repository), environment=newest, operation=next(making, None))
+    last = next(builds, None)
+    return RepositoryView(
+        **dict(repository),
+        missing=not Path(repository.path).is_dir(),
+        environment=next(iter(_environments(repository, service)), None),
+        operation=last.id if last and not last.has_ended else None,
+        failed_operation=last.id if last and last.status == "failed" else None,
+    )
 
 
 def _environments(repository: Repository, service: Service) -> list[EnvironmentDescription]:

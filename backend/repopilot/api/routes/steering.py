@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +11,8 @@ from fastapi.concurrency import run_in_threadpool
 
 from repopilot.api.bodies import Execution, GateApproval, NewTask, PlanApproval, Rejection, Revision
 from repopilot.api.dependencies import POLL_SECONDS, TheBackground, TheService
-from repopilot.api.routes.repositories import TheRepository
+from repopilot.api.edits import diff_of_edits
+from repopilot.api.routes.repositories import RepositoryOnDisk
 from repopilot.domain.errors import Conflict, InputError
 from repopilot.workflow.job import Job
 from repopilot.workflow.service import Service
@@ -44,7 +46,7 @@ Drive = Annotated[Driver, Depends(_driver)]
 
 
 @router.post("/repositories/{id}/tasks", status_code=202)
-async def start_task(repository: TheRepository, body: NewTask, service: TheService, drive: Drive) -> RunView:
+async def start_task(repository: RepositoryOnDisk, body: NewTask, service: TheService, drive: Drive) -> RunView:
     """Takes a snapshot and works up to gate 1."""
     return await drive(lambda: service.start(Path(repository.path), body.issue, body.steering, ref=body.ref))
 
@@ -87,7 +89,17 @@ async def execute(id: str, service: TheService, drive: Drive, body: Execution | 
 @router.post("/tasks/{id}/revise", status_code=202)
 async def revise(id: str, body: Revision, service: TheService, drive: Drive) -> RunView:
     """From a gate, a pause or a failure. What is left out stays as it was."""
-    return await drive(lambda: service.revise(id, body.steering, feedback=body.feedback, refresh=body.refresh))
+
+    def request() -> Job:
+        steering = body.steering
+        if body.edits:
+            if body.patch is not None:
+                raise InputError("Edited files and a diff each make the whole patch. Give one of them.")
+            diff, _ = diff_of_edits(service.record(id), body.edits)
+            steering = replace(steering, patch=diff)
+        return service.revise(id, steering, feedback=body.feedback, refresh=body.refresh)
+
+    return await drive(request)
 
 
 @router.post("/tasks/{id}/resume", status_code=202)

@@ -1,24 +1,32 @@
-"""Reading tasks: their state, their trace, their news and their source."""
+"""Reading tasks: their state, their trace, their news, their source and their export."""
 
 import asyncio
+import shlex
+import shutil
+import sysconfig
 from collections.abc import AsyncIterable
-from typing import Annotated
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, Query
+from fastapi import APIRouter, Depends, Query, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse
 
-from repopilot.api.bodies import Name
+from repopilot.api.bodies import Edits, Name
 from repopilot.api.dependencies import MAX_NUMBER, POLL_SECONDS, Paging, TheBackground, TheService
+from repopilot.api.edits import EditableFile, diff_of_edits, editable_files
 from repopilot.domain.evidence import Chunk
-from repopilot.domain.frozen import Frozen
+from repopilot.domain.frozen import Frozen, sha256
 from repopilot.domain.run import Status, TraceEvent
 from repopilot.retrieval.reading import read_lines
 from repopilot.retrieval.results import Page, page_of
+from repopilot.source.text import readable
 from repopilot.workflow import approvals
-from repopilot.workflow.views import RunPage, RunSummary, RunView
+from repopilot.workflow.service import Export
+from repopilot.workflow.views import DiffView, RunPage, RunSummary, RunView
 
 router = APIRouter(prefix="/tasks", tags=["Tasks"])
+
+_BYTES = "application/octet-stream"
 
 Line = Annotated[int, Query(ge=1, le=MAX_NUMBER)]
 
@@ -33,6 +41,13 @@ class TaskNews(Frozen):
 
 class Drift(Frozen):
     files: tuple[str, ...]
+    missing: bool
+    """The repository's folder has been moved or deleted."""
+
+
+class ExportView(Export):
+    apply_command: str
+    verify_command: str
 
 
 def _run_id(id: str, service: TheService) -> str:
@@ -96,4 +111,36 @@ def read_source(id: str, path: Name, service: TheService, start_line: Line = 1, 
 def read_drift(id: str, service: TheService) -> Drift:
     """The files in scope that have changed in the repository since the snapshot."""
     record = service.record(id)
-    return Drift(files=tuple(approvals.drift(record)) if record.is_planned else ())
+    return Drift(files=tuple(approvals.drift(record)) if record.is_planned else (), missing=not record.root.is_dir())
+
+
+@router.get("/{id}/files")
+def read_files(id: str, service: TheService) -> list[EditableFile]:
+    """The files in scope with the newest patch applied. Send their new text to `revise` as `edits`."""
+    return editable_files(service.record(id))
+
+
+@router.post("/{id}/diff")
+def preview_edits(id: str, body: Edits, service: TheService) -> DiffView:
+    """The diff that these edits would make. Nothing is recorded or run."""
+    diff, paths = diff_of_edits(service.record(id), body.edits)
+    return DiffView(text=readable(diff.decode(errors="surrogateescape")), sha256=sha256(diff), files=paths)
+
+
+@router.post("/{id}/export")
+def write_export(id: str, service: TheService) -> ExportView:
+    """Writes the three files into the data folder. The same task always gives the same bytes."""
+    export, root = service.export(id), service.record(id).root
+    # By its full path: the server may run from a virtualenv that is not on the user's PATH.
+    program = shutil.which("repopilot", path=sysconfig.get_path("scripts")) or "repopilot"
+    return ExportView(
+        **dict(export),
+        apply_command=shlex.join(["git", "-C", str(root), "apply", str(export.directory / "fix.patch")]),
+        verify_command=shlex.join([program, "verify", str(export.directory), "--repo", str(root)]),
+    )
+
+
+@router.get("/{id}/export/{name}", response_class=Response, responses={200: {"content": {_BYTES: {}}}})
+def download(id: str, name: Literal["fix.patch", "receipt.json", "report.md"], service: TheService) -> Response:
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return Response(service.export_files(id)[name], headers=headers, media_type=_BYTES)

@@ -1,0 +1,34 @@
+import pytest
+
+from tests.api.calls import approve, post, refusal, start
+
+pytestmark = pytest.mark.usefixtures("remembered_pytest")
+
+
+def test_the_edited_text_is_what_is_tested_and_every_other_byte_stays(client, calculator):
+    source = calculator / "calculator.py"
+    source.write_bytes(b"# coding: latin-1\r\n# caf\xe9\r\n" + source.read_bytes().replace(b"\n", b"\r\n"))
+    path = f"/tasks/{approve(client, start(client, calculator))['id']}"
+    (file,) = client.get(f"/api{path}/files").json()
+    assert "# café\n" in file["text"] and "right == 0" in file["text"].splitlines()[file["first_change"] - 1]
+    edits = {file["path"]: file["text"].replace("    if right", "    # naïve\n    if right")}
+
+    preview = post(client, f"{path}/diff", edits=edits)
+    tested = post(client, f"{path}/revise", edits=edits)
+
+    assert (tested["attempts"][-1]["diff"], tested["verdict"]) == (preview, "fixed")
+    approve(client, tested)
+    diff = client.get(f"/api{path}/export/fix.patch").content
+    assert b"+    # na\xefve\r\n+    if right == 0:\r\n" in diff and b"\n-" not in diff.split(b"@@", 1)[1]
+
+
+def test_edits_that_make_no_patch_are_refused_with_the_cause(client, calculator):
+    path = f"/api/tasks/{start(client, calculator)['id']}/revise"
+
+    for body, cause in (
+        ({"edits": {"calculator.py": (calculator / "calculator.py").read_text()}}, "nothing to test"),
+        ({"edits": {"calculator.py": ""}, "patch": "x"}, "Give one of them"),
+        ({"edits": {".env": "KEY=1"}}, "secrets file"),
+    ):
+        answer = client.post(path, json=body)
+        assert refusal(answer)[0] in (400, 422) and cause in answer.json()["explanation"]["message"]
