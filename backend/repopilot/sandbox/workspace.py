@@ -87,6 +87,10 @@ class Workspace:
         """A file that a command left in `scratch`."""
         return self._box.get(str(self._path(self.scratch, name)), MAX_RESULT_BYTES)
 
+    def write(self, name: str, data: bytes) -> None:
+        """A file in `scratch`, even while a command runs."""
+        self._box.put(self.scratch, [File(name, data)])
+
     def _variables(self, extra: Mapping[str, str]) -> dict[str, str]:
         runtime = self._environment.runtime
         users = {name: value.get_secret_value() for name, value in self._settings.test_env.items()}
