@@ -26,6 +26,7 @@ def report_list(call: Invocation, listed: list[Listed]) -> None:
         path, tests = paths[repository_id], environment.tests
         documents.append(dict(environment.description) | {"repository": path, "created_at": created_at})
         passing = f"{tests.passed} of {tests.passed + tests.failed}" if tests else ""
+        passing += " (sample)" if environment.sample_of else ""
         cells = (environment.id, path, environment.python, environment.sandbox, environment.origin, passing)
         table.add_row(*(plain(str(cell)) for cell in cells), created_at[:10])
     call.emit({"environments": documents}, table if listed else "None yet. `repopilot env build PATH` makes one.")
@@ -59,5 +60,6 @@ def details(environment: Environment) -> list[str]:
 def _summary(environment: Environment) -> str:
     place = f"Python {environment.python} in {environment.sandbox}"
     if tests := environment.tests:
-        return f"{place}; {tests.passed} passed, {tests.failed} failed, {tests.skipped} skipped"
+        sample = f", in a sample of its {environment.sample_of} tests" if environment.sample_of else ""
+        return f"{place}; {tests.passed} passed, {tests.failed} failed, {tests.skipped} skipped{sample}"
     return place

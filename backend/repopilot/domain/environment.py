@@ -60,6 +60,8 @@ class EnvironmentDescription(Frozen):
     """The base image of a build in Docker, or the user's own image."""
     recipe: Recipe = Recipe()
     tests: TestCounts | None = None
+    sample_of: int | None = None
+    """How many tests the suite has, where `tests` counts only a sample of them."""
     notices: tuple[str, ...] = ()
 
     @property

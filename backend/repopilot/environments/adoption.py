@@ -93,7 +93,8 @@ def _take(
             "Install what is missing there, or run `repopilot env build`."
         )
     notices = (*pytest.notices, *verification.notices)
-    return adopt(root, environment.replace(tests=verification.run.counts, notices=notices), store)
+    counted = environment.replace(tests=verification.run.counts, sample_of=verification.sample_of, notices=notices)
+    return adopt(root, counted, store)
 
 
 def _probe(draft: Environment, called: str, modules: list[str], tree: Tree, settings: Settings, store: Store) -> Probe:

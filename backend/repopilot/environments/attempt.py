@@ -75,6 +75,7 @@ class Attempts:
                 raise BuildFailed(scrub(f"The environment is not ready: {problem}. {causes}"), advice=_WHAT_TO_TRY)
         return environment.replace(
             tests=verification.run.counts,
+            sample_of=verification.sample_of,
             notices=tuple(dict.fromkeys(map(scrub, notices + verification.notices))),
         )
 
@@ -90,7 +91,7 @@ class Attempts:
             verification = verify(environment, self.tree, self.settings, self.store, self.monitor)
             self.log.append(f"$ pytest, offline\n{verification.run.log}\n")
             runs += 1
-            if runs == _MOST_RUNS or verification.run.timed_out or self.commands is not None:
+            if runs == _MOST_RUNS or self.commands is not None:
                 return environment, verification
             redirected = bool(verification.other_copies) and assembly.put_on_search_path()
             if not (assembly.mend(verification.complaints) or redirected):

@@ -85,7 +85,7 @@ def _best(attempts: "Attempts", python: PythonChoice | None, as_of: date | None,
             break
     if not built:
         raise failures[0]
-    best = max(built, key=lambda environment: environment.tests.passed if environment.tests else 0)
+    best = max(built, key=_merit)
     for other in built:
         if other is not best and other.runtime.name:
             discard(other.sandbox, other.runtime.name, attempts.settings, attempts.store)
@@ -93,6 +93,13 @@ def _best(attempts: "Attempts", python: PythonChoice | None, as_of: date | None,
         notice = f"Packages are as of {best.as_of}, going by the repository's age. --as-of names another date."
         return best.replace(notices=(notice, *best.notices))
     return best
+
+
+def _merit(environment: Environment) -> float:
+    """How many tests pass. Samples differ in size, so each stands for its whole suite."""
+    if environment.sample_of:
+        return _share_passing(environment) * environment.sample_of
+    return environment.tests.passed if environment.tests else 0
 
 
 def _share_passing(environment: Environment) -> float:

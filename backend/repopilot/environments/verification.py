@@ -1,5 +1,6 @@
-"""An environment is ready only once the repository's tests have run in it, offline and on the snapshot's code."""
+"""An environment is ready once its tests collect and a sample of them runs, offline and on the snapshot's code."""
 
+import math
 from dataclasses import dataclass
 
 from repopilot.domain.environment import Environment
@@ -9,14 +10,25 @@ from repopilot.environments.failures import cause_in
 from repopilot.settings import Settings
 from repopilot.source.tree import Tree
 from repopilot.store.home import Store
-from repopilot.testing.baseline import other_copies, run_suite
+from repopilot.testing.baseline import baseline_request
+from repopilot.testing.imports import loaded_modules, top_modules
+from repopilot.testing.plugin.names import file_of
+from repopilot.testing.request import Order, PytestRequest, Selection
+from repopilot.testing.results import SessionResult
 from repopilot.testing.runner import PytestRunner
+from repopilot.testing.summaries import run_of
+
+SAMPLE_SECONDS = 20.0
+"""Tests start in the suite's own order for this long, so a small suite runs whole. No one test may take longer."""
+_SPREAD_FILES = 40
 
 
 @dataclass(frozen=True)
 class EnvironmentCheck:
     run: TestRun
     other_copies: tuple[LoadedModule, ...]
+    sample_of: int | None
+    """How many tests were collected, if not all of them ran."""
 
     @property
     def complaints(self) -> str:
@@ -30,8 +42,6 @@ class EnvironmentCheck:
             copy = self.other_copies[0]
             return f"the tests import {copy.path} from {copy.origin}, and not from the repository"
         outcomes = set(self.run.outcomes.values())
-        if self.run.timed_out and not outcomes:
-            return "no test finished within the setting test_timeout"
         if "error" in outcomes and outcomes <= {"error", "skipped"}:
             first = next(iter(self.run.failures.values()), "") or self.run.log
             return f"no test could run ({cause_in(first)})"
@@ -39,19 +49,48 @@ class EnvironmentCheck:
 
     @property
     def notices(self) -> list[str]:
-        if self.run.timed_out:
-            return ["The tests did not all run in time. Raise test_timeout, or give `fix` --only or --test-budget."]
-        if not self.run.outcomes:
-            return ["pytest found no tests, so only a reproduction can show a fix."]
         if broken := self.run.collection_errors:
             others = f" and {len(broken) - 1} more" if len(broken) > 1 else ""
             return [f"pytest cannot collect {broken[0]}{others} ({cause_in(self.run.failures.get(broken[0], ''))})."]
-        return []
+        if self.run.outcomes:
+            return []
+        if self.sample_of:
+            return [f"The tests collect, but none ended in the {SAMPLE_SECONDS:g} s that a sample allows it."]
+        return ["pytest found no tests, so only a reproduction can show a fix."]
 
 
 def verify(
     environment: Environment, tree: Tree, settings: Settings, store: Store, monitor: Monitor
 ) -> EnvironmentCheck:
-    """The run is kept as the snapshot's baseline, so the first repair does not repeat it."""
+    """A suite that runs whole is kept as the snapshot's baseline. For a longer one, the first repair takes that."""
     runner = PytestRunner(store, environment, settings)
-    return EnvironmentCheck(run_suite(runner, tree, monitor), other_copies(runner, tree, monitor))
+    whole = baseline_request(runner, tree, Selection())
+    seen = runner.recall(tree, whole) or _sample(runner, tree, whole, monitor)
+    loaded = loaded_modules(seen.loads, top_modules(tree), tree, tree)
+    return EnvironmentCheck(
+        run=run_of([seen], explain=[*seen.collection_errors, *seen.results]),
+        other_copies=tuple(module for module in loaded if module.origin),
+        sample_of=len(seen.collected) if seen.unreached else None,
+    )
+
+
+def _sample(runner: PytestRunner, tree: Tree, whole: PytestRequest, monitor: Monitor) -> SessionResult:
+    monitor.step("Running a sample of the tests")
+    brief = whole.replace(order=Order(budget=SAMPLE_SECONDS), limits=whole.limits.replace(usual=SAMPLE_SECONDS))
+    seen = runner.run(tree, brief, monitor)
+    if not (seen.halted or seen.endings or seen.exit_hung):
+        runner.remember(tree, whole, seen)
+        return seen
+    if "crashed" in map(seen.state, seen.endings):
+        seen = runner.resume(tree, brief, seen, monitor)
+    if spread := _spread(seen):
+        rest = brief.replace(selection=Selection(tests=spread), order=Order(budget=SAMPLE_SECONDS / 2))
+        seen = seen.followed_by(runner.run(tree, rest, monitor))
+    # A test that was cut short may be only slow.
+    return seen.replace(results={test: result for test, result in seen.results.items() if result.state != "hung"})
+
+
+def _spread(seen: SessionResult) -> tuple[str, ...]:
+    """One test from each of some files across the rest of the suite, whose needs the first files may not share."""
+    tests = list({file_of(test): test for test in seen.unreached}.values())
+    return tuple(tests[:: math.ceil(len(tests) / _SPREAD_FILES) or 1])

@@ -33,11 +33,13 @@ def other_copies(runner: PytestRunner, tree: Tree, monitor: Monitor = SILENT) ->
 
 def baseline(runner: PytestRunner, tree: Tree, selection: Selection, hurried: Order, monitor: Monitor) -> SessionResult:
     """`hurried` is the order and budget for a suite that has never been run whole."""
-    request = PytestRequest(
-        selection=selection, limits=patient_limits(runner), watch=watch_list(top_modules(tree), tree)
-    )
+    request = baseline_request(runner, tree, selection)
     doing = "Running the tests without the patch"
     return runner.recall(tree, request) or runner.run_cached(tree, request.replace(order=hurried), monitor, doing)
+
+
+def baseline_request(runner: PytestRunner, tree: Tree, selection: Selection) -> PytestRequest:
+    return PytestRequest(selection=selection, limits=patient_limits(runner), watch=watch_list(top_modules(tree), tree))
 
 
 def all_tests(runner: PytestRunner, tree: Tree, monitor: Monitor) -> tuple[str, ...]:

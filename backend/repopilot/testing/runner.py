@@ -83,10 +83,13 @@ class PytestRunner:
             return seen
         monitor.step(doing)
         seen = self.run_through(tree, request, monitor)
+        self.remember(tree, request, seen)
+        return seen
+
+    def remember(self, tree: Tree, request: PytestRequest, seen: SessionResult) -> None:
         # When pytest cannot even start, the user is likely to mend the cause and try again.
         if EVERYTHING not in seen.uncollected:
             write_cached(self.store.folder("cache/tests") / self._key(tree, request), seen.model_dump_json().encode())
-        return seen
 
     def recall(self, tree: Tree, request: PytestRequest) -> SessionResult | None:
         if not self.fresh:

@@ -975,6 +975,11 @@ export interface components {
             recipe: components["schemas"]["Recipe"];
             tests: components["schemas"]["TestCounts"] | null;
             /**
+             * Sample Of
+             * @description How many tests the suite has, where `tests` counts only a sample of them.
+             */
+            sample_of: number | null;
+            /**
              * Notices
              * @default []
              */

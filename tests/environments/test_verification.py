@@ -1,0 +1,38 @@
+"""How much of a suite runs before its environment counts as ready."""
+
+import pytest
+
+from repopilot.domain.monitor import SILENT
+from repopilot.environments import verification
+from repopilot.settings import SettingsSource
+from repopilot.testing.baseline import run_suite
+from repopilot.testing.runner import PytestRunner
+from tests.environments.interpreter import this_interpreter
+
+QUICK = "def test_a(): pass\ndef test_b(): pass\n"
+
+
+@pytest.fixture
+def runner(store):
+    settings = SettingsSource().load(sandbox="local", test_env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
+    return PytestRunner(store, this_interpreter("local"), settings)
+
+
+def verify(runner, tree):
+    return verification.verify(runner.environment, tree, runner.settings, runner.store, SILENT)
+
+
+def test_a_small_suite_runs_whole_and_is_the_first_repairs_baseline(runner, make_tree, monkeypatch):
+    tree = make_tree({"test_a.py": QUICK})
+    check = verify(runner, tree)
+    assert (check.run.counts.passed, check.sample_of) == (2, None)
+    monkeypatch.delattr(PytestRunner, "run")
+    assert run_suite(runner, tree).outcomes == check.run.outcomes
+
+
+def test_a_long_suite_is_sampled_across_its_files_and_a_slow_test_is_no_failure(runner, make_tree, monkeypatch):
+    monkeypatch.setattr(verification, "SAMPLE_SECONDS", 2)
+    slow = "import time\ndef test_slow(): time.sleep(600)\n"
+    check = verify(runner, make_tree({"test_a.py": QUICK, "test_b.py": slow, "test_c.py": QUICK}))
+    assert list(check.run.outcomes) == ["test_a.py::test_a", "test_a.py::test_b", "test_c.py::test_b"]
+    assert (check.run.counts.failed, check.sample_of, check.problem) == (0, 5, None)
