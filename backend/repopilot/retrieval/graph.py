@@ -11,12 +11,11 @@ from typing import NamedTuple
 from repopilot.retrieval.corpus import Corpus
 from repopilot.retrieval.selection import Role, is_python
 from repopilot.retrieval.syntax import Import, Syntax
+from repopilot.source.imports import Modules, absolute_name
 
 _MOST_STEPS = 400
 _MOST_ANCESTORS = 12
 _MOST_GUESSES = 3
-_ROOT = "/"
-"""Begins a dotted name that follows folders from the repository's root, as a relative import's target does."""
 
 
 class Symbol(NamedTuple):
@@ -88,7 +87,7 @@ class Graph:
 
     def imported(self, file: int, target: str) -> Symbol | None:
         """What an import in this file names, be it relative or absolute."""
-        return self.absolute(self._anchored(file, target))
+        return self.absolute(absolute_name(self._corpus.paths[file], target))
 
     def _imported_files(self, file: int) -> list[int]:
         """The files that define what this one imports."""
@@ -159,7 +158,7 @@ class Graph:
     def _readings(self, dotted: str) -> list[Symbol]:
         """The longest module that begins a name, and the rest of it. The likeliest reading is last."""
         parts = dotted.split(".")
-        cuts = ((self._modules.get(".".join(parts[:cut])), parts[cut:]) for cut in range(1, len(parts) + 1))
+        cuts = ((self._module(".".join(parts[:cut])), parts[cut:]) for cut in range(1, len(parts) + 1))
         readings = [Symbol(file, ".".join(rest)) for file, rest in cuts if file is not None]
         # A package often exports a function under the name of the module that holds it.
         return readings[-1:] if readings and readings[-1].name else readings[-2:]
@@ -169,7 +168,7 @@ class Graph:
         modules = [file]
         for module in modules:
             for target in self._bound(module).get("*", ()):
-                starred = self._modules.get(target)
+                starred = self._module(target)
                 if starred is not None and starred not in modules and len(modules) < _MOST_STEPS:
                     modules.append(starred)
         providers: dict[str, int] = {}
@@ -180,14 +179,8 @@ class Graph:
     def _bindings(self, file: int) -> dict[str, list[str]]:
         bound: dict[str, list[str]] = {}
         for alias, target in self._corpus.imports(file):
-            bound.setdefault(alias, []).append(self._anchored(file, target))
+            bound.setdefault(alias, []).append(absolute_name(self._corpus.paths[file], target))
         return bound
-
-    def _anchored(self, file: int, target: str) -> str:
-        name = target.lstrip(".")
-        if levels := len(target) - len(name):
-            return ".".join((_ROOT, *self._corpus.paths[file].split("/")[:-levels], name)).rstrip(".")
-        return name
 
     def _group_by_name(self, file: int) -> dict[str, list[Symbol]]:
         grouped: dict[str, list[Symbol]] = {}
@@ -195,17 +188,13 @@ class Graph:
             grouped.setdefault(name.rpartition(".")[2], []).append(Symbol(file, name))
         return grouped
 
+    def _module(self, name: str) -> int | None:
+        paths = self._modules.named(name)
+        return self._corpus.file_at[paths[0]] if paths else None
+
     @cached_property
-    def _modules(self) -> dict[str, int]:
-        """Each module under every name by which it may be imported. The project's own source wins a clash."""
+    def _modules(self) -> Modules:
+        """The project's own source wins a clash of names."""
         corpus = self._corpus
-        packages = {path.rpartition("/")[0] for path in corpus.tree.files if path.endswith("/__init__.py")}
-        modules: dict[str, int] = {}
-        for file in sorted(range(len(corpus.paths)), key=corpus.roles.tolist().__getitem__):
-            if is_python(path := corpus.paths[file]):
-                *folders, stem = path.rpartition(".")[0].split("/")
-                parts = folders if stem == "__init__" else [*folders, stem]
-                top = next((n for n in range(len(folders)) if "/".join(folders[: n + 1]) in packages), len(folders))
-                for spelling in ([_ROOT, *parts], parts[top:], parts[path.startswith(("src/", "lib/")) :]):
-                    modules.setdefault(".".join(spelling), file)
-        return modules
+        by_role = sorted(range(len(corpus.paths)), key=corpus.roles.tolist().__getitem__)
+        return Modules((corpus.paths[file] for file in by_role if is_python(corpus.paths[file])), corpus.tree.files)

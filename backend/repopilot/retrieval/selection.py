@@ -36,7 +36,7 @@ def is_python(path: str) -> bool:
 
 
 def role_of(path: str) -> Role:
-    if is_test(path) or path.startswith("testing/"):
+    if is_test(path):
         return Role.TEST
     if _ASIDE.search(path) or path.endswith(".pyi"):
         return Role.ASIDE

@@ -1,6 +1,7 @@
 """What a path says about a file: whether it is safe to name, a secret, or a test."""
 
 import re
+from collections.abc import Collection
 from pathlib import PurePosixPath
 
 from repopilot.domain.errors import Refusal
@@ -15,8 +16,18 @@ _SECRET = re.compile(
     )$""",
     re.VERBOSE | re.IGNORECASE,
 )
-_TEST = re.compile(
-    r"""^test/ | (^|/)tests/ | (^|/)(test_[^/]*|[^/]*_test|tests?|conftest)\.py$
+_TEST_MODULE = re.compile(r"(^|/)(test_[^/]*|[^/]*_tests?)\.py$")
+_TEST_SUPPORT = re.compile(
+    r"""^tests?/ | (^|/)(
+        (test[_-]?data|__snapshots__)/
+      | (conftest|test(util|helper)s?|sitecustomize|usercustomize)\.py$
+      | \.?pytest\.(ini|toml)$
+    )""",
+    re.VERBOSE,
+)
+_TEST_FOLDER = re.compile(r"_*(tests?|testing|testsuite|specs?|.+[_-]tests?|tests?[_-].+|unittests?)_*")
+_LIKELY_TEST = re.compile(
+    r"""^testing/ | (^|/)(tests/|tests?\.py$)
       # A library may ship a `test` package, so a module directly inside one goes by its own name.
       | /test/(?![^/]*\.py$) | /test/[^/]*[Tt]est[^/]*$""",
     re.VERBOSE,
@@ -28,9 +39,27 @@ def is_secret(path: str) -> bool:
     return bool(_SECRET.search(path))
 
 
-def is_test(path: str) -> bool:
-    """By convention: a test module, a conftest.py, or anything in a folder of tests."""
-    return bool(_TEST.search(path))
+def is_test_module(path: str) -> bool:
+    """By its name, a file that pytest collects."""
+    return bool(_TEST_MODULE.search(path))
+
+
+def is_test(path: str, test_modules: Collection[str] | None = None) -> bool:
+    """A test module, or a helper, data or configuration of tests.
+
+    A package may ship a `test` or `testing` package as source, with tests of its own. Given the project's
+    `test_modules`, such a folder counts if it holds some. Without them, the names in the path must decide.
+    """
+    if _TEST_SUPPORT.search(path):
+        return True
+    if test_modules is None:
+        return is_test_module(path) or bool(_LIKELY_TEST.search(path))
+    folders = (f"{folder}/" for folder in PurePosixPath(path).parents if _TEST_FOLDER.fullmatch(folder.name))
+    return path in test_modules or any(
+        module.startswith(folder) and not module.startswith(f"{folder}tests/")
+        for folder in folders
+        for module in test_modules
+    )
 
 
 def relative_path(path: str) -> str:
