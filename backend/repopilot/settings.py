@@ -1,6 +1,7 @@
 """Settings, read once and passed in: flags, then REPOPILOT_ variables, then the user's config.toml."""
 
 import os
+import shlex
 import tomllib
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -9,6 +10,7 @@ import platformdirs
 from pydantic import (
     AliasChoices,
     Field,
+    NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
     SecretStr,
@@ -72,6 +74,10 @@ class Settings(BaseSettings):
     """Git-ignored files that the tests need."""
     services_command: str | None = None
     """Starts services on the sandbox's own loopback before the tests."""
+    lint_commands: tuple[str, ...] = ("auto",)
+    """Run on both sides of a patch, for new findings. `auto` stands for the linters that the project configures."""
+    proof_seconds: NonNegativeFloat | None = None
+    """For measuring the strength of a proof. By default it follows the suite's own time."""
 
     max_patch_files: PositiveInt = DEFAULT_MAX_FILES
     max_patch_bytes: PositiveInt = DEFAULT_MAX_BYTES
@@ -94,6 +100,11 @@ class Settings(BaseSettings):
     @classmethod
     def _absolute(cls, home: Path) -> Path:
         return _resolved(home)
+
+    @field_validator("lint_commands")
+    @classmethod
+    def _split_as_a_shell_would(cls, commands: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(command.strip() for command in commands if shlex.split(command))
 
     @classmethod
     def settings_customise_sources(cls, *_: Any, init_settings: Any, **__: Any) -> tuple[Any, ...]:  # type: ignore[override]
