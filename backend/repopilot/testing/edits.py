@@ -11,27 +11,14 @@ from functools import cached_property, lru_cache
 from itertools import accumulate
 from pathlib import PurePosixPath
 
+from repopilot.source.paths import is_test, is_test_module
 from repopilot.source.text import SourceText
 from repopilot.source.tree import Tree
 from repopilot.testing.plugin.names import file_of, function_of
 
-_TEST_MODULE = re.compile(r"(^|/)(test_[^/]*|[^/]*_tests?)\.py$")
 _DEFINES_TESTS = re.compile(rb"\bdef test|\bclass Test|TestCase|\bpytest\b")
-_TEST_FOLDER = re.compile(r"_*(tests?|testing|testsuite|specs?|.+[_-]tests?|tests?[_-].+|unittests?)_*")
-_TEST_SUPPORT = re.compile(
-    r"""^tests?/ | (^|/)(
-        (test[_-]?data|__snapshots__)/
-      | (conftest|test(util|helper)s?|sitecustomize|usercustomize)\.py$
-      | \.?pytest\.(ini|toml)$
-    )""",
-    re.VERBOSE,
-)
 _TEST_RUNNER = re.compile(r"(src/)?(_?pytest|pluggy|repopilot_plugin)(\.py$|/)")
 _PYTEST_SECTIONS = {"tox.ini": "pytest", "setup.cfg": "tool:pytest"}
-
-
-def is_test_module(path: str) -> bool:
-    return bool(_TEST_MODULE.search(path))
 
 
 class Edits:
@@ -102,7 +89,7 @@ class Edits:
             old, new = (_pytest_options(name, data) for data in self._versions(path))
             if old != new:
                 return True
-        if path in self._test_modules or _TEST_SUPPORT.search(path) or self._in_test_folder(path):
+        if is_test(path, self._test_modules):
             return True
         if _TEST_RUNNER.match(path) and path not in self.original.files:  # It would be imported in pytest's place.
             return True
@@ -115,15 +102,6 @@ class Edits:
         """Such as the ab_test.py of a statistics package."""
         return not PurePosixPath(path).name.startswith("test_") and not any(
             map(_DEFINES_TESTS.search, self._versions(path))
-        )
-
-    def _in_test_folder(self, path: str) -> bool:
-        """The name is not enough: a package may ship a `test` or `testing` package, with tests of its own."""
-        folders = (folder for folder in PurePosixPath(path).parents if _TEST_FOLDER.fullmatch(folder.name))
-        return any(
-            module.startswith(f"{folder}/") and not module.startswith(f"{folder}/tests/")
-            for folder in folders
-            for module in self._test_modules
         )
 
     def _versions(self, path: str) -> tuple[bytes, bytes]:

@@ -7,10 +7,11 @@ from repopilot.domain.errors import SandboxFault
 from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.domain.plan import Checks
 from repopilot.domain.report import Omission, ReproductionTrial, TestReport
+from repopilot.source.paths import is_test_module
 from repopilot.source.tree import Tree
 from repopilot.testing.baseline import Schedule, all_tests, baseline, limits_from, require_matches, schedule
 from repopilot.testing.comparison import Comparison, Trial
-from repopilot.testing.edits import Edits, is_test_module
+from repopilot.testing.edits import Edits
 from repopilot.testing.findings import Findings, TargetRuns, is_excused, is_expected
 from repopilot.testing.imports import IMPORTER, NAMESAKE, changed_lines, loaded_modules, rank_files, watch_list
 from repopilot.testing.plugin.names import file_of, is_named

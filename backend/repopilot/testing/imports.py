@@ -1,43 +1,27 @@
 """Which tests import the changed files, and whether they loaded the patched ones."""
 
-import codecs
 import re
 import sys
-from collections import defaultdict
-from collections.abc import Collection, Container, Iterable, Iterator
-from difflib import SequenceMatcher
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import PurePosixPath
 
+from repopilot.diffs import changes
 from repopilot.domain.report import ChangedLines, LoadedModule
+from repopilot.source.imports import SOURCE_ROOTS, importers, module_names
+from repopilot.source.paths import is_test_module
 from repopilot.source.tree import Tree
-from repopilot.testing.edits import is_test_module
 from repopilot.testing.results import Load, TracedLines
 
 NAMESAKE, IMPORTER = 0, 1
-SOURCE_ROOTS = ("src", "lib")
-
-_IMPORT = re.compile(rb"^[ \t]*(?:from[ \t]+([.\w]+)[ \t]+)?import[ \t]*(\([^)]*\)|[^\n#;]*)", re.MULTILINE)
-_IMPORTED = re.compile(r"(?:^|[(,])\s*([\w.]+)")
-
-
-def import_names(path: str, files: Container[str]) -> tuple[str, ...]:
-    """The names under which a module may be imported: as its packages say, and as part of a namespace package."""
-    parts = PurePosixPath(path).with_suffix("").parts
-    top = len(parts) - 1
-    while top and "/".join([*parts[:top], "__init__.py"]) in files:
-        top -= 1
-    named = parts[:-1] if parts[-1] == "__init__" else parts
-    starts = dict.fromkeys([top, int(parts[0] in SOURCE_ROOTS and top > 0)])
-    return tuple(".".join(named[start:]) for start in starts if named[start:])
 
 
 def rank_files(tree: Tree, changed: Collection[str]) -> dict[str, int]:
     """NAMESAKE for the changed files and tests named after them, else the number of imports away. Absent if none."""
-    importers = _importers(tree, changed)
+    importing = importers(tree, also=(path for path in changed if path.endswith((".py", ".pyx"))))
     ranks = dict.fromkeys(changed, NAMESAKE)
     frontier, distance = set(changed), IMPORTER
     while frontier:
-        frontier = {file for path in frontier for file in importers[path] if file not in ranks}
+        frontier = {file for path in frontier for file in importing[path] if file not in ranks}
         ranks |= dict.fromkeys(frontier, distance)
         distance += 1
     if stems := "|".join(re.escape(_stem(path)) for path in changed if path.endswith((".py", ".pyx"))):
@@ -51,34 +35,8 @@ def _stem(path: str) -> str:
     return (file.parent.name if file.stem == "__init__" else file.stem).strip("_")
 
 
-def _importers(tree: Tree, changed: Collection[str]) -> dict[str, set[str]]:
-    """Read by pattern and not by parser: a missed import only changes the order of tests, and this is far quicker."""
-    modules = [path for path in tree.files if path.endswith(".py")]
-    named = defaultdict(list)
-    for path in {*modules, *(path for path in changed if path.endswith((".py", ".pyx")))}:
-        for name in import_names(path, tree.files):
-            named[name].append(path)
-    importers = defaultdict(set)
-    for path in modules:
-        for name in _imported_by(path, tree):
-            for imported in named.get(name, ()):
-                importers[imported].add(path)
-    return importers
-
-
-def _imported_by(path: str, tree: Tree) -> Iterator[str]:
-    own = next(iter(import_names(path, tree.files)), "").split(".")
-    package = own if path.endswith("__init__.py") else own[:-1]
-    for found in _IMPORT.finditer(tree.read(path).removeprefix(codecs.BOM_UTF8)):
-        origin, names = (part.decode(errors="replace") for part in found.groups(b""))
-        if dots := len(origin) - len(origin.lstrip(".")):
-            origin = ".".join(filter(None, [*package[: len(package) - dots + 1], origin[dots:]]))
-        yield origin
-        yield from (f"{origin}.{name}" if origin else name for name in _IMPORTED.findall(names))
-
-
 def watch_list(paths: Iterable[str], tree: Tree) -> dict[str, tuple[str, ...]]:
-    return {path: import_names(path, tree.files) for path in paths if path.endswith((".py", ".pyx"))}
+    return {path: module_names(path, tree.files) for path in paths if path.endswith((".py", ".pyx"))}
 
 
 def top_modules(tree: Tree) -> list[str]:
@@ -100,7 +58,7 @@ def _loads_of(path: str, loads: Collection[Load], old: Tree, new: Tree) -> Itera
     for load in itself:
         rewritten = f"{path}, as something rewrote it" if load.sha256 != patched else None
         yield LoadedModule(path=path, sha256=load.sha256, origin=rewritten)
-    names = import_names(path, new.files)
+    names = module_names(path, new.files)
     for load in loads:
         moved_by_patch = load.file in new.files and load.file not in old.files
         if load.name not in names or load.file == path or moved_by_patch:
@@ -116,15 +74,10 @@ def _loads_of(path: str, loads: Collection[Load], old: Tree, new: Tree) -> Itera
 def changed_lines(lines: dict[str, TracedLines], old: Tree, new: Tree) -> tuple[ChangedLines, ...]:
     found = []
     for path, (executed, code) in sorted(lines.items()):
-        written = sorted(code & _written(old.read(path) if path in old.files else b"", new.read(path)))
+        written = sorted(code & set(changes.changed_lines(old.get(path), new.read(path))))
         ran, idle = ([line for line in written if (line in executed) is wanted] for wanted in (True, False))
         found.append(ChangedLines(path=path, executed=tuple(ran), not_executed=tuple(idle)))
     return tuple(found)
-
-
-def _written(old: bytes, new: bytes) -> set[int]:
-    edits = SequenceMatcher(None, old.splitlines(), new.splitlines()).get_opcodes()
-    return {index + 1 for kind, _, _, start, end in edits if kind != "equal" for index in range(start, end)}
 
 
 def _is_top_level(path: str) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from repopilot.domain.report import EXPORTABLE, Omission, TestReport
-from repopilot.testing.edits import is_test_module
+from repopilot.source.paths import is_test_module
 from repopilot.testing.findings import Findings
 from repopilot.testing.plugin.names import STRICT_XPASS, file_of, is_named
 from repopilot.testing.request import normalize_selector

@@ -9,10 +9,10 @@ from repopilot.domain.errors import Refusal
 from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.domain.plan import Reproduction
 from repopilot.domain.report import ReproductionTrial
+from repopilot.source.paths import is_test_module
 from repopilot.source.tree import Tree
 from repopilot.testing import baseline, edits
 from repopilot.testing.baseline import patient_limits, require_matches
-from repopilot.testing.edits import is_test_module
 from repopilot.testing.plugin.names import EVERYTHING, function_of
 from repopilot.testing.request import Limits, PytestRequest, Selection
 from repopilot.testing.results import FAILING, SessionResult
