@@ -7,9 +7,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from repopilot.domain.model import ModelChoice, Reply
 from repopilot.domain.monitor import SILENT
-from repopilot.llm.openai import PURPOSE_HEADER
 from repopilot.llm.profiles import estimate_tokens, profile_of
 from repopilot.llm.provider import Request
+from repopilot.llm.providers.openai import PURPOSE_HEADER
 
 
 class ScriptedProvider:
@@ -33,6 +33,7 @@ class ScriptedProvider:
 
     def complete(self, request, monitor):
         monitor.check()
+        monitor.sending(request.purpose, 0)
         replies = self.replies[request.purpose]
         reply = replies[min(len(self.asked(request.purpose)), len(replies) - 1)]
         self.requests.append(request)
@@ -105,16 +106,18 @@ def calculator_script(**overrides):
 class HttpError(Exception):
     """As a reply behind `serve`, makes the server answer with this status."""
 
-    def __init__(self, status, message="scripted failure", headers=None):
-        self.status, self.message, self.headers = status, message, headers or {}
+    def __init__(self, status, message="scripted failure", headers=None, **fields):
+        self.status, self.message, self.headers, self.fields = status, message, headers or {}, fields
 
 
 class OpenAIHandler(BaseHTTPRequestHandler):
     """Subclasses speak other protocols by overriding `request_in` and `events`."""
 
+    offered = ("scripted",)
+
     def do_GET(self):
         if self.path == "/v1/models":
-            self.answer(200, json.dumps({"data": [{"id": "scripted"}]}))
+            self.answer(200, json.dumps({"data": [{"id": name} for name in self.offered]}))
         else:
             self.answer(404, "not found")
 
@@ -125,7 +128,7 @@ class OpenAIHandler(BaseHTTPRequestHandler):
             reply = self.server.script.complete(self.request_in(body), SILENT)
         except Exception as error:
             failure = error if isinstance(error, HttpError) else HttpError(400, repr(error))
-            problem = {"error": {"code": failure.status, "message": failure.message}}
+            problem = {"error": {"code": failure.status, "message": failure.message, **failure.fields}}
             self.answer(failure.status, json.dumps(problem), failure.headers)
         else:
             self.answer(200, "".join(self.events(reply)), {"Content-Type": "text/event-stream"})
@@ -139,14 +142,23 @@ class OpenAIHandler(BaseHTTPRequestHandler):
         )
 
     def events(self, reply):
+        from openai.types.chat import ChatCompletionChunk
+
         half = len(reply.text) // 2
-        for event in (
-            {"choices": [{"delta": {"content": reply.text[:half]}}]},
-            {"choices": [{"delta": {"content": reply.text[half:]}}]},
-            {"choices": [{"delta": {}, "finish_reason": "length" if reply.cut_off else "stop"}]},
-            {"choices": [], "usage": {"prompt_tokens": reply.input_tokens, "completion_tokens": reply.output_tokens}},
+        usage = {
+            "prompt_tokens": reply.input_tokens,
+            "completion_tokens": reply.output_tokens,
+            "total_tokens": reply.input_tokens + reply.output_tokens,
+            "prompt_tokens_details": {"cached_tokens": reply.cached_tokens},
+        }
+        for fields in (
+            {"choices": [{"index": 0, "delta": {"content": reply.text[:half]}}]},
+            {"choices": [{"index": 0, "delta": {"content": reply.text[half:]}}]},
+            {"choices": [{"index": 0, "delta": {}, "finish_reason": "length" if reply.cut_off else "stop"}]},
+            {"choices": [], "usage": usage},
         ):
-            yield f"data: {json.dumps(event, ensure_ascii=False)}\n\n"
+            chunk = ChatCompletionChunk(id="c", object="chat.completion.chunk", created=0, model="scripted", **fields)
+            yield f"data: {chunk.model_dump_json()}\n\n"
         yield "data: [DONE]\n\n"
 
     def answer(self, status, text, headers=None):

@@ -94,6 +94,7 @@ class Settings(BaseSettings):
     docker_host: str | None = _usual("DOCKER_HOST")
     gemini_api_key: SecretStr | None = _usual("GEMINI_API_KEY")
     openai_api_key: SecretStr | None = _usual("OPENAI_API_KEY")
+    anthropic_api_key: SecretStr | None = _usual("ANTHROPIC_API_KEY")
     github_token: SecretStr | None = _usual("GITHUB_TOKEN")
 
     @field_validator("home")

@@ -34,7 +34,7 @@ from repopilot.evaluation.repair.markdown import write_report
 from repopilot.evaluation.repair.preparation import prepare
 from repopilot.evaluation.repair.report import Unfinished, report_on
 from repopilot.evaluation.repair.results import CaseResult, Finished, Results, system_name
-from repopilot.llm.ollama import OllamaServer, ollama_url
+from repopilot.llm.providers.ollama import OllamaServer, ollama_url
 from repopilot.sandbox.workspace import open_workspace
 from repopilot.settings import SettingsSource
 from repopilot.source.text import is_binary

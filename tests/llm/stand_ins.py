@@ -1,17 +1,29 @@
-"""Loopback servers that speak Ollama's and Gemini's protocols for a scripted model."""
+"""Loopback servers that speak each service's protocol for a scripted model, in its own SDK's types."""
 
 import json
 
-from repopilot.llm.provider import Request
-from tests.scripted import OpenAIHandler
+import ollama
 
-INSTALLED = {"gemma4:e4b": ("gemma", "8.0B"), "coder:latest": ("llama", "14.8B"), "all-minilm:latest": ("bert", "22M")}
+from repopilot.llm.provider import Request
+from tests.scripted import HttpError, OpenAIHandler
+
+INSTALLED = {
+    "gemma4:e4b": {"details": {"family": "gemma", "parameter_size": "8.0B"}},
+    "coder:latest": {"details": {"family": "llama", "parameter_size": "14.8B"}},
+    "thinker:latest": {"details": {"family": "gptoss", "parameter_size": "20.9B"}},
+    "all-minilm:latest": {"details": {"family": "bert", "parameter_size": "22M"}},
+}
+CLOUD = {"remote_host": "https://cloud.invalid:443", "remote_model": "big:120b"}
 
 
 class OllamaHandler(OpenAIHandler):
+    installed = INSTALLED
+
     def do_GET(self):  # noqa: N802
-        models = [{"name": n, "details": {"family": f, "parameter_size": size}} for n, (f, size) in INSTALLED.items()]
-        self.answer(200 if self.path == "/api/tags" else 404, json.dumps({"models": models}))
+        # The SDK's listing has no `remote_host`, so this follows the server's own source.
+        models = [{"name": name, "model": name, **fields} for name, fields in self.installed.items()]
+        pages = {"/api/tags": {"models": models}, "/api/version": {"version": "0.17.0"}}
+        self.answer(200 if self.path in pages else 404, json.dumps(pages.get(self.path)))
 
     def do_POST(self):  # noqa: N802
         if self.path != "/api/pull":
@@ -27,8 +39,10 @@ class OllamaHandler(OpenAIHandler):
 
     def events(self, reply):
         counts = {"prompt_eval_count": reply.input_tokens, "eval_count": reply.output_tokens}
-        yield json.dumps({"message": {"content": reply.text}}, ensure_ascii=False) + "\n"
-        yield json.dumps({"done": True, "done_reason": "length" if reply.cut_off else "stop"} | counts) + "\n"
+        ending = {"done": True, "done_reason": "length" if reply.cut_off else "stop", **counts}
+        for text, fields in ((reply.text, {"done": False}), ("", ending)):
+            event = ollama.ChatResponse(message=ollama.Message(role="assistant", content=text), **fields)
+            yield event.model_dump_json(exclude_none=True) + "\n"
 
 
 class GeminiHandler(OpenAIHandler):
@@ -47,10 +61,55 @@ class GeminiHandler(OpenAIHandler):
         )
 
     def events(self, reply):
+        from google.genai.types import GenerateContentResponse
+
         ending = self.ending or ("MAX_TOKENS" if reply.cut_off else "STOP")
-        usage = {"promptTokenCount": reply.input_tokens, "candidatesTokenCount": reply.output_tokens}
+        usage = {
+            "prompt_token_count": reply.input_tokens,
+            "cached_content_token_count": reply.cached_tokens,
+            "candidates_token_count": reply.output_tokens,
+        }
         for event in (
-            {"candidates": [{"content": {"role": "model", "parts": [{"text": reply.text}]}}]},
-            {"candidates": [{"finishReason": ending}], "usageMetadata": usage},
+            GenerateContentResponse(candidates=[{"content": {"role": "model", "parts": [{"text": reply.text}]}}]),
+            GenerateContentResponse(candidates=[{"finish_reason": ending}], usage_metadata=usage),
         ):
-            yield f"data: {json.dumps(event)}\n\n"
+            yield f"data: {event.model_dump_json(by_alias=True, exclude_none=True)}\n\n"
+
+
+class AnthropicHandler(OpenAIHandler):
+    ending = None
+
+    def request_in(self, body):
+        schema = body.get("output_config", {}).get("format", {}).get("schema")
+        if any(f'"{bound}":' in json.dumps(schema) for bound in ("maxItems", "maxLength", "minLength")):
+            raise HttpError(400, "output_config.format.schema: a bound is not supported")
+        turns = [turn | {"content": "".join(block["text"] for block in turn["content"])} for turn in body["messages"]]
+        return Request(
+            purpose="plan",
+            messages=[{"role": "system", "content": body["system"]}, *turns],
+            max_tokens=body["max_tokens"],
+            json_schema=schema,
+        )
+
+    def events(self, reply):
+        from anthropic import types
+
+        usage = types.Usage(
+            input_tokens=1,
+            cache_read_input_tokens=reply.cached_tokens,
+            cache_creation_input_tokens=reply.input_tokens - reply.cached_tokens - 1,
+            output_tokens=1,
+        )
+        message = types.Message(id="m", type="message", role="assistant", model="m", content=[], usage=usage)
+        thought, text = {"type": "thinking_delta", "thinking": "Hm."}, {"type": "text_delta", "text": reply.text}
+        ending = {"stop_reason": self.ending or ("max_tokens" if reply.cut_off else "end_turn")}
+        for event in (
+            types.RawMessageStartEvent(type="message_start", message=message),
+            types.RawContentBlockDeltaEvent(type="content_block_delta", index=0, delta=thought),
+            types.RawContentBlockDeltaEvent(type="content_block_delta", index=1, delta=text),
+            types.RawMessageDeltaEvent(
+                type="message_delta", delta=ending, usage={"output_tokens": reply.output_tokens}
+            ),
+            types.RawMessageStopEvent(type="message_stop"),
+        ):
+            yield f"event: {event.type}\ndata: {event.model_dump_json()}\n\n"

@@ -4,12 +4,12 @@ from repopilot.domain.errors import InputError, ProviderFault, Refusal
 from repopilot.domain.model import ModelChoice
 from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.llm.choice import choose_model, diagnose, open_provider
-from repopilot.llm.ollama import OllamaServer, ollama_url
 from repopilot.llm.profiles import PROFILES, PromptTooLong, billions_in, estimate_tokens, profile_of
 from repopilot.llm.provider import Message, Request
+from repopilot.llm.providers.ollama import OllamaServer, ollama_url
 from repopilot.settings import Settings, SettingsSource
-from tests.llm.stand_ins import OllamaHandler
-from tests.scripted import ScriptedProvider, serve
+from tests.llm.stand_ins import CLOUD, OllamaHandler
+from tests.scripted import OpenAIHandler, ScriptedProvider, serve
 
 REQUEST = Request(purpose="plan", messages=(Message(role="user", content="Hello"),), max_tokens=5)
 
@@ -42,7 +42,7 @@ def test_a_model_whose_name_gives_no_size_is_profiled_by_what_ollama_says(ollama
 
 def test_a_named_ollama_model_is_not_swapped_for_the_embedded_one(ollama):
     settings = load(ollama_host=ollama, llm_model="absent:7b")
-    assert "ollama pull absent:7b" in diagnose(choose_model(settings), settings)
+    assert "ollama pull absent:7b" in diagnose(choose_model(settings), settings).message
 
 
 @pytest.mark.parametrize("suffix", ["", "/", "/v1", "/v1/chat/completions"])
@@ -63,7 +63,7 @@ def test_another_server_at_the_base_url_is_used_with_its_only_model():
 def test_a_stopped_service_is_an_error_only_when_it_is_called(provider, closed_address):
     settings = load(provider=provider, llm_base_url=closed_address)
     choice = choose_model(settings)
-    assert closed_address in diagnose(choice, settings)
+    assert closed_address in diagnose(choice, settings).message
     with pytest.raises(ProviderFault, match="Start it"):
         open_provider(choice, settings).complete(REQUEST, SILENT)
 
@@ -73,6 +73,7 @@ def test_a_stopped_service_is_an_error_only_when_it_is_called(provider, closed_a
     [
         {"provider": "gemini", "gemini_api_key": "secret-key"},
         {"provider": "openai", "llm_model": "some-model", "llm_api_key": "secret-key"},
+        {"provider": "anthropic", "anthropic_api_key": "secret-key"},
         {"provider": "ollama", "llm_model": "gpt-oss:120b-cloud"},
     ],
 )
@@ -87,6 +88,36 @@ def test_an_ollama_on_another_machine_is_hosted_but_keeps_a_local_models_window(
     assert (choice.hosted, choice.profile) == (True, "medium")
 
 
+@pytest.mark.parametrize("provider", ["auto", "ollama", "openai"])
+@pytest.mark.parametrize("model", ["mine", "Mine:latest", "registry.ollama.ai/library/mine"])
+def test_a_copy_of_a_cloud_model_is_hosted_whatever_its_name(provider, model):
+    class Copied(OllamaHandler):
+        installed = {"mine:latest": CLOUD}
+
+    with serve(ScriptedProvider(), Copied) as server:
+        assert choose_model(load(provider=provider, llm_model=model, llm_base_url=f"{server.url}/v1")).hosted
+
+
+def test_a_server_that_lists_its_models_as_ollama_does_is_not_taken_for_it():
+    class Imitates(OpenAIHandler):
+        def do_GET(self):  # noqa: N802
+            (OllamaHandler.do_GET if self.path == "/api/tags" else OpenAIHandler.do_GET)(self)
+
+        installed = {"scripted": {"details": {"parameter_size": "unknown"}}}
+
+    with serve(ScriptedProvider(), Imitates) as server:
+        assert choose_model(load(llm_base_url=f"{server.url}/v1")).provider == "openai"
+
+
+@pytest.mark.parametrize(
+    ("model", "profile"),
+    [("a:3b", "small"), ("a:3.8b", "medium"), ("gemma4:e4b", "medium"), ("a:30b", "medium"), ("a:70b", "large")],
+)
+def test_a_local_models_profile_follows_its_size(model, profile):
+    choice = choose_model(load(provider="ollama", llm_model=model))
+    assert (choice.profile, bool(choice.notices)) == (profile, profile == "small")
+
+
 def test_one_providers_key_is_not_sent_to_another():
     with serve(ScriptedProvider(plan="Hi")) as server:
         choice = ModelChoice(provider="openai", model="m", base_url=f"{server.url}/v1")
@@ -94,9 +125,10 @@ def test_one_providers_key_is_not_sent_to_another():
         assert "Authorization" not in server.received[0][0]
 
 
-def test_gemini_without_a_key_says_which_to_set():
-    settings = load(provider="gemini")
-    assert "GEMINI_API_KEY" in diagnose(choose_model(settings), settings)
+@pytest.mark.parametrize("provider", ["gemini", "anthropic"])
+def test_a_service_without_a_key_says_which_to_set(provider, closed_address):
+    settings = load(provider=provider, llm_base_url=closed_address)
+    assert f"{provider.upper()}_API_KEY" in diagnose(choose_model(settings), settings).message
 
 
 def test_no_model_asks_for_a_diff():
@@ -126,7 +158,11 @@ def test_ollama_host_is_read_as_ollama_reads_it(host, url):
 
 
 def test_ollamas_chat_models_are_told_from_its_embedders(ollama, closed_address):
-    assert [model.name for model in OllamaServer(ollama).models() if model.chat] == ["gemma4:e4b", "coder:latest"]
+    assert [model.name for model in OllamaServer(ollama).models() if model.chat] == [
+        "gemma4:e4b",
+        "coder:latest",
+        "thinker:latest",
+    ]
     assert OllamaServer(closed_address).models() is None
 
 
@@ -152,6 +188,9 @@ def test_a_pull_reports_its_bytes_or_why_it_failed(ollama):
         ("mixtral:8x7b", 56),
         ("Qwen3-30B-A3B", 30),
         ("gemini-3.1-flash-lite", None),
+        ("some-model-4-1m", None),
+        ("glm-1m-chat-9b", 9),
+        ("Qwen2.5-7B-Instruct-1M", 7),
     ],
 )
 def test_a_models_size_is_read_from_its_name(name, billions):

@@ -10,8 +10,10 @@ from gguf.vocab import bytes_to_unicode
 
 from repopilot.domain.errors import ProviderFault
 from repopilot.domain.monitor import SILENT
+from repopilot.llm import hub
 from repopilot.llm.choice import choose_model, diagnose, open_provider
 from repopilot.llm.provider import Message, Request
+from repopilot.llm.providers.embedded.weights import ready_file
 from repopilot.settings import SettingsSource
 
 pytest.importorskip("xllamacpp", reason="it has no wheel for this platform")
@@ -117,9 +119,20 @@ def test_a_damaged_gguf_file_is_named(tmp_path):
 
 
 def test_a_missing_folder_is_named(tmp_path):
-    assert "does not exist" in diagnose(*embedded(tmp_path / "absent"))
+    assert "does not exist" in diagnose(*embedded(tmp_path / "absent")).message
 
 
 def test_too_little_memory_is_found_before_anything_is_downloaded(monkeypatch):
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=1e9))
-    assert "1.0 GB is free" in diagnose(*embedded("maker/Model-8B"))
+    assert "1.0 GB is free" in diagnose(*embedded("maker/Model-8B")).message
+
+
+@pytest.mark.parametrize(
+    ("build", "file"), [("Q6_K", "m-Q6_K.gguf"), ("q6_k_l", "m-Q6_K_L.gguf"), ("F16", "z.f16-00001-of-00002.gguf")]
+)
+def test_a_builds_name_means_that_build_alone(tmp_path, store, monkeypatch, build, file):
+    others = ["a-Q6_K_XL.gguf", "a-BF16.gguf", "mmproj-F16.gguf", "z.f16-00002-of-00002.gguf"]
+    for name in (file, *others):
+        (tmp_path / name).touch()
+    monkeypatch.setattr(hub, "downloaded", lambda *_: tmp_path)
+    assert ready_file(f"maker/m-GGUF:{build}", store).name == file

@@ -11,6 +11,8 @@ from repopilot.domain.monitor import SILENT
 from repopilot.llm.embedders.choice import ONNX_MODEL, EmbedderChoice, choose_embedder, open_embedder
 from repopilot.llm.embedders.embedder import Document
 from repopilot.llm.embedders.onnx import OnnxEmbedder
+from tests.llm.stand_ins import CLOUD, OllamaHandler
+from tests.scripted import ScriptedProvider, serve
 
 
 @pytest.fixture
@@ -64,6 +66,18 @@ def test_a_reply_with_too_few_vectors_is_a_fault(stand_in):
         opened(stand_in[0]).embed_documents([Document("a", "keep"), Document("b", "drop me")])
 
 
+def test_code_is_not_sent_to_be_embedded_by_a_cloud_model(settings):
+    class Cloudy(OllamaHandler):
+        installed = {"embeddinggemma:300m": CLOUD}
+
+    with serve(ScriptedProvider(), Cloudy) as server:
+        automatic = settings.model_copy(update={"embedder": "auto", "ollama_host": server.url})
+        assert choose_embedder(automatic).name == "onnx"
+        with pytest.raises(ProviderFault, match="off this machine"):
+            opened(automatic, embedder="ollama").embed_query("secret code")
+    assert not server.received
+
+
 def test_a_named_ollama_that_is_stopped_fails_only_when_used(settings):
     embedder = opened(settings, embedder="ollama")
     with pytest.raises(ProviderFault, match="ollama serve"):
@@ -86,7 +100,7 @@ def test_a_broken_onnx_model_is_a_fault(settings, tmp_path):
     (tmp_path / "onnx").mkdir()
     for name in ("onnx/model.onnx", "tokenizer.json"):
         (tmp_path / name).write_text("broken")
-    with pytest.raises(ProviderFault, match="REPOPILOT_EMBED_MODEL"):
+    with pytest.raises(ProviderFault, match="config set embed_model"):
         opened(settings, embedder="onnx", embed_model=str(tmp_path)).load(SILENT)
 
 

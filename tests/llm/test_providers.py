@@ -8,15 +8,16 @@ import pytest
 from repopilot.domain.errors import ProviderFault, Stopped
 from repopilot.domain.model import Reply
 from repopilot.domain.monitor import SILENT, Monitor
-from repopilot.llm import streaming
 from repopilot.llm.choice import choose_model, open_provider
 from repopilot.llm.profiles import PromptTooLong
 from repopilot.llm.provider import Message, Request
+from repopilot.llm.providers import base
+from repopilot.repair.structured import SENTENCE, record, several
 from repopilot.settings import Settings
-from tests.llm.stand_ins import GeminiHandler, OllamaHandler
+from tests.llm.stand_ins import CLOUD, AnthropicHandler, GeminiHandler, OllamaHandler
 from tests.scripted import HttpError, OpenAIHandler, ScriptedProvider, serve
 
-HANDLERS = {"ollama": OllamaHandler, "openai": OpenAIHandler, "gemini": GeminiHandler}
+HANDLERS = {"ollama": OllamaHandler, "openai": OpenAIHandler, "gemini": GeminiHandler, "anthropic": AnthropicHandler}
 KEY = "key-0123456789"
 REQUEST = Request(
     purpose="plan",
@@ -27,7 +28,7 @@ REQUEST = Request(
         Message(role="user", content="No, a colour: é"),
     ),
     max_tokens=50,
-    json_schema={"type": "object", "properties": {"colour": {"type": "string", "enum": ["red"]}}},
+    json_schema=record(colour={"enum": ["red"]}),
     temperature=0,
 )
 
@@ -36,13 +37,13 @@ every_provider = pytest.mark.parametrize("name", HANDLERS)
 
 def provider_at(name, url, **settings):
     url += "/v1" if name == "openai" else ""
-    settings = Settings(provider=name, llm_base_url=url, llm_model="m", llm_api_key=KEY, **settings)
+    settings = Settings(provider=name, llm_base_url=url, llm_api_key=KEY, **{"llm_model": "m"} | settings)
     return open_provider(choose_model(settings), settings)
 
 
 @pytest.fixture
 def connect(monkeypatch):
-    monkeypatch.setattr(streaming, "BACK_OFF_SECONDS", (0, 0, 0))
+    monkeypatch.setattr(base, "BACK_OFF_SECONDS", (0, 0, 0))
     with ExitStack() as stack:
 
         def connect(name, *replies, handler=None, **settings):
@@ -100,7 +101,7 @@ def test_back_off_is_bounded(connect, name):
 @every_provider
 def test_a_refused_key_is_not_tried_again_or_repeated(connect, name):
     provider, server = connect(name, HttpError(401, f"{KEY} is wrong"))
-    with pytest.raises(ProviderFault, match="API_KEY") as fault:
+    with pytest.raises(ProviderFault, match="config set llm_api_key") as fault:
         provider.complete(REQUEST, SILENT)
     assert KEY not in str(fault.value)
     assert len(server.received) == 1
@@ -125,7 +126,9 @@ def test_a_prompt_that_the_server_finds_too_long_is_reported_as_such(connect, na
 def test_a_stopped_server_is_named_in_one_paragraph(name, closed_address):
     with pytest.raises(ProviderFault, match="did not answer") as fault:
         provider_at(name, closed_address).complete(REQUEST, SILENT)
-    assert closed_address in str(fault.value) and "--provider" in str(fault.value) and "\n" not in str(fault.value)
+    problem = fault.value.explanation
+    assert closed_address in problem.message and "--" not in problem.message and "\n" not in problem.message
+    assert (problem.cause, [step.asks for step in problem.steps]) == ("provider", ["provider"])
 
 
 @every_provider
@@ -150,7 +153,7 @@ def test_a_web_page_in_place_of_a_reply_is_a_fault(connect, name):
 
 @every_provider
 def test_a_silent_server_times_out(connect, name, silence):
-    with pytest.raises(ProviderFault, match="REPOPILOT_LLM_TIMEOUT"):
+    with pytest.raises(ProviderFault, match="config set llm_timeout"):
         connect(name, silence, llm_timeout=0.3)[0].complete(REQUEST, SILENT)
 
 
@@ -202,9 +205,122 @@ def test_fields_that_a_server_refuses_are_respelt_or_left_out_from_then_on(conne
     assert last["max_completion_tokens"] == 50 and not {"max_tokens", "response_format"} & set(last)
 
 
-def test_a_reply_that_gemini_blocks_is_a_fault(connect):
-    class Blocks(GeminiHandler):
-        ending = "SAFETY"
+@pytest.mark.parametrize(
+    ("said", "lowered"),
+    [
+        ("max_tokens is too large: 16000. This model supports at most 4096 completion tokens", 4096),
+        ("'max_tokens' or 'max_completion_tokens' is too large: 16000. This model's maximum context length is 9", 8000),
+        (
+            "This model's maximum context length is 9000. You requested (64 in the messages, 16000 in the completion)",
+            8000,
+        ),
+    ],
+)
+def test_a_reply_limit_that_is_too_large_is_lowered_and_not_renamed(connect, said, lowered):
+    provider, server = connect("openai", HttpError(400, said), "red")
+    assert provider.complete(REQUEST.replace(max_tokens=16_000), SILENT).text == "red"
+    assert [body["max_tokens"] for _, body in server.received] == [16_000, lowered]
 
-    with pytest.raises(ProviderFault, match=r"withheld its reply \(SAFETY\)"):
-        connect("gemini", "", handler=Blocks)[0].complete(REQUEST, SILENT)
+
+def test_lowering_the_reply_limit_ends(connect):
+    provider, server = connect("openai", HttpError(400, "max_tokens is too large for this context length"))
+    with pytest.raises(PromptTooLong):
+        provider.complete(REQUEST.replace(max_tokens=2000), SILENT)
+    assert [body["max_tokens"] for _, body in server.received] == [2000, 1000, 500]
+
+
+@pytest.mark.parametrize(("name", "reason"), [("gemini", "SAFETY"), ("anthropic", "refusal")])
+def test_a_reply_that_is_withheld_is_a_fault(connect, name, reason):
+    class Blocks(HANDLERS[name]):
+        ending = reason
+
+    with pytest.raises(ProviderFault, match=rf"withheld its reply \({reason}\)"):
+        connect(name, "", handler=Blocks)[0].complete(REQUEST, SILENT)
+
+
+@every_provider
+def test_an_empty_reply_is_a_fault_that_may_pass(connect, name):
+    assert connect(name, "", " \n", "red")[0].complete(REQUEST, SILENT).text == "red"
+    with pytest.raises(ProviderFault, match="empty reply"):
+        connect(name, "")[0].complete(REQUEST, SILENT)
+
+
+@every_provider
+def test_every_request_is_announced_before_it_leaves(connect, name):
+    refused_field = [HttpError(400, "response_format is unknown")] if name in ("openai", "anthropic") else []
+    provider, server = connect(name, HttpError(503), *refused_field, "", "red")
+    heard = []
+
+    class Recorder(Monitor):
+        def sending(self, purpose, retry):
+            heard.append((purpose, retry, len(server.received)))
+
+    provider.complete(REQUEST, Recorder())
+    assert heard == [("plan", number, number) for number in range(3 + len(refused_field))]
+    assert len(server.received) == len(heard)
+
+
+@pytest.mark.parametrize("name", ["openai", "gemini", "anthropic"])
+def test_cached_tokens_are_counted_among_the_input(connect, name):
+    provider, _ = connect(name, Reply(text="red", input_tokens=900, cached_tokens=800, output_tokens=1, seconds=0))
+    reply = provider.complete(REQUEST, SILENT)
+    assert (reply.input_tokens, reply.cached_tokens) == (900, 800)
+
+
+@pytest.mark.parametrize("name", ["gemini", "openai", "anthropic"])
+def test_the_delay_that_a_server_asks_for_is_waited_out_unless_it_is_long(connect, name, monkeypatch):
+    def limited(seconds):
+        info = {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": f"{seconds}s"}
+        delay = {"details": [{"@type": "other"}, info]} if name == "gemini" else {"headers": {"Retry-After": seconds}}
+        return HttpError(429, **delay)
+
+    waited = []
+    monkeypatch.setattr(base, "_wait", lambda seconds, _: waited.append(seconds))
+    assert connect(name, limited(58), "red")[0].complete(REQUEST, SILENT).text == "red"
+    with pytest.raises(ProviderFault, match="a wait of 3600 s"):
+        connect(name, limited(3600))[0].complete(REQUEST, SILENT)
+    assert waited == [59]
+
+
+@every_provider
+def test_a_redirect_is_not_followed(connect, name):
+    _, elsewhere = connect(name, "red")
+    provider, _ = connect(name, HttpError(307, headers={"Location": elsewhere.url}))
+    with pytest.raises(ProviderFault):
+        provider.complete(REQUEST, SILENT)
+    assert not elsewhere.received
+
+
+def test_anthropic_caches_the_shared_sections_and_gets_a_schema_without_bounds(connect):
+    provider, server = connect("anthropic", "red")
+    provider.complete(REQUEST.replace(shared_until=(4, 6), json_schema=record(a=several(SENTENCE, 1, 4))), SILENT)
+    ((_, body),) = server.received
+    blocks = [(block["text"], "cache_control" in block) for block in body["messages"][0]["content"]]
+    assert blocks == [("Name", False), (" a", True), (" colour.", False)]
+    assert body["output_config"]["format"]["schema"]["required"] == ["a"]
+
+
+def test_another_server_is_not_told_the_users_openai_account(connect, monkeypatch):
+    monkeypatch.setenv("OPENAI_ORG_ID", "org-mine")
+    provider, server = connect("openai", "red")
+    provider.complete(REQUEST, SILENT)
+    assert "org-mine" not in str(server.received[0][0])
+
+
+@pytest.mark.parametrize(("model", "think"), [("coder", False), ("thinker", "low"), ("gpt-oss:120b-cloud", "low")])
+def test_gpt_oss_is_given_a_level_of_thinking_under_any_name(connect, model, think):
+    provider, server = connect("ollama", "red", llm_model=model)
+    provider.complete(REQUEST, SILENT)
+    assert server.received[0][1]["think"] == think
+
+
+@pytest.mark.parametrize("name", ["ollama", "openai"])
+def test_a_name_that_comes_to_mean_a_cloud_model_is_sent_nothing(connect, name):
+    class Changing(OllamaHandler):
+        installed = {"m:latest": {}}
+
+    provider, server = connect(name, "red", handler=Changing)
+    Changing.installed = {"m:latest": CLOUD}
+    with pytest.raises(ProviderFault, match="Nothing was sent"):
+        provider.complete(REQUEST, SILENT)
+    assert not provider.choice.hosted and not server.received

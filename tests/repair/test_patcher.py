@@ -60,6 +60,19 @@ def test_edits_are_read_as_models_write_them(patched, reply):
     assert patched(ScriptedProvider(patch=reply)) == FIXED
 
 
+@pytest.mark.parametrize("closing", ["\n</think>\n\n", "</think>\n"])
+def test_a_draft_before_a_lone_closing_tag_is_not_the_answer(patched, closing):
+    draft = "Perhaps:\n" + patch_reply((PATH, OLD, "    return 0")) + "No."
+    assert patched(ScriptedProvider(patch=draft + closing + patch_reply((PATH, OLD, NEW)))) == FIXED
+
+
+@pytest.mark.parametrize("profile", ["small", "large"])
+def test_a_closing_tag_in_the_code_is_the_codes(patched, profile):
+    new = '    return """\n</think>\n"""\n'
+    reply = function_reply(f"def total(prices):\n{new}") if profile == "small" else patch_reply((PATH, OLD, new))
+    assert patched(ScriptedProvider(profile, patch=reply)) == CART.replace(OLD, new).encode()
+
+
 def test_a_line_of_equals_signs_in_a_document_is_not_the_divider(patched):
     source = '"""\nSection\n=======\nOld.\n"""\n'
     reply = patch_reply((PATH, "Section\n=======\nOld.", "Section\n=======\nNew."))

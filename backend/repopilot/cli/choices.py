@@ -58,13 +58,13 @@ def offer_ollama_models(call: Invocation, settings: Settings) -> None:
     if not call.interactive or settings.provider != "auto" or settings.llm_base_url or settings.llm_model:
         return
     from repopilot.llm.embedders.choice import OLLAMA_MODEL as DEFAULT_EMBEDDER
-    from repopilot.llm.ollama import DEFAULT_MODEL, OllamaServer, ollama_url
+    from repopilot.llm.providers.ollama import DEFAULT_MODEL, OllamaServer, ollama_url
 
     server = OllamaServer(ollama_url(settings))
     installed = server.models()
     if installed is None or server.has(DEFAULT_MODEL):
         return
-    names = [model.name for model in installed if model.chat]
+    names = [model.name for model in installed if model.chat and not model.remote_host]
     labels = [*names, f"pull {DEFAULT_MODEL} and {DEFAULT_EMBEDDER} (several GB)", "not now"]
     call.say(f"Ollama is running, but has no {DEFAULT_MODEL}. Which model should make repairs?")
     call.say(*(f"  {number}. {label}" for number, label in enumerate(labels, 1)))

@@ -13,4 +13,5 @@ def doctor(as_json: Json = False, env_file: EnvFile = None) -> None:
         for check in health.checks:
             lines.append(f"{'ok     ' if check.ok else 'PROBLEM'} {check.name:<9}{check.using}")
             lines += [f"{'':17}{check.advice}"] if check.advice else []
+            lines += [f"{'':17}{step.label}: {step.command_line()}" for step in check.steps]
         call.emit(health, *lines, f"{'':8}{'data':<9}{call.settings.home}")

@@ -4,7 +4,7 @@ from typing import Literal
 
 from repopilot.domain.frozen import Frozen
 
-ProviderName = Literal["ollama", "gemini", "openai", "embedded", "none"]
+ProviderName = Literal["ollama", "gemini", "openai", "anthropic", "embedded", "none"]
 ProfileName = Literal["small", "medium", "large"]
 
 
@@ -30,3 +30,5 @@ class Reply(Frozen):
     seconds: float
     cut_off: bool = False
     """Whether the reply ended because it reached its limit."""
+    cached_tokens: int = 0
+    """Those of `input_tokens` that the provider read from its cache, and charges less for."""

@@ -23,6 +23,9 @@ class Monitor:
     def tested(self, seconds: float) -> None:
         """A pytest process has ended, after this long."""
 
+    def sending(self, purpose: str, retry: int) -> None:
+        """A request is about to leave for a model, and will not if this raises. `retry` is 0 for a call's first."""
+
     def check(self) -> None:
         """Raise `Stopped` if the work should end. Cheap: call it in every long loop."""
 
@@ -47,6 +50,9 @@ class Forwarding(Monitor):
 
     def tested(self, seconds: float) -> None:
         self._listener.tested(seconds)
+
+    def sending(self, purpose: str, retry: int) -> None:
+        self._listener.sending(purpose, retry)
 
     def check(self) -> None:
         self._listener.check()

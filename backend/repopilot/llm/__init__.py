@@ -1,1 +1,1 @@
-"""Language models and embedders, each behind one protocol."""
+"""Language models and embedders. `provider` is what callers see, and `providers` has a module for each service."""

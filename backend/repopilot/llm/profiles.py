@@ -10,7 +10,11 @@ from repopilot.domain.model import ModelChoice, ProfileName
 CHARACTERS_PER_TOKEN = 3
 _INSTRUCTION_TOKENS = 700
 _LEAST_EVIDENCE_TOKENS = 200
-_MEDIUM_FROM_BILLIONS, _LARGE_FROM_BILLIONS = 7, 60
+_MEDIUM_FROM_BILLIONS = 3.8
+"""Models that are sold as 4B have from 3.8."""
+_LARGE_FROM_BILLIONS, _LARGE_IN_A_CLOUD_FROM_BILLIONS = 60, 20
+_LONGEST_WINDOW_MILLIONS = 12
+"""The `1m` in a name is the length of its window."""
 _PARAMETERS = re.compile(r"(?<![a-z\d.])(?:e|(\d+)x)?(\d+(?:\.\d+)?)([bm])(?![a-z\d])", re.IGNORECASE)
 
 
@@ -105,20 +109,23 @@ def profile_of(choice: ModelChoice) -> Profile:
     return profile.replace(context_tokens=window, reply_tokens=min(profile.reply_tokens, window // 5))
 
 
-def profile_for(billions: float | None, *, hosted: bool) -> ProfileName:
+def profile_for(billions: float | None, *, cloud: bool, embedded: bool = False) -> ProfileName:
+    """By size. A local model needs the memory for `large`'s window, which a service has already."""
     if billions is None:
-        return "large" if hosted else "medium"
+        return "large" if cloud else "small" if embedded else "medium"
     if billions < _MEDIUM_FROM_BILLIONS:
         return "small"
-    return "large" if hosted or billions >= _LARGE_FROM_BILLIONS else "medium"
+    return "large" if billions >= (_LARGE_IN_A_CLOUD_FROM_BILLIONS if cloud else _LARGE_FROM_BILLIONS) else "medium"
 
 
 def billions_in(name: str) -> float | None:
     """The parameter count that a name such as `smollm2:135m`, `gemma4:e4b` or `mixtral:8x7b` states."""
-    if not (found := _PARAMETERS.search(name)):
-        return None
-    experts, number, unit = found.groups()
-    return int(experts or 1) * float(number) / (1000 if unit in "mM" else 1)
+    for experts, number, unit in _PARAMETERS.findall(name):
+        if unit in "bB":
+            return int(experts or 1) * float(number)
+        if float(number) > _LONGEST_WINDOW_MILLIONS:
+            return float(number) / 1000
+    return None
 
 
 def estimate_tokens(text: str) -> int:

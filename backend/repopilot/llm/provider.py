@@ -4,12 +4,20 @@ from typing import Literal, Protocol
 
 from pydantic import JsonValue
 
+from repopilot.domain.errors import NextStep
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.model import ModelChoice, Reply
 from repopilot.domain.monitor import Monitor
 from repopilot.llm.profiles import Profile, estimate_tokens
 
-Purpose = Literal["lookup", "plan", "reproduction", "patch", "critique", "setup", "organize"]
+Purpose = Literal["lookup", "plan", "reproduction", "patch", "critique", "setup", "organize", "trial"]
+
+OTHER_MODEL = NextStep("Try another model", "revise", asks="model")
+OTHER_PROVIDER = NextStep("Try another provider", "revise", asks="provider")
+
+
+def change_setting(label: str, key: str) -> NextStep:
+    return NextStep(label, "config set", {"key": key}, asks="value")
 
 
 class Message(Frozen):
@@ -30,6 +38,12 @@ class Request(Frozen):
     top_p: float | None = None
     seed: int | None = None
     stop: tuple[str, ...] = ()
+    shared_until: tuple[int, ...] = ()
+    """Where each section of the first user message ends that later requests will repeat, for a provider's cache."""
+
+    @property
+    def system(self) -> str:
+        return "\n\n".join(message.content for message in self.messages if message.role == "system")
 
     @property
     def estimated_tokens(self) -> int:
@@ -44,4 +58,7 @@ class Provider(Protocol):
     def profile(self) -> Profile: ...
 
     def complete(self, request: Request, monitor: Monitor) -> Reply:
-        """Raises `ProviderFault`, `PromptTooLong`, or `Stopped` as soon as the monitor does."""
+        """Calls `monitor.sending` before each request.
+
+        Raises `ProviderFault`, `PromptTooLong`, or `Stopped` as soon as the monitor does.
+        """

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import TypeVar
 
 from pydantic import JsonValue
@@ -11,7 +12,7 @@ from repopilot.domain.evidence import ContextPack, Evidence
 from repopilot.domain.monitor import Monitor
 from repopilot.domain.plan import Suspect
 from repopilot.llm.profiles import estimate_tokens
-from repopilot.llm.provider import Message, Provider, Purpose, Request
+from repopilot.llm.provider import OTHER_MODEL, Message, Provider, Purpose, Request
 from repopilot.repair.focus import bare
 from repopilot.repair.grounding import holder_of, label
 from repopilot.repair.history import shortened
@@ -21,11 +22,10 @@ T = TypeVar("T")
 
 _SUSPECT_CHARACTERS = 160
 _FEEDBACK = NextStep("Give the model feedback", "revise", asks="feedback")
-_OTHER_MODEL = NextStep("Try another model", "revise", asks="model")
 _OWN_DIFF = NextStep("Give your own diff", "revise", asks="patch")
 _STEPS: dict[Purpose, tuple[NextStep, ...]] = {
-    "plan": (_FEEDBACK, NextStep("Name the file to change", "revise", asks="files"), _OTHER_MODEL, _OWN_DIFF),
-    "patch": (_FEEDBACK, NextStep("Change the scope", "revise", asks="files"), _OTHER_MODEL, _OWN_DIFF),
+    "plan": (_FEEDBACK, NextStep("Name the file to change", "revise", asks="files"), OTHER_MODEL, _OWN_DIFF),
+    "patch": (_FEEDBACK, NextStep("Change the scope", "revise", asks="files"), OTHER_MODEL, _OWN_DIFF),
     "reproduction": (NextStep("Give your own test", "revise", asks="test"),),
 }
 
@@ -37,7 +37,7 @@ class Unusable(Refusal):
 
     def __init__(self, purpose: Purpose, problem: str) -> None:
         self.problem = " ".join(problem.split())
-        steps = _STEPS.get(purpose, (_FEEDBACK, _OTHER_MODEL))
+        steps = _STEPS.get(purpose, (_FEEDBACK, OTHER_MODEL))
         super().__init__(f"The model's {purpose} was refused twice. {self.problem}", steps=steps)
 
 
@@ -101,19 +101,22 @@ class Conversation:
             issue=self.issue.strip(),
             failure="" if question.blind else shortened(self.failure, profile),
             suspects=[] if question.blind else self._suspect_lines(question.focus),
-            evidence=evidence,
-            focused=question.focus is not None,
         )
+        pieces = (
+            render("evidence", item=item, code=code, focused=question.focus is not None) for item, code in evidence
+        )
+        sections = [case, *(f"\n\n{piece}" for piece in pieces)]
         return Request(
             purpose=question.purpose,
             messages=(
                 Message(role="system", content=render("system")),
-                Message(role="user", content=f"{case}\n\n{question.task}"),
+                Message(role="user", content=f"{''.join(sections)}\n\n{question.task}"),
             ),
             json_schema=question.json_schema,
             max_tokens=min(question.max_tokens or profile.reply_tokens, profile.reply_tokens),
             temperature=profile.temperatures[question.second_try] if profile.temperatures else None,
             stop=question.stop,
+            shared_until=tuple(accumulate(map(len, sections))),
         )
 
     def _suspect_lines(self, focus: Sequence[Evidence] | None) -> list[str]:

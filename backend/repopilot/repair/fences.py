@@ -7,6 +7,8 @@ END_OF_CODE = ("\n```\n",)
 
 _OPENING = re.compile(r"^(?P<indent>[ \t]*)(?P<fence>`{3,})[ \t]*(?P<language>[\w+-]*)[^`\n]*$")
 _THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
+_END_OF_THINKING = re.compile(r"^</think>|</think>(?=$|[{<]|```)", re.MULTILINE)
+_FENCE = re.compile(r"^[ \t]*```", re.MULTILINE)
 
 
 def fenced(text: str, language: str = "") -> str:
@@ -17,7 +19,16 @@ def fenced(text: str, language: str = "") -> str:
 
 
 def without_thinking(reply: str) -> str:
-    return _THINKING.sub("", reply).replace("\r\n", "\n")
+    """A chat template may write the opening `<think>` itself, and the reply then holds only the closing one."""
+    reply = reply.replace("\r\n", "\n")
+    if thinking := _THINKING.match(reply):
+        return reply[thinking.end() :]
+    for closing in _END_OF_THINKING.finditer(reply):
+        before = reply[: closing.start()]
+        # Inside code it is the code's own, as in a project that handles such tags.
+        if len(_FENCE.findall(before)) % 2 == 0 and before.count("<<<<< SEARCH") == before.count(">>>>> REPLACE"):
+            return reply[closing.end() :]
+    return reply
 
 
 def code_blocks(reply: str) -> list[str]:

@@ -722,6 +722,11 @@ export interface components {
             ok: boolean;
             /** Advice */
             advice: string | null;
+            /**
+             * Steps
+             * @default []
+             */
+            steps: components["schemas"]["NextStep"][];
         };
         /**
          * Checks
@@ -875,6 +880,19 @@ export interface components {
             patched: string;
             /** Other */
             other: string;
+        };
+        /**
+         * Download
+         * @description What the first call to a model would fetch.
+         */
+        Download: {
+            /** Model */
+            model: string;
+            /**
+             * Size Bytes
+             * @description Estimated from the model's name, if that gives its size.
+             */
+            size_bytes: number | null;
         };
         /** Drift */
         Drift: {
@@ -1131,6 +1149,7 @@ export interface components {
             /** Checks */
             checks: components["schemas"]["Check"][];
             model: components["schemas"]["ModelChoice"];
+            download: components["schemas"]["Download"] | null;
         };
         /** Hit */
         Hit: {
@@ -1259,7 +1278,7 @@ export interface components {
              * Provider
              * @enum {string}
              */
-            provider: "ollama" | "gemini" | "openai" | "embedded" | "none";
+            provider: "ollama" | "gemini" | "openai" | "anthropic" | "embedded" | "none";
             /**
              * Model
              * @default
@@ -1349,7 +1368,7 @@ export interface components {
              */
             patch?: string | null;
             /** Provider */
-            provider?: ("ollama" | "gemini" | "openai" | "embedded" | "none") | null;
+            provider?: ("ollama" | "gemini" | "openai" | "anthropic" | "embedded" | "none") | null;
             /** Model */
             model?: string | null;
             /**
@@ -1868,7 +1887,7 @@ export interface components {
              */
             patch?: string | null;
             /** Provider */
-            provider?: ("ollama" | "gemini" | "openai" | "embedded" | "none") | null;
+            provider?: ("ollama" | "gemini" | "openai" | "anthropic" | "embedded" | "none") | null;
             /** Model */
             model?: string | null;
             /**
@@ -2663,7 +2682,7 @@ export interface operations {
     read_readiness: {
         parameters: {
             query?: {
-                provider?: ("ollama" | "gemini" | "openai" | "embedded" | "none") | null;
+                provider?: ("ollama" | "gemini" | "openai" | "anthropic" | "embedded" | "none") | null;
                 model?: string | null;
             };
             header?: never;

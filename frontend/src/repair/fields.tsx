@@ -99,6 +99,7 @@ export function ModelFields({ bind, unchosen }: Props & { unchosen: string }) {
     ["ollama", "Ollama"],
     ["embedded", "Embedded"],
     ["openai", "OpenAI-compatible"],
+    ["anthropic", "Anthropic"],
     ["gemini", "Gemini"],
     ["none", "None: I give the diff"],
   ];

@@ -88,7 +88,7 @@ def evaluate(
         conditions |= {"sandbox": choose_sandbox(settings), "embedder": embedder.name, "embed_model": embedder.model}
         for model in dict.fromkeys(turn.model for turn in turns):
             if model and (problem := diagnose(model, source.load(provider=model.provider))):
-                raise ProviderFault(problem)
+                raise ProviderFault(problem.message, steps=problem.steps, cause=problem.cause)
     results.hold_fixed(conditions)
     return report_on(results, cases, _take_turns(source, turns, results, options, monitor))
 

@@ -5,7 +5,7 @@ from typing import Literal
 from repopilot.domain.frozen import Frozen
 from repopilot.llm.embedders.embedder import Embedder
 from repopilot.llm.embedders.ollama import OllamaEmbedder
-from repopilot.llm.ollama import OllamaServer, ollama_url
+from repopilot.llm.providers.ollama import OllamaServer, ollama_url
 from repopilot.settings import Settings
 
 OLLAMA_MODEL = "embeddinggemma:300m"
@@ -26,7 +26,8 @@ def choose_embedder(settings: Settings) -> EmbedderChoice:
         return EmbedderChoice(name="ollama", model=named or OLLAMA_MODEL)
     if settings.embedder == "auto":
         for model in OllamaServer(ollama_url(settings)).models() or ():
-            if model.name in (named, f"{named}:latest") if named else model.name.startswith("embeddinggemma:"):
+            meant = model.name in (named, f"{named}:latest") if named else model.name.startswith("embeddinggemma:")
+            if meant and not model.remote_host:
                 return EmbedderChoice(name="ollama", model=model.name)
     return EmbedderChoice(name="onnx", model=named or ONNX_MODEL)
 

@@ -1,13 +1,15 @@
 """Embeddings from an Ollama server."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pydantic import BaseModel, ValidationError
 
-from repopilot.domain.errors import ProviderFault, Refusal
-from repopilot.domain.monitor import Monitor
+from repopilot.domain.errors import NextStep, ProviderFault, Refusal
+from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.llm.embedders.embedder import Document, Vector
-from repopilot.llm.remote import ModelService
+from repopilot.llm.provider import change_setting
+from repopilot.llm.providers.ollama import OllamaServer, is_cloud
 
 _TIMEOUT_SECONDS = 120
 _MOST_CHARACTERS = 4000
@@ -23,15 +25,22 @@ class OllamaEmbedder:
         self._model = model
         # EmbeddingGemma was trained with these prompts.
         self._is_gemma = "embeddinggemma" in model.lower()
-        self._service = ModelService(
-            "Ollama",
-            url,
-            if_down="Start it with `ollama serve`, correct OLLAMA_HOST, or set REPOPILOT_EMBEDDER to onnx.",
-            if_missing=f"Run `ollama pull {model}`, or name an installed model in REPOPILOT_EMBED_MODEL.",
+        self._server = OllamaServer(url)
+        self._service = replace(
+            self._server.service(model),
+            other_model=change_setting("Name another embedding model", "embed_model"),
+            other_provider=NextStep("Embed in this process", "config set", {"key": "embedder", "value": "onnx"}),
         )
+        self._is_local = False
 
     def load(self, monitor: Monitor) -> None:
-        """The server loads its model when first asked."""
+        """The server loads its model when first asked. One that it would ask a cloud for gets no code."""
+        if not self._is_local and is_cloud(self._model, self._server.find(self._model)):
+            raise ProviderFault(
+                f"Ollama runs {self._model} off this machine, and code is never sent away to be embedded.",
+                steps=[self._service.other_model, self._service.other_provider],
+            )
+        self._is_local = True
 
     def embed_query(self, text: str) -> Vector:
         return self._embed([f"task: code retrieval | query: {text}" if self._is_gemma else text])[0]
@@ -41,9 +50,10 @@ class OllamaEmbedder:
         return self._embed([form.format(*document) for document in documents])
 
     def _embed(self, texts: list[str]) -> list[Vector]:
+        self.load(SILENT)
         body = {"model": self._model, "input": [text[:_MOST_CHARACTERS] for text in texts], "truncate": True}
         try:
-            reply = "".join(self._service.post_lines("/api/embed", body, _TIMEOUT_SECONDS))
+            reply = "".join(self._service.lines("/api/embed", _TIMEOUT_SECONDS, body))
             vectors = _Reply.model_validate_json(reply).embeddings
         except ValidationError:
             vectors = []

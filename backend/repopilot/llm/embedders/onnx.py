@@ -12,6 +12,7 @@ from repopilot.domain.errors import ProviderFault
 from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.llm.embedders.embedder import Document, Vector
 from repopilot.llm.hub import download
+from repopilot.llm.provider import change_setting
 
 _TOKENIZER = "tokenizer.json"
 _WINDOW_TOKENS = 128
@@ -67,5 +68,6 @@ class OnnxEmbedder:
     def _fault(self, error: Exception) -> ProviderFault:
         cause = " ".join(str(error).split())[:200]
         return ProviderFault(
-            f"Cannot run the embedding model {self._model} ({cause}). Name another in REPOPILOT_EMBED_MODEL."
+            f"Cannot run the embedding model {self._model} ({cause}).",
+            steps=[change_setting("Name another embedding model", "embed_model")],
         )

@@ -11,6 +11,7 @@ from gguf.utility import LocalTensor, SafetensorsLocal
 from repopilot.domain.errors import ProviderFault
 from repopilot.domain.monitor import Monitor
 from repopilot.llm.hub import require_disk
+from repopilot.llm.provider import OTHER_MODEL
 
 _ARCHITECTURES = {
     "llama": gguf.MODEL_ARCH.LLAMA,
@@ -34,8 +35,9 @@ def require_convertible(name: str, folder: Path) -> None:
     if config.get("model_type") not in _ARCHITECTURES or not plain or not _pre_tokenizer(tokenizer):
         raise ProviderFault(
             f"RepoPilot converts safetensors of the SmolLM2, SmolLM3 and Granite 3 kinds, and {name} is another "
-            f"({config.get('model_type')}). Name a GGUF build of it, as in --model OWNER/NAME-GGUF:Q4_K_M, "
-            "or the path of a .gguf file."
+            f"({config.get('model_type')}). Name a GGUF build of it, as in OWNER/NAME-GGUF:Q4_K_M, "
+            "or the path of a .gguf file.",
+            steps=[OTHER_MODEL],
         )
 
 

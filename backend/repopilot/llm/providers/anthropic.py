@@ -1,0 +1,106 @@
+"""Claude, through Anthropic's SDK."""
+
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+from repopilot.llm.provider import Request
+from repopilot.llm.providers.base import LocatedModel, Piece, Pieces, Resend
+from repopilot.llm.providers.http import HttpProvider, Rejected
+from repopilot.settings import Settings
+
+if TYPE_CHECKING:
+    from anthropic import APIStatusError
+    from anthropic.types import MessageDeltaUsage, TextBlockParam, Usage
+
+DEFAULT_MODEL = "claude-sonnet-5-6"
+DEFAULT_URL = "https://api.anthropic.com"
+
+
+class AnthropicProvider(HttpProvider):
+    title = "Anthropic"
+    key_setting = "anthropic_api_key"
+    _takes_schemas = True
+
+    @classmethod
+    def locate(cls, url: str | None, key: str | None, settings: Settings) -> LocatedModel:
+        return LocatedModel(settings.llm_model or DEFAULT_MODEL, (url or DEFAULT_URL).removesuffix("/v1"), cloud=True)
+
+    def require_usable(self) -> None:
+        self.require_key()
+
+    def stream(self, request: Request) -> Pieces:
+        import anthropic
+        import httpx2
+
+        service, ending, answered = self.service, None, False
+        try:
+            with (
+                anthropic.Anthropic(
+                    api_key=self.key, base_url=service.url, max_retries=0, http_client=service.client(self.timeout)
+                ) as client,
+                client.messages.create(**self._body(request), stream=True) as events,
+            ):
+                for event in events:
+                    answered = True
+                    if event.type == "message_start":
+                        yield _counted(event.message.usage)
+                    elif event.type == "content_block_delta":
+                        yield Piece(event.delta.text if event.delta.type == "text_delta" else "")
+                    elif event.type == "message_delta":
+                        ending = event.delta.stop_reason
+                        yield _counted(event.usage, cut_off=ending in ("max_tokens", "model_context_window_exceeded"))
+        except anthropic.APIStatusError as error:
+            raise self._meaning_of(error, request) from None
+        except (anthropic.APIConnectionError, httpx2.HTTPError) as error:
+            raise service.unreachable(error) from error
+        except (ValueError, AttributeError) as error:
+            raise service.unintelligible(str(error)) from error
+        if ending is None:
+            raise service.broke_off(answered)
+        if ending == "refusal":
+            raise service.withheld(ending)
+
+    def _meaning_of(self, error: "APIStatusError", request: Request) -> Exception:
+        # An error in the middle of a reply has the 200 that the reply began with.
+        status = 500 if error.response.is_success else error.status_code
+        fault = self.service.refusal(status, error.body, error.response.headers.get("retry-after"))
+        if isinstance(fault, Rejected) and request.json_schema and self._takes_schemas:
+            self._takes_schemas = False
+            return Resend()
+        return fault
+
+    def _body(self, request: Request) -> dict[str, Any]:
+        """The API takes no temperature, top_p or seed."""
+        from anthropic import transform_schema
+
+        turns: list[dict[str, object]] = []
+        for message in request.messages:
+            if message.role != "system":
+                content = _blocks(message.content, () if turns else request.shared_until)
+                turns.append({"role": message.role, "content": content})
+        body = {
+            "model": self.choice.model,
+            "max_tokens": request.max_tokens,
+            "system": request.system,
+            "messages": turns,
+            "stop_sequences": request.stop,
+        }
+        if request.json_schema and self._takes_schemas:
+            # It refuses bounds on lengths, which the SDK moves into the descriptions.
+            body["output_config"] = {"format": {"type": "json_schema", "schema": transform_schema(request.json_schema)}}
+        return {name: value for name, value in body.items() if value}
+
+
+def _blocks(text: str, shared_until: tuple[int, ...]) -> list["TextBlockParam"]:
+    """A cached prompt is found again only at the end of a block, so each shared section is one."""
+    blocks: list[TextBlockParam] = [{"type": "text", "text": text[a:b]} for a, b in pairwise((0, *shared_until, None))]
+    if shared_until:
+        blocks[-2]["cache_control"] = {"type": "ephemeral"}
+    return blocks
+
+
+def _counted(usage: "Usage | MessageDeltaUsage", *, cut_off: bool = False) -> Piece:
+    """Its `input_tokens` leaves out what was read from the cache, or written to it."""
+    parts = (usage.input_tokens, usage.cache_creation_input_tokens, usage.cache_read_input_tokens)
+    read = None if usage.input_tokens is None else sum(filter(None, parts))
+    return Piece("", read, usage.output_tokens, usage.cache_read_input_tokens, cut_off)

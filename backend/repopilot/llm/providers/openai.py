@@ -1,0 +1,192 @@
+"""OpenAI, and any server that speaks its chat completions, through OpenAI's SDK."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from repopilot.domain.errors import NextStep, ProviderFault, RepoPilotError
+from repopilot.domain.model import ModelChoice
+from repopilot.domain.monitor import Monitor
+from repopilot.llm.profiles import PromptTooLong
+from repopilot.llm.provider import Request
+from repopilot.llm.providers.base import LocatedModel, Piece, Pieces, Resend
+from repopilot.llm.providers.http import CONNECT_SECONDS, HttpProvider, Rejected, is_loopback
+from repopilot.llm.providers.ollama import OllamaServer, is_cloud, require_local
+from repopilot.settings import Settings
+
+if TYPE_CHECKING:
+    from openai import OpenAI
+    from openai.types.chat import ChatCompletionChunk
+
+DEFAULT_URL = "https://api.openai.com/v1"
+PURPOSE_HEADER = "X-RepoPilot-Purpose"
+_ANY_MODEL = "default"
+"""Sent when no model was named and the server could not be asked: one with a single model takes any name."""
+_WORD = re.compile(r"[A-Za-z']+|\d+")
+_WINDOWS = (2048, 4096, 8192, 16_384, 32_768)
+_OPTIONAL_FIELDS = {
+    "max_tokens": ("max_tokens",),
+    "temperature": ("temperature",),
+    "top_p": ("top_p",),
+    "seed": ("seed",),
+    "stop": ("'stop'", '"stop"'),
+    "stream_options": ("stream_options",),
+    "response_format": ("response_format", "schema"),
+}
+"""Fields that some servers refuse, and the words by which their refusals name them."""
+_REPLY_TOO_LONG = re.compile(
+    r"max_(completion_)?tokens.*(too large|at most|less than|exceed|range|limit|maximum)|in the completion", re.DOTALL
+)
+_STATED_LIMIT = re.compile(r"(?:at most|less than or equal to) `?(\d+)")
+_LEAST_REPLY_TOKENS = 500
+
+
+class OpenAIProvider(HttpProvider):
+    title = "The OpenAI-compatible server"
+    key_setting = "openai_api_key"
+    if_down = "Start it, or correct its address."
+    if_missing = "Check the model's name, and the address, which usually ends in /v1."
+
+    def __init__(self, choice: ModelChoice, key: str | None, settings: Settings) -> None:
+        super().__init__(choice, key, settings)
+        self._refused: set[str] = set()
+        self._most_tokens: int | None = None
+
+    @classmethod
+    def locate(cls, url: str | None, key: str | None, settings: Settings) -> LocatedModel:
+        url, model = url or DEFAULT_URL, settings.llm_model or ""
+        if not model and url != DEFAULT_URL:
+            try:
+                offered = cls(ModelChoice(provider="openai", base_url=url), key, settings).models()
+            except ProviderFault:
+                offered = [_ANY_MODEL]
+            model = offered[0] if len(offered) == 1 else ""
+        behind = OllamaServer(url.removesuffix("/v1"), key).find(model) if is_loopback(url) else None
+        return LocatedModel(model, url, cloud=not is_loopback(url) or is_cloud(model, behind))
+
+    def models(self) -> list[str]:
+        with self._client(CONNECT_SECONDS) as client:
+            return [model.id for model in client.models.list(extra_headers=self._headers()).data]
+
+    def require_usable(self) -> None:
+        self._require_named()
+        self.models()
+
+    def prepare(self, monitor: Monitor) -> None:
+        self._require_named()
+        if not self.choice.hosted:
+            require_local(OllamaServer(self.service.url.removesuffix("/v1"), self.key).find(self.choice.model))
+
+    def stream(self, request: Request) -> Pieces:
+        for piece in self.stream_unchecked(request):
+            _require_whole_prompt(request, piece.input_tokens)
+            yield piece
+
+    def stream_unchecked(self, request: Request) -> Pieces:
+        """For a server that is known never to cut a prompt."""
+        body, ending, answered = self._body(request), None, False
+        headers = {PURPOSE_HEADER: request.purpose, **self._headers()}
+        with (
+            self._client(self.timeout, body) as client,
+            client.chat.completions.create(**body, stream=True, extra_headers=headers) as chunks,
+        ):
+            for chunk in chunks:
+                answered, ending = True, ending or (chunk.choices[0].finish_reason if chunk.choices else None)
+                if ending == "content_filter":
+                    raise self.service.withheld(ending)
+                yield _piece(chunk, cut_off=ending == "length")
+        if not ending:
+            raise self.service.broke_off(answered)
+
+    def _require_named(self) -> None:
+        if self.service.url == DEFAULT_URL:
+            self.require_key()
+        if not self.choice.model:
+            offered = "" if self.service.url == DEFAULT_URL else ", ".join(self.models()[:8])
+            raise ProviderFault(
+                f"No model is named for {self.service.url}." + (offered and f" It offers {offered}."),
+                cause="no_model",
+                steps=[NextStep("Name a model", "revise", asks="model")],
+            )
+
+    def _body(self, request: Request) -> dict[str, Any]:
+        schema = {"name": request.purpose, "strict": True, "schema": request.json_schema}
+        limit = "max_completion_tokens" if "max_tokens" in self._refused else "max_tokens"
+        body = {
+            "model": self.choice.model,
+            "messages": [message.model_dump() for message in request.messages],
+            limit: min(request.max_tokens, self._most_tokens or request.max_tokens),
+            "temperature": request.temperature,
+            "top_p": request.top_p,
+            "seed": request.seed,
+            "stop": request.stop or None,
+            "response_format": {"type": "json_schema", "json_schema": schema} if request.json_schema else None,
+            "stream_options": {"include_usage": True},
+        }
+        return {name: value for name, value in body.items() if value is not None and name not in self._refused}
+
+    def _headers(self) -> dict[str, Any]:
+        """The SDK reads an organisation and a project from the environment, which are no other server's business."""
+        from openai import omit
+
+        unsent = [] if self.service.url == DEFAULT_URL else ["OpenAI-Organization", "OpenAI-Project"]
+        return dict.fromkeys(unsent if self.key else [*unsent, "Authorization"], omit)
+
+    @contextmanager
+    def _client(self, timeout: float, body: dict[str, Any] | None = None) -> Iterator["OpenAI"]:
+        """Whatever goes wrong inside is raised in our words."""
+        import httpx2
+        import openai
+
+        service = self.service
+        try:
+            with openai.OpenAI(
+                api_key=self.key or "unsent", base_url=service.url, max_retries=0, http_client=service.client(timeout)
+            ) as client:
+                yield client
+        except openai.APIStatusError as error:
+            fault = service.refusal(error.status_code, error.body, error.response.headers.get("retry-after"))
+            raise Resend() if body and self._adapt(body, fault, str(error.body)) else fault from None
+        except (openai.APIConnectionError, httpx2.HTTPError) as error:
+            raise service.unreachable(error.__cause__ or error) from error
+        except openai.APIError as error:
+            raise service.refusal(500, error.body) from None
+        except (ValueError, AttributeError, TypeError) as error:  # The SDK does not check the shape of what it reads.
+            raise service.unintelligible(str(error)) from error
+
+    def _adapt(self, body: dict[str, Any], fault: RepoPilotError, said: str) -> bool:
+        """Whether a request worded otherwise may be taken. The new wording is kept for later requests."""
+        if not isinstance(fault, Rejected | PromptTooLong):
+            return False
+        if _REPLY_TOO_LONG.search(said):
+            asked = body.get("max_tokens") or body["max_completion_tokens"]
+            stated = [int(limit) for limit in _STATED_LIMIT.findall(said) if int(limit) < asked]
+            if (lower := min(stated, default=asked // 2)) >= _LEAST_REPLY_TOKENS:
+                self._most_tokens = lower
+            return lower >= _LEAST_REPLY_TOKENS
+        named = {name for name in body if any(word in said for word in _OPTIONAL_FIELDS.get(name, ()))}
+        self._refused |= named if isinstance(fault, Rejected) else set()
+        return bool(named & self._refused)
+
+
+def _piece(chunk: "ChatCompletionChunk", *, cut_off: bool) -> Piece:
+    # Azure's content filter sends choices that have no delta.
+    delta = chunk.choices[0].delta if chunk.choices else None
+    text = (delta.content if delta else None) or ""
+    if not (usage := chunk.usage):
+        return Piece(text, cut_off=cut_off)
+    cached = usage.prompt_tokens_details.cached_tokens if usage.prompt_tokens_details else None
+    return Piece(text, usage.prompt_tokens, usage.completion_tokens, cached, cut_off)
+
+
+def _require_whole_prompt(request: Request, read_tokens: int | None) -> None:
+    """Some servers cut a long prompt and say nothing, but their count gives it away.
+
+    It is fewer than the prompt's words, or exactly the size of a window that the prompt seems larger than.
+    """
+    if not read_tokens:
+        return
+    words = sum(len(_WORD.findall(message.content)) for message in request.messages)
+    if read_tokens < words or (read_tokens in _WINDOWS and read_tokens < request.estimated_tokens):
+        raise PromptTooLong(f"the server read {read_tokens:,} tokens of a prompt of {words:,} words")
