@@ -22,7 +22,7 @@ from repopilot.sandbox.owners import Owners
 from repopilot.store.environments import Environments
 from repopilot.store.home import Store
 from repopilot.store.tables import environments, runs
-from repopilot.workflow.briefing import Briefing
+from repopilot.workflow.revisions import RevisionRequest
 from tests.projects import write_files
 from tests.scripted import calculator_script
 from tests.workflow.steps import approve, own_diff, revise, service_with, start, verdicts
@@ -181,12 +181,12 @@ def test_a_run_that_is_starting_keeps_its_snapshot_and_the_environment_that_it_c
     service.search(calculator, "divide")
     a_month_passes(store)
 
-    def environment(briefing, tree, really=Briefing.environment):
-        chosen = really(briefing, tree)
+    def environment(request, tree, really=RevisionRequest._environment):
+        chosen = really(request, tree)
         assert names(collect(store, settings, 14), "environments") == [A]
         return chosen
 
-    monkeypatch.setattr(Briefing, "environment", environment)
+    monkeypatch.setattr(RevisionRequest, "_environment", environment)
     waiting = start(service, calculator, patch=own_diff(), environment=A)
     a_month_passes(store)
     collect(store, settings, 14)

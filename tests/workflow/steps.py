@@ -42,3 +42,10 @@ def revise(service, view, feedback="", refresh=False, **steering):
 
 def verdicts(view):
     return [attempt.verdict for attempt in view.attempts]
+
+
+def follow(service, step, **values):
+    """Takes an advised step, with the one of `values` that it asks for."""
+    arguments = dict(step.arguments) | ({step.asks: values[step.asks]} if step.asks else {})
+    view = service.view(arguments.pop("run"))
+    return service.resume(view.id).run() if step.command == "resume" else revise(service, view, **arguments)

@@ -10,6 +10,7 @@ from itertools import count
 
 import pytest
 
+from repopilot.domain.errors import ProviderFault
 from repopilot.store.database import Database
 from tests.scripted import CALCULATOR_ISSUE, calculator_script
 from tests.workflow.steps import approve, retrying_script, service_with, start, verdicts
@@ -42,13 +43,13 @@ def go_on_until_killed(root, progress):
 def progress_of(service):
     if not service.runs().total:
         return None
-    ledger = service.record("last").ledger
-    return (ledger.run.stage, ledger.run.status, len(ledger.steps), ledger.attempts, ledger.approvals)
+    rows = service.record("last").rows
+    return (rows.run.stage, rows.run.status, len(rows.steps), rows.attempts, rows.approvals)
 
 
 def test_a_process_killed_after_every_step_loses_and_repeats_nothing(calculator):
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload([__name__, "repopilot.workflow.graph", "repopilot.workflow.briefing"])
+    processes.set_forkserver_preload([__name__, "repopilot.workflow.graph", "repopilot.workflow.revisions"])
     service, seen, stages = service_with(), [None], set()
     for kills in count():
         process = processes.Process(target=go_on_until_killed, args=(calculator, seen))
@@ -66,7 +67,7 @@ def test_a_process_killed_after_every_step_loses_and_repeats_nothing(calculator)
     assert stages >= {"snapshot", "retrieve", "plan", "plan_gate", "patch", "test", "critic", "patch_gate"}
     assert (view.status, verdicts(view)) == ("approved", ["failed", "fixed"])
     assert [approval.gate for approval in view.approvals] == ["plan", "patch"]
-    replies = [step for step in service.record("last").ledger.steps if step.startswith("reply/")]
+    replies = [step for step in service.record("last").rows.steps if step.startswith("reply/")]
     assert len(replies) == len(["lookup", "plan", "reproduction", "patch", "critique", "patch"])
     assert set(service.export_files("last")) == {"fix.patch", "receipt.json", "report.md"}
 
@@ -115,3 +116,32 @@ def test_a_run_paused_at_a_gate_comes_back_with_the_same_hash(calculator):
     assert service.pause(view.id).pending is None
     assert [run.id for run in service.runs(statuses=["paused"]).items] == [view.id]
     assert service.resume(view.id[:4]).run().pending == view.pending
+
+
+@pytest.mark.parametrize("asked", ["paused", "cancelled"])
+def test_a_request_to_stop_outlives_the_process_that_never_heard_it(calculator, asked):
+    service = service_with(calculator_script())
+    view = start(service, calculator)
+    service.record(view.id).runs.update(view.id, status="running", stop_request=asked)
+    view = service.view(view.id)
+    assert (view.status, view.interrupted) == (asked, False)
+    assert [run.id for run in service.runs(statuses=[asked]).items] == [view.id]
+
+
+def test_the_trace_has_a_row_for_each_request_and_none_twice(calculator):
+    script = calculator_script()
+    for purpose in ("plan", "patch"):
+        script.replies[purpose].insert(0, ProviderFault("The model is offline."))
+    service = service_with(script)
+    view = approve(service, service.resume(start(service, calculator).id).run())
+    view = service.resume(view.id).run()
+    events = service.trace(view.id)
+    assert sum(event.kind == "model" for event in events) == len(script.requests) == view.tokens.calls
+    steps = [event.summary for event in events if event.kind not in ("model", "run")]
+    assert len(steps) == len(set(steps))
+
+
+def test_a_run_pauses_before_the_call_that_could_pass_its_cap(calculator):
+    service = service_with(script := calculator_script())
+    view = start(service, calculator, max_tokens=100)
+    assert (view.problem.cause, script.requests) == ("token_limit", [])

@@ -178,3 +178,9 @@ def test_a_run_keeps_the_settings_that_it_began_with(calculator, monkeypatch):
 
 def test_steering_given_as_lists_is_the_same_as_given_as_tuples():
     assert Steering(files=["a.py"], failing=["t.py"]) == Steering(files=("a.py",), failing=("t.py",))
+
+
+def test_a_hold_covers_every_attempt(calculator):
+    service = service_with(calculator_script(patch=[BREAKING, patch_reply(CALCULATOR_FIX)]))
+    view = service.resume(approve(service, start(service, calculator), hold=True).id).run()
+    assert (view.paused_for, verdicts(view)) == ("held_diff", ["failed", None])

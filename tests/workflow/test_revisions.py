@@ -1,8 +1,13 @@
+from functools import partial
+
 import pytest
 
-from repopilot.domain.errors import InputError, Refusal
+from repopilot import verify_export
+from repopilot.domain.errors import Conflict, InputError, ProviderFault, Refusal
+from repopilot.domain.plan import Checks
+from tests.projects import write_files
 from tests.scripted import CALCULATOR_TEST, calculator_script, patch_reply, reproduction_reply
-from tests.workflow.steps import approve, own_diff, revise, service_with, start, verdicts
+from tests.workflow.steps import approve, follow, own_diff, revise, service_with, start, verdicts
 
 pytestmark = pytest.mark.usefixtures("remembered_pytest")
 
@@ -80,6 +85,10 @@ def test_a_named_scope_is_pinned_and_is_the_plans_scope(calculator):
         {"keep_test": "calculator.py"},
         {"test_budget": float("nan")},
         {"only": ("--co",)},
+        {"files": ("*.py",)},
+        {"clear": ("issue",)},
+        {"attempt": 3},
+        {"rival": 1},
         {"patch": b"nonsense"},
     ],
     ids=lambda change: "+".join(change),
@@ -90,3 +99,79 @@ def test_a_refused_revision_leaves_the_run_as_it_was(calculator, change):
     with pytest.raises(InputError):
         revise(service, view, **change)
     assert service.view(view.id) == view
+
+
+def test_what_was_set_can_be_cleared(calculator):
+    service = service_with(calculator_script())
+    given = {"expect_change": ("test_add",), "only": ("test_calculator.py",), "test_budget": 9, "test": CALCULATOR_TEST}
+    view = start(service, calculator, files=("calculator.py",), **given)
+    assert revise(service, view, clear=("only",)).plan.checks == view.plan.checks.replace(only=())
+    view = revise(service, view, clear=(*given, "files"))
+    assert (view.plan.checks, view.scope) == (Checks(), ())
+
+
+def test_a_reproduction_and_failing_tests_do_not_delete_each_other(calculator):
+    write_files(calculator, {"test_zero.py": CALCULATOR_TEST})
+    service = service_with(calculator_script())
+    view = revise(service, start(service, calculator, failing=("test_zero.py",)), test=CALCULATOR_TEST)
+    assert view.plan.checks.failing == ("test_zero.py",) and view.plan.checks.reproduction
+    assert revise(service, view, failing=("test_zero.py",)).plan.checks == view.plan.checks
+
+
+def test_a_revision_or_rejection_is_bound_to_the_state_that_was_shown(calculator):
+    service = service_with(calculator_script())
+    shown = start(service, calculator)
+    assert service.view(shown.id).state == shown.state
+    now = approve(service, shown)
+    for late in (partial(service.revise, feedback="x"), service.reject):
+        with pytest.raises(Conflict, match="moved on"):
+            late(shown.id, seen=shown.state)
+    assert service.reject(now.id, seen=now.state).status == "rejected"
+
+
+def test_an_earlier_attempt_can_be_taken_again_under_its_authors_name(calculator):
+    service = service_with(calculator_script())
+    good = approve(service, start(service, calculator))
+    view = revise(service, revise(service, good, patch=own_diff("    return 0\n")), attempt=1)
+    assert (verdicts(view), view.latest.author) == (["fixed", "failed", "fixed"], "model")
+    assert (view.latest.diff, view.pending.gate) == (good.latest.diff, "patch")
+
+
+def test_a_small_edit_of_the_models_patch_is_credited_to_both(calculator):
+    service = service_with(calculator_script())
+    view = approve(service, start(service, calculator))
+    view = revise(service, view, patch=view.latest.diff.text.replace("must not", "cannot").encode())
+    assert (view.latest.author, view.latest.edited_by_user) == ("model", True)
+    other = b"--- a/calculator.py\n+++ b/calculator.py\n@@ -2 +2 @@\n-    return left / right\n+    return left // 1\n"
+    view = revise(service, view, patch=other)
+    assert (view.latest.author, view.latest.edited_by_user, view.status) == ("user", False, "failed")
+
+
+def test_going_on_without_the_model_keeps_the_approved_plan(calculator):
+    service = service_with(calculator_script(patch=ProviderFault("The model is offline.")))
+    paused = approve(service, start(service, calculator, no_search=True))
+    view = revise(service, paused, provider="none")
+    assert (view.plan, view.approvals, view.paused_for) == (paused.plan, paused.approvals, "pasted_diff")
+    assert verdicts(revise(service, view, patch=own_diff())) == ["fixed"]
+
+
+def test_an_approved_run_is_revised_into_a_new_one_that_sees_its_diff(calculator):
+    service = service_with(script := calculator_script())
+    done = approve(service, approve(service, start(service, calculator)))
+    view = revise(service, done, "Name the argument.")
+    assert view.id != done.id and service.view(done.id) == done
+    assert "must not be zero" in script.prompts("plan")[-1] and view.approvals == ()
+    assert verify_export(service.export(approve(service, approve(service, view)).id).directory).ok
+
+
+def test_the_reproduction_that_the_proof_rests_on_is_offered_to_keep(calculator):
+    service = service_with(calculator_script())
+    view = approve(service, start(service, calculator))
+    view = approve(service, follow(service, view.suggestions[0]))
+    assert view.latest.diff.files == ("calculator.py", "test_divide_should_raise_a_clear.py")
+    assert all("keep_test" not in step.arguments for step in view.suggestions)
+
+
+def test_a_mistyped_path_in_the_scope_is_flagged(calculator):
+    view = start(service_with(calculator_script()), calculator, files=("calculater.py",))
+    assert view.plan.new_files == ("calculater.py",) and "Did you mean calculator.py?" in view.fallbacks[-1]

@@ -23,11 +23,5 @@ def demo(
         job = start_example(review.service, call.monitor)
         if call.interactive:
             review.follow(job)
-            return
-        view = review.drive(job)
-        while view.pending:
-            call.monitor.notice(
-                f"With no terminal to ask on, the example's {view.pending.gate} is approved automatically."
-            )
-            view = review.drive(review.service.approve(view.id, view.pending.hash, by="repopilot demo", automatic=True))
-        review.conclude(view)
+        else:
+            review.conclude(review.approve_both(job, by="repopilot demo"))

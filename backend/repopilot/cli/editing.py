@@ -9,22 +9,23 @@ from pathlib import Path
 
 from repopilot.diffs.policy import check_scope
 from repopilot.diffs.writing import canonical_diff
-from repopilot.domain.errors import InputError, Refusal
+from repopilot.domain.errors import InputError, NextStep, Refusal
 from repopilot.source.user_files import read_user_text
 from repopilot.workflow.context import RunContext
 
 
-def edited_diff(record: RunContext, files: Sequence[str] = ()) -> bytes:
+def edited_diff(run: RunContext, files: Sequence[str] = ()) -> bytes:
     """The diff from the snapshot to what the reviewer saves. They start from the latest diff, if there is one."""
-    tree, latest = record.tree, record.latest_patch
+    tree, latest = run.tree, run.latest_patch
     patched = tree.patched(latest.patch) if latest else tree
-    named = files or (record.proposal.plan.files if record.is_planned else ())
+    named = files or (run.proposal.plan.files if run.is_planned else ())
     paths = [*named, *(latest.patch.paths if latest else ())]
     if not paths:
-        raise Refusal(f"Run {record.id} has no plan yet, so there is no file to open. Name one with --file.")
+        name_one = NextStep("Name one", "revise", {"run": run.id, "edit": True}, asks="files")
+        raise Refusal(f"Run {run.id} has no plan yet, so there is no file to open.", steps=[name_one])
     before = {path: patched.get(path) for path in check_scope(tree, paths, len(paths))}
     # A new folder each time, kept: if the diff is then refused, the reviewer's edits are still there.
-    folder = Path(tempfile.mkdtemp(prefix=f"{record.id}-", dir=record.store.folder("edits")))
+    folder = Path(tempfile.mkdtemp(prefix=f"{run.id}-", dir=run.store.folder("edits")))
     for path, data in before.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_bytes(data or b"")

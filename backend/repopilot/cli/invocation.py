@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
 
 import typer
 
-from repopilot.domain.errors import RepoPilotError
+from repopilot.domain.errors import Explanation, RepoPilotError
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -81,14 +81,14 @@ class Invocation:
         self.monitor.clear()
         return self.interactive and typer.confirm(question, default=default)
 
-    def fail(self, message: str, exit_code: int = 1) -> NoReturn:
+    def fail(self, message: str, exit_code: int = 1, problem: Explanation | None = None) -> NoReturn:
         from repopilot.cli.terminal import plain
 
         self.monitor.clear()
         document: dict[str, object] = {}
         with suppress(RepoPilotError, OSError):
             document = self.subject().model_dump(mode="json") if self.subject and self.as_json else {}
-        self.emit(document | {"error": message})
+        self.emit(document | {"error": message} | ({"problem": problem} if problem else {}))
         typer.echo(f"Error: {plain(message)}", err=True)
         raise typer.Exit(exit_code)
 
@@ -100,7 +100,7 @@ def invocation(as_json: bool, env_file: Path | None, **flags: object) -> Iterato
     try:
         yield call
     except RepoPilotError as error:
-        call.fail(str(error), error.exit_code)
+        call.fail(str(error), error.exit_code, error.explanation)
     except BrokenPipeError:
         raise
     except OSError as error:

@@ -31,5 +31,13 @@ Only = Annotated[list[str] | None, Option("--only", metavar="SELECTOR", help="Ru
 TestBudget = Annotated[
     float | None, Option("--test-budget", metavar="SECONDS", help="Choose the tests that fit in this time.")
 ]
+NoSearch = Annotated[bool, Option("--no-search", help="Do not try small edits on the suspect lines.")]
+SearchSeconds = Annotated[
+    float | None, Option("--search-seconds", metavar="N", help="How long to try small edits; 60 by default.")
+]
+Good = Annotated[str | None, Option("--good", metavar="REF", help="A commit on which the test passed, to bisect from.")]
+MaxTokens = Annotated[
+    int | None, Option("--max-tokens", metavar="N", help="Pause before a call that could take the run past this.")
+]
 EnvironmentId = Annotated[str | None, Option("--env", metavar="ID", help="Test in this environment.")]
 Image = Annotated[str | None, Option("--image", metavar="NAME", help="Test in your own Docker image.")]

@@ -21,6 +21,7 @@ def fix(
     issue: Annotated[str | None, Option(metavar="TEXT_OR_URL", help="The issue, or its address on GitHub.")] = None,
     issue_file: Annotated[Path | None, Option(metavar="FILE", help="Read the issue from here; - is stdin.")] = None,
     ref: Annotated[str | None, Option(help="Repair this commit and not the working tree.")] = None,
+    yes: Annotated[bool, Option("--yes", help="Approve both gates, recorded as automatic, and export.")] = False,
     files: options.Files = None,
     patch: options.PatchFile = None,
     provider: options.ProviderFlag = None,
@@ -32,6 +33,10 @@ def fix(
     expect_change: options.ExpectChange = None,
     only: options.Only = None,
     test_budget: options.TestBudget = None,
+    no_search: options.NoSearch = False,
+    search_seconds: options.SearchSeconds = None,
+    good: options.Good = None,
+    max_tokens: options.MaxTokens = None,
     environment: options.EnvironmentId = None,
     image: options.Image = None,
     sandbox: SandboxFlag = None,
@@ -48,7 +53,11 @@ def fix(
         source = Path("-") if issue == "-" else issue_file
         text = read_user_text(source, "the issue") if source else issue or ""
         review = Review(call)
-        review.follow(start_with_offers(call, review.service, path, text, _steering(context.params), ref))
+        job = start_with_offers(call, review.service, path, text, _steering(context.params), ref)
+        if yes:
+            review.conclude(review.approve_both(job), must_export=True)
+        else:
+            review.follow(job)
 
 
 def approve(
@@ -74,6 +83,11 @@ def revise(
     feedback: Annotated[str, Option(metavar="TEXT", help="Tell the model what to do differently.")] = "",
     edit: Annotated[bool, Option("--edit", help="Open the patched files in $EDITOR and test the result.")] = False,
     refresh: Annotated[bool, Option("--refresh", help="Carry the plan and diff to a new snapshot.")] = False,
+    rival: Annotated[int | None, Option(metavar="N", help="Take this rival of the last attempt.")] = None,
+    attempt: Annotated[int | None, Option(metavar="N", help="Go back to the diff of this attempt.")] = None,
+    clear: Annotated[
+        list[str] | None, Option(metavar="FLAG", help="Empty what a flag had set, as in --clear expect-change.")
+    ] = None,
     files: options.Files = None,
     patch: options.PatchFile = None,
     provider: options.ProviderFlag = None,
@@ -85,13 +99,17 @@ def revise(
     expect_change: options.ExpectChange = None,
     only: options.Only = None,
     test_budget: options.TestBudget = None,
+    no_search: options.NoSearch = False,
+    search_seconds: options.SearchSeconds = None,
+    good: options.Good = None,
+    max_tokens: options.MaxTokens = None,
     environment: options.EnvironmentId = None,
     image: options.Image = None,
     sandbox: SandboxFlag = None,
     as_json: Json = False,
     env_file: EnvFile = None,
 ) -> None:
-    """Change a run's plan, scope, tests or diff."""
+    """Change a run's plan, scope, tests or diff. An approved run stays as it is, and a new one follows it."""
     from repopilot.cli.editing import edited_diff
     from repopilot.cli.review import Review
 
@@ -117,9 +135,15 @@ def _steering(given: dict[str, Any]) -> "Steering":
     """The steering flags are named as the fields of Steering are."""
     from repopilot.workflow.steering import UNSTEERED
 
-    flags = {name: given[name] for name in vars(UNSTEERED) if given[name] is not None}
+    flags = {name: given[name] for name in vars(UNSTEERED) if given.get(name) is not None}
+    flags["clear"] = [_field_of(flag) for flag in flags.get("clear", ())]
     if "patch" in flags:
         flags["patch"] = read_user_bytes(Path(flags["patch"]), "the diff")
     if "test" in flags:
         flags["test"] = read_user_text(Path(flags["test"]), "the reproduction")
     return replace(UNSTEERED, **flags)
+
+
+def _field_of(flag: str) -> str:
+    name = flag.lstrip("-").replace("-", "_")
+    return "files" if name == "file" else name

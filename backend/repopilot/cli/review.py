@@ -1,14 +1,16 @@
 """Following a run from the command line: to its next stop or, on a terminal, through both gates."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import typer
 
 from repopilot.cli.editing import edited_diff, edited_text
 from repopilot.cli.invocation import Invocation
 from repopilot.cli.run_display import at_this_stop, export_summary, next_steps
-from repopilot.domain.errors import RepoPilotError
+from repopilot.domain.errors import NextStep, RepoPilotError
 from repopilot.workflow.job import Job
 from repopilot.workflow.service import Service
 from repopilot.workflow.steering import UNSTEERED, Steering
@@ -26,7 +28,7 @@ class Review:
 
     def follow(self, job: Job) -> None:
         view = self.drive(job)
-        while self.call.interactive and "revise" in view.actions and view.paused_for not in ("request", "fault"):
+        while self.call.interactive and self._needs_a_choice(view):
             if view.reason:
                 self.call.say(view.reason)
             chosen = self._ask(view)
@@ -46,9 +48,16 @@ class Review:
             self.call.say(*at_this_stop(view))
         return view
 
-    def conclude(self, view: RunView) -> None:
-        if view.status == "failed" or view.paused_for == "fault":
-            self.call.fail(f"Run {view.id} is {view.status}. {view.reason}")
+    def approve_both(self, job: Job, by: str | None = None) -> RunView:
+        view = self.drive(job)
+        while view.pending:
+            self.call.monitor.notice(f"The {view.pending.gate} is approved automatically.")
+            view = self.drive(self.service.approve(view.id, view.pending.hash, by=by, automatic=True))
+        return view
+
+    def conclude(self, view: RunView, *, must_export: bool = False) -> None:
+        if view.status == "failed" or view.paused_for == "fault" or (must_export and view.status != "approved"):
+            self.call.fail(f"Run {view.id} is {view.status}. {view.reason or ''}".strip())
         if view.status == "approved":
             self.export(view)
         else:
@@ -59,6 +68,9 @@ class Review:
         if export.drift:
             self.call.monitor.notice(f"{', '.join(export.drift)} changed after the snapshot; the patch may not apply.")
         self.call.emit(dict(view) | dict(export), *export_summary(view, export))
+
+    def _needs_a_choice(self, view: RunView) -> bool:
+        return view.status in ("waiting", "failed") or view.paused_for in ("held_diff", "pasted_diff")
 
     def _ask(self, view: RunView) -> Job | None:
         """Asks until a choice is taken. None means that the reviewer has left or rejected the run."""
@@ -79,6 +91,10 @@ class Review:
             choices["a"] = ("approve", lambda view: service.approve(view.id, pending.hash))
         if view.paused_for == "held_diff" and (held := view.latest):
             choices["t"] = ("test it", lambda view: service.resume(view.id, diff_sha256=held.diff.sha256))
+        if view.latest and view.latest.rivals:
+            choices["v"] = ("take a rival", self._take_rival)
+        for key, step in enumerate(view.suggestions, 1):
+            choices[str(key)] = (step.label.lower(), partial(self._follow_step, step))
         if view.model.provider != "none":
             choices["f"] = ("give feedback", lambda view: self._revise(view, feedback=typer.prompt("Feedback")))
         choices["i"] = ("add a file", self._add_file)
@@ -91,6 +107,14 @@ class Review:
 
     def _revise(self, view: RunView, steering: Steering = UNSTEERED, feedback: str = "") -> Job:
         return self.service.revise(view.id, steering, feedback=feedback, monitor=self.call.monitor)
+
+    def _follow_step(self, step: NextStep, view: RunView) -> Job:
+        arguments: dict[str, Any] = {name: value for name, value in step.arguments.items() if name != "run"}
+        feedback = arguments.pop("feedback", "")
+        return self._revise(view, Steering(**arguments), feedback)
+
+    def _take_rival(self, view: RunView) -> Job:
+        return self._revise(view, Steering(rival=typer.prompt("Its number", type=int)))
 
     def _add_file(self, view: RunView) -> Job:
         return self._revise(view, Steering(files=(*(view.plan.files if view.plan else ()), typer.prompt("Path"))))

@@ -1,5 +1,6 @@
 """A run as a reviewer reads it in a terminal. Text from an issue, a repository or a model is never markup."""
 
+import re
 import shlex
 from collections.abc import Iterable, Iterator
 
@@ -12,7 +13,7 @@ from rich.text import Text
 from repopilot.cli.terminal import plain
 from repopilot.domain.plan import Checks, Plan
 from repopilot.domain.report import TestReport
-from repopilot.domain.run import TraceEvent
+from repopilot.domain.run import TraceEvent, byline
 from repopilot.workflow.service import Export
 from repopilot.workflow.views import AttemptView, DiffView, RunPage, RunView
 
@@ -20,6 +21,8 @@ Shown = Iterator[RenderableType]
 
 _MAX_TESTS_LISTED = 15
 _MAX_FAILURE_LINES = 20
+_MAX_SUSPECTS_LISTED = 5
+_CHANGED_LINE = re.compile(r"(?!--- |\+\+\+ )[-+]")
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
 _COLOURS = {
     **dict.fromkeys(("fixed", "approved"), "green"),
@@ -32,7 +35,7 @@ def at_this_stop(view: RunView) -> Shown:
     """What is new to the reviewer where a drive has ended."""
     if view.pending and view.pending.gate == "plan":
         yield from _plan(view)
-    elif view.latest and "revise" in view.actions:
+    elif view.latest and "reject" in view.actions:
         yield from _attempts(view)
     else:
         return
@@ -55,7 +58,8 @@ def next_steps(view: RunView) -> Shown:
     if view.pending:
         yield _text(f"Run {view.id} waits for you to approve its {view.pending.gate}:", "bold")
         yield f"  repopilot approve {view.id} --hash {view.pending.hash}"
-        yield f"  repopilot revise {view.id} --feedback '...'"
+        yield from (f"  {step.command_line()}  # {step.label}" for step in view.suggestions)
+        yield f"  repopilot revise {view.id} --help  # Anything else"
     else:
         doing = "It will stop shortly." if view.stopping else view.progress and f"{view.progress.doing}."
         yield f"Run {view.id} is {view.status}. {view.reason or doing or ''}".strip()
@@ -71,8 +75,11 @@ def export_summary(view: RunView, export: Export) -> Shown:
 
 
 def diff_block(diff: DiffView) -> Text:
-    lines = plain(diff.text).removesuffix("\n").split("\n")
-    return Text("\n").join(Text(line, style=_DIFF_STYLES.get(line[:1], "")) for line in lines)
+    return _diff_lines(diff.text.replace("\r\n", "\n").removesuffix("\n").split("\n"))
+
+
+def _diff_lines(lines: Iterable[str]) -> Text:
+    return Text("\n").join(_text(line, style=_DIFF_STYLES.get(line[:1], "")) for line in lines)
 
 
 def run_table(page: RunPage) -> Shown:
@@ -104,7 +111,8 @@ def _plan(view: RunView) -> Shown:
     yield Rule("Plan", align="left")
     yield view.plan.diagnosis
     yield from _listing("Steps", view.plan.steps)
-    yield from _listing("May change", view.plan.files)
+    yield from _listing("May change", (path + " (new)" * (path in view.plan.new_files) for path in view.plan.files))
+    yield from _suspects(view.plan)
     yield from _listing("Assumes", view.plan.assumptions)
     yield from _listing("Suggested tests", view.plan.suggested_tests)
     yield from _citations(view.plan)
@@ -117,6 +125,14 @@ def _plan(view: RunView) -> Shown:
         yield diff_block(view.proposed_diff)
 
 
+def _suspects(plan: Plan) -> Shown:
+    if plan.suspects:
+        yield _text("\nSuspect lines, from what the failing tests run", "bold")
+    for suspect in plan.suspects[:_MAX_SUSPECTS_LISTED]:
+        place = f"  {suspect.path}:{suspect.line} {suspect.symbol}".rstrip()
+        yield Text.assemble(plain(place), (f"  {plain(suspect.text.strip())}", "dim"))
+
+
 def _citations(plan: Plan) -> Shown:
     for cited in plan.citations:
         yield _text(f"\nCites {cited.path}:{cited.start_line}-{cited.end_line}", "bold")
@@ -125,7 +141,7 @@ def _citations(plan: Plan) -> Shown:
 
 def _attempts(view: RunView) -> Shown:
     for attempt in (attempt for attempt in view.attempts if attempt.revision == view.revision):
-        yield Rule(f"Attempt {attempt.number}, by the {attempt.author}", align="left")
+        yield Rule(f"Attempt {attempt.number}, {byline(attempt.author, attempt.edited_by_user)}", align="left")
         if attempt is view.latest:
             yield from _attempt(attempt)
         else:
@@ -140,6 +156,9 @@ def _attempt(attempt: AttemptView) -> Shown:
         yield ""
         yield _text(f"{report.verdict}: {report.summary}", f"bold {_COLOURS[report.verdict]}")
         yield from _test_changes(report)
+    for number, rival in enumerate(attempt.rivals, 1):
+        yield _text(f"\nRival {number}, which `revise --rival {number}` takes: {rival.description}", "bold")
+        yield _diff_lines(line for line in rival.diff.split("\n") if _CHANGED_LINE.match(line))
 
 
 def _test_changes(report: TestReport) -> Shown:
@@ -164,9 +183,16 @@ def _conditions(view: RunView) -> Shown:
     if view.plan is None:
         return
     yield from _checks(view.plan.checks)
-    model = f"Model {view.model.model} ({view.model.provider}). " if view.plan.author == "model" else ""
-    environment = view.environment
-    yield _text(f"\n{model}Python {environment.python} in {environment.sandbox}, environment {environment.id}.", "dim")
+    environment, tokens = view.environment, view.tokens
+    yield ""
+    if tokens.calls:
+        used = f"{tokens.input_tokens:,} tokens in ({tokens.cached_tokens:,} cached) and {tokens.output_tokens:,} out"
+        cap = f", of a cap of {view.max_tokens:,}" if view.max_tokens else ""
+        yield _text(
+            f"Model {view.model.model} ({view.model.provider}, {view.model.profile} profile): {used}{cap}.",
+            "dim",
+        )
+    yield _text(f"Python {environment.python} in {environment.sandbox}, environment {environment.id}.", "dim")
     for notice in (*(view.latest.report.notices if view.latest and view.latest.report else ()), *view.fallbacks):
         yield _text(f"Note: {notice}", "yellow")
 

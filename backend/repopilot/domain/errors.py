@@ -34,12 +34,13 @@ ProblemCause = Literal[
     "tests_failed",
 ]
 
-Command = Literal["resume", "revise", "show", "pause", "env build", "config set", "doctor", "gc"]
-Argument = str | float | bool | tuple[str, ...]
+Command = Literal["fix", "resume", "revise", "show", "pause", "env build", "config set", "doctor", "gc"]
+Argument = str | bool | int | float | tuple[str, ...]
 
 _FLAGS = {"files": "--file", "environment": "--env", "requirements": "--with"}
 _POSITIONAL = ("run", "path", "key", "value")
 _PLACEHOLDERS = {
+    "issue_file": "FILE",
     "patch": "FILE",
     "test": "FILE",
     "files": "PATH",

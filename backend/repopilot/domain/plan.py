@@ -56,6 +56,8 @@ class Plan(Frozen):
     checks: Checks = Checks()
     suspects: tuple[Suspect, ...] = ()
     """The likeliest first."""
+    new_files: tuple[str, ...] = ()
+    """Those in the scope that do not exist yet."""
 
 
 class Critique(Frozen):

@@ -19,7 +19,9 @@ Status = Literal["running", "waiting", "paused", "failed", "approved", "rejected
 Stage = Literal["snapshot", "retrieve", "plan", "plan_gate", "patch", "test", "critic", "patch_gate", "export"]
 PauseCause = Literal["request", "held_diff", "pasted_diff", "fault"]
 Gate = Literal["plan", "patch"]
-TraceKind = Literal["run", "snapshot", "retrieval", "lookup", "model", "plan", "approval", "patch", "test", "critic"]
+TraceKind = Literal[
+    "run", "snapshot", "retrieval", "lookup", "model", "plan", "approval", "search", "patch", "test", "critic"
+]
 
 MAX_MODEL_ATTEMPTS = 2
 
@@ -56,6 +58,8 @@ class Proposal(Frozen):
     diff_sha256: str | None = None
     """The diff that will be tested, when one exists already."""
     fallbacks: tuple[str, ...] = ()
+    issue_address: str | None = None
+    """Where on GitHub the issue was fetched from."""
 
 
 def final_hash(plan_hash: str, diff_sha256: str, environment: str, report: str) -> str:
@@ -71,6 +75,15 @@ class Approval(Frozen):
     automatic: bool
 
 
+class Rival(Frozen):
+    """An edit that the search found, which passed the target and the tests that cover it in the warm session."""
+
+    description: str
+    diff: str
+    """For reading. `patch` names the exact bytes."""
+    patch: Patch
+
+
 class Attempt(Frozen):
     revision: int
     number: int
@@ -79,6 +92,13 @@ class Attempt(Frozen):
     patch: Patch
     report: TestReport | None = None
     critique: Critique | None = None
+    rivals: tuple[Rival, ...] = ()
+    """The search's other edits, best first."""
+    edited_by_user: bool = False
+
+
+def byline(author: Author, edited_by_user: bool) -> str:
+    return f"by the {author}" + (", edited by the user" if edited_by_user else "")
 
 
 class TraceEvent(Frozen):

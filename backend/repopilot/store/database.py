@@ -11,7 +11,7 @@ from sqlalchemy.exc import DatabaseError, IntegrityError
 
 from repopilot.domain.errors import Fault, Refusal
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 """The newest migration. Mirrored in SQLite's `user_version`, so that an ordinary start need not load Alembic."""
 
 

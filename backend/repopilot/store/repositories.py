@@ -12,6 +12,8 @@ from repopilot.domain.run import Repository
 from repopilot.store.database import Database, now
 from repopilot.store.tables import repositories
 
+_SHOWN = repositories.c[*Repository.model_fields]
+
 
 class Repositories:
     def __init__(self, database: Database) -> None:
@@ -32,12 +34,12 @@ class Repositories:
 
     def get(self, repository_id: str) -> Repository:
         with self._database.read() as connection:
-            row = connection.execute(select(repositories).where(repositories.c.id == repository_id)).first()
+            row = connection.execute(select(*_SHOWN).where(repositories.c.id == repository_id)).first()
         if row is None:
             raise NotFound(f"No repository has the id {repository_id!r}. `repopilot index PATH` prints one.")
         return Repository(**row._mapping)
 
     def all(self) -> list[Repository]:
         with self._database.read() as connection:
-            rows = connection.execute(select(repositories).order_by(repositories.c.name, repositories.c.id))
+            rows = connection.execute(select(*_SHOWN).order_by(repositories.c.name, repositories.c.id))
             return [Repository(**row._mapping) for row in rows]

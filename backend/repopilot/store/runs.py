@@ -6,7 +6,7 @@ from typing import Literal
 
 from sqlalchemy import ColumnElement, Connection, Select, case, func, insert, or_, select, true, update
 
-from repopilot.domain.errors import InputError, NotFound
+from repopilot.domain.errors import Explanation, InputError, NotFound
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.plan import Author
 from repopilot.domain.report import Verdict
@@ -15,7 +15,8 @@ from repopilot.store.database import Database, now
 from repopilot.store.tables import approvals, attempts, repositories, runs, steps
 
 StopRequest = Literal["paused", "cancelled"]
-BRIEF = "brief"
+INPUTS = "brief"
+"""The step that holds what a revision starts from."""
 
 
 class RunRow(Frozen):
@@ -27,6 +28,7 @@ class RunRow(Frozen):
     status: Status
     stage: Stage
     reason: str | None
+    problem: Explanation | None
     paused_for: PauseCause | None
     progress: Progress | None
     stop_request: StopRequest | None
@@ -44,6 +46,8 @@ class AttemptRow(Frozen):
     patch: str
     report: str | None = None
     critique: str | None = None
+    rivals: str | None = None
+    edited_by_user: bool = False
 
 
 class ApprovalRow(Approval):
@@ -55,7 +59,7 @@ class ApprovalRow(Approval):
         return Approval(**self.model_dump(include=set(Approval.model_fields)))
 
 
-class Ledger(Frozen):
+class RunRows(Frozen):
     """One consistent reading of all that is recorded for a run."""
 
     run: RunRow
@@ -69,12 +73,19 @@ class Runs:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def create(self, run_id: str, repository_id: str, title: str, brief: str) -> None:
-        run = {"id": run_id, "repository_id": repository_id, "title": title, "revision": 1}
+    def create(
+        self, run_id: str, repository_id: str, title: str, inputs: str, follows: AttemptRow | None = None
+    ) -> None:
+        """The attempt of another run that this one `follows` stands as its first revision."""
+        revision = 2 if follows else 1
+        run = {"id": run_id, "repository_id": repository_id, "title": title, "revision": revision}
         state = {"status": "running", "stage": "snapshot", "created_at": now(), "updated_at": now()}
         with self._database.write() as connection:
             connection.execute(insert(runs).values(run | state))
-            connection.execute(insert(steps).values(run_id=run_id, revision=1, name=BRIEF, artifact=brief))
+            connection.execute(insert(steps).values(run_id=run_id, revision=revision, name=INPUTS, artifact=inputs))
+            if follows:
+                first = follows.replace(revision=1, number=1)
+                connection.execute(insert(attempts).values(run_id=run_id, **first.model_dump()))
 
     def resolve(self, reference: str) -> str:
         """The id that `reference` stands for: an id, a prefix of one, or `last`."""
@@ -92,13 +103,13 @@ class Runs:
         with self._database.read() as connection:
             return _row(connection, run_id)
 
-    def ledger(self, run_id: str) -> Ledger:
+    def rows_of(self, run_id: str) -> RunRows:
         with self._database.read() as connection:
             run = _row(connection, run_id)
             made = select(steps.c.name, steps.c.artifact).filter_by(run_id=run_id, revision=run.revision)
             tried = select(*attempts.c[*AttemptRow.model_fields]).where(attempts.c.run_id == run_id)
             given = select(*approvals.c[*ApprovalRow.model_fields]).where(approvals.c.run_id == run_id)
-            return Ledger(
+            return RunRows(
                 run=run,
                 steps=dict(connection.execute(made).all()),
                 attempts=tuple(AttemptRow(**row) for row in connection.execute(tried.order_by("number")).mappings()),
@@ -128,10 +139,17 @@ class Runs:
         with self._database.write() as connection:
             connection.execute(insert(steps), rows)
 
-    def begin_revision(self, run_id: str, revision: int, brief: str) -> None:
+    def begin_revision(self, run_id: str, revision: int, inputs: str) -> None:
         with self._database.write() as connection:
-            connection.execute(insert(steps).values(run_id=run_id, revision=revision, name=BRIEF, artifact=brief))
+            connection.execute(insert(steps).values(run_id=run_id, revision=revision, name=INPUTS, artifact=inputs))
             _update(connection, run_id, revision=revision, status="running", stage="snapshot", verdict=None)
+
+    def amend_revision(self, run_id: str, revision: int, inputs: str) -> None:
+        with self._database.write() as connection:
+            connection.execute(
+                update(steps).filter_by(run_id=run_id, revision=revision, name=INPUTS).values(artifact=inputs)
+            )
+            _update(connection, run_id, status="running")
 
     def add_attempt(self, run_id: str, attempt: AttemptRow) -> None:
         with self._database.write() as connection:
@@ -161,5 +179,5 @@ def _row(connection: Connection, run_id: str) -> RunRow:
 
 def _update(connection: Connection, run_id: str, **changes: object) -> None:
     if "status" in changes:
-        changes = {"reason": None, "paused_for": None, "progress": None} | changes
+        changes = {"reason": None, "problem": None, "paused_for": None, "progress": None} | changes
     connection.execute(update(runs).filter_by(id=run_id).values(changes | {"updated_at": now()}))

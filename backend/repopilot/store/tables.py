@@ -1,6 +1,6 @@
 """The schema of repopilot.db. A change here needs a migration in `migrations/versions`."""
 
-from sqlalchemy import JSON, Boolean, Column, ForeignKey, Integer, MetaData, String, Table
+from sqlalchemy import JSON, Boolean, Column, ForeignKey, Integer, MetaData, String, Table, false
 
 metadata = MetaData()
 
@@ -12,6 +12,7 @@ repositories = Table(
     Column("name", String, nullable=False),
     Column("snapshot", String),
     Column("indexed_at", String),
+    Column("removed_at", String),
 )
 
 runs = Table(
@@ -30,6 +31,7 @@ runs = Table(
     Column("revision", Integer, nullable=False),
     Column("created_at", String, nullable=False, index=True),
     Column("updated_at", String, nullable=False),
+    Column("problem", JSON),
 )
 
 # What each finished step of a revision made, by digest. A step that is recorded is never done again.
@@ -53,6 +55,8 @@ attempts = Table(
     Column("held", Boolean, nullable=False),
     Column("report", String),
     Column("critique", String),
+    Column("rivals", String),
+    Column("edited_by_user", Boolean, nullable=False, server_default=false()),
 )
 
 # The primary key is what lets only one of two racing approvals win.

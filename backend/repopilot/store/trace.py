@@ -1,7 +1,7 @@
 """A run's audit trace: summaries of what was done, in order, and never a model's private reasoning."""
 
 from pydantic import JsonValue
-from sqlalchemy import insert, select
+from sqlalchemy import insert, select, update
 
 from repopilot.domain.run import TraceEvent, TraceKind
 from repopilot.store.database import Database, now
@@ -13,10 +13,20 @@ class Trace:
         self._database = database
         self._run_id = run_id
 
-    def add(self, kind: TraceKind, summary: str, **details: JsonValue) -> None:
+    def add(self, kind: TraceKind, summary: str, **details: JsonValue) -> int:
         event = insert(trace).values(run_id=self._run_id, at=now(), kind=kind, summary=summary, details=details)
         with self._database.write() as connection:
-            connection.execute(event)
+            return int(connection.execute(event.returning(trace.c.id)).scalar_one())
+
+    def add_once(self, kind: TraceKind, summary: str, **details: JsonValue) -> None:
+        """For work that a resumed run goes over again, from stored replies."""
+        if all((event.kind, event.summary, event.details) != (kind, summary, details) for event in self.events()):
+            self.add(kind, summary, **details)
+
+    def complete(self, event: int, summary: str, **details: JsonValue) -> None:
+        """An event is added before its work begins, so that a kill cannot hide it. This says how the work ended."""
+        with self._database.write() as connection:
+            connection.execute(update(trace).filter_by(id=event).values(summary=summary, details=details))
 
     def events(self, after: int = 0) -> list[TraceEvent]:
         query = select(*trace.c[*TraceEvent.model_fields]).where(trace.c.run_id == self._run_id, trace.c.id > after)

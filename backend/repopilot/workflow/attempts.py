@@ -1,11 +1,14 @@
 """The steps between the gates. Each does nothing if its result is recorded already."""
 
+from collections.abc import Iterator
 from typing import Literal
 
-from repopilot.domain.errors import Refusal
+from repopilot.diffs.policy import PatchPolicy
+from repopilot.domain.errors import Explanation, NextStep, Refusal
+from repopilot.domain.frozen import Frozen
 from repopilot.domain.patch import Patch
-from repopilot.domain.plan import Author, Critique
-from repopilot.domain.report import EXPORTABLE, TestReport
+from repopilot.domain.plan import Critique
+from repopilot.domain.report import TestReport
 from repopilot.domain.run import MAX_MODEL_ATTEMPTS
 from repopilot.repair.conversation import Unusable
 from repopilot.repair.critic import criticise
@@ -13,157 +16,136 @@ from repopilot.repair.patcher import FailedAttempt, write_patch
 from repopilot.store.runs import AttemptRow
 from repopilot.testing.evaluate import evaluate
 from repopilot.testing.targets import try_reproduction
+from repopilot.workflow import advice
+from repopilot.workflow.advice import Pause
 from repopilot.workflow.context import RunContext
-from repopilot.workflow.endings import Pause
-from repopilot.workflow.scope import model_policy, patch_for_plan
-from repopilot.workflow.work import Work, stopwatch
+from repopilot.workflow.monitoring import stopwatch
+from repopilot.workflow.patches import add_attempt, patch_for_plan, source_files
+from repopilot.workflow.steering import AuthoredPatch
 
-Next = Literal["accept", "retry", "reviewer"]
+Writer = Literal["write", "retry"]
 
-
-def write(work: Work) -> None:
-    record, brief = work.record, work.record.brief
-    if not record.tried or (record.tried[-1].critique and what_next(record) == "retry"):
-        if reproduction := record.proposal.plan.checks.reproduction:
-            trial = try_reproduction(work.runner, record.tree, reproduction, work.watch)
-            if not record.tried:
-                record.trace.add("test", trial.set_aside or "The reproduction fails on unpatched code, as it should")
-        if brief.given:
-            add_attempt(record, brief.given.patch, brief.given.author)
-        elif brief.uses_model:
-            add_attempt(record, _retry(work) if record.tried else _ask_patcher(work), "model")
-        else:
-            raise Pause(
-                "pasted_diff", f"No model is in use. Give your diff with `repopilot revise {record.id} --patch FILE`."
-            )
-    if record.tried[-1].held:
-        local = record.environment.sandbox == "local"
-        raise Pause(
-            "held_diff",
-            f"The diff is written and held untested{', since the local sandbox isolates nothing' if local else ''}. "
-            f"Read it, then test it with `repopilot resume {record.id}`.",
-        )
+REPRODUCED, UNUSABLE = "reproduced", "unusable"
 
 
-def test(work: Work) -> None:
-    record, row = work.record, work.record.tried[-1]
-    if row.report:
-        return
-    seconds = stopwatch()
-    report = evaluate(
-        record.tree,
-        record.tree.patched(record.attempt(row).patch),
-        record.proposal.plan.checks,
-        work.runner,
-        work.watch,
-    )
-    record.runs.update_attempt(record.id, row.number, report.verdict, report=record.store.blobs.save(report))
-    record.trace.add("test", report.summary, verdict=report.verdict, report=report.digest, seconds=seconds())
-    record.reload()
+class UnusablePatch(Frozen):
+    """Neither of the model's replies was a patch, which ends its turn."""
+
+    why: Explanation
 
 
-def what_next(record: RunContext) -> Next:
+def next_writer(run: RunContext) -> Writer | None:
     """Only the model's own genuine failure earns a retry, and only once for each approved plan."""
-    if record.run.verdict in EXPORTABLE:
-        return "accept"
-    by_model = record.brief.given is None and all(row.author == "model" for row in record.tried)
-    has_tries = len(record.tried) < MAX_MODEL_ATTEMPTS
-    return "retry" if record.run.verdict == "failed" and by_model and has_tries else "reviewer"
+    inputs, tried = run.inputs, run.tried
+    if not run.is_approved("plan") or run.row.verdict == "inconclusive":
+        return None
+    if inputs.given:
+        return None if tried else "write"
+    if any(row.author == "user" or row.edited_by_user for row in tried):
+        return None
+    written = sum(row.author == "model" for row in tried)
+    if inputs.uses_model and written < MAX_MODEL_ATTEMPTS and UNUSABLE not in run.rows.steps:
+        return "retry" if written else "write"
+    return None
 
 
-def critique(work: Work) -> None:
-    record, row = work.record, work.record.tried[-1]
-    failed = _as_failed(record, row)
+def reproduce(run: RunContext) -> None:
+    reproduction = run.proposal.plan.checks.reproduction
+    if reproduction is None or REPRODUCED in run.rows.steps or run.tried:
+        return
+    event = run.trace.add("test", "Ran the reproduction on unpatched code (no result)")
+    result = try_reproduction(run.runner, run.tree, reproduction, run.monitor)
+    run.trace.complete(event, result.set_aside or "The reproduction fails on unpatched code, as it should")
+    run.finish({REPRODUCED: result})
+
+
+def write(run: RunContext) -> None:
+    try:
+        add_attempt(run, run.inputs.given or AuthoredPatch(patch=_ask_patcher(run), author="model"))
+    except Unusable as unusable:
+        run.finish({UNUSABLE: UnusablePatch(why=unusable.explanation)})
+
+
+def test(run: RunContext) -> None:
+    row = run.tried[-1]
+    if row.held:
+        why = ", since the local sandbox isolates nothing" if run.environment.sandbox == "local" else ""
+        release = NextStep("Read it, then test it", "resume")
+        run.runs.update(run.id, stage="patch")
+        raise Pause(f"The diff is written and held untested{why}.", cause="held_diff", steps=[release])
+    seconds, event = stopwatch(), run.trace.add("test", f"Tested attempt {row.number} (no verdict)")
+    patched = run.tree.patched(run.attempt(row).patch)
+    report = evaluate(run.tree, patched, run.proposal.plan.checks, run.runner, run.monitor)
+    run.trace.complete(event, report.summary, verdict=report.verdict, report=report.digest, seconds=seconds())
+    run.runs.update_attempt(run.id, row.number, report.verdict, report=run.store.blobs.save(report))
+    run.reload()
+
+
+def critique(run: RunContext) -> None:
+    row, proposal = run.tried[-1], run.proposal
+    failed = _as_failed(run, row)
     if failed is None or failed.critique:
         return
-    proposal = record.proposal
     try:
         found = criticise(
-            work.model, proposal.issue, proposal.plan, record.context, failed.diff, failed.report, work.watch
+            run.model, proposal.issue, proposal.plan, run.evidence, failed.diff, failed.report, run.monitor
         )
     except Refusal:
         found = Critique(finding="The critic gave no usable reply, so the retry has only the failures.", advice="")
-    record.runs.update_attempt(record.id, row.number, record.run.verdict, critique=record.store.blobs.save(found))
-    record.trace.add("critic", found.finding)
-    record.reload()
+    run.runs.update_attempt(run.id, row.number, run.row.verdict, critique=run.store.blobs.save(found))
+    run.trace.add("critic", found.finding)
+    run.reload()
 
 
-def hand_back(work: Work) -> None:
-    """Ends the drive with the verdict and the ways on from it."""
-    record = work.record
-    report = _last_report(record)
-    if report.verdict == "inconclusive":
-        raise Pause("fault", f"{report.summary} No attempt was spent. Go on with `repopilot resume {record.id}`.")
-    raise Refusal(f"{report.summary} {_ways_on(record)}")
+def hand_back(run: RunContext) -> None:
+    """Stops the run, with the ways on, for as long as nobody but the reviewer can take it further."""
+    report = run.attempt(run.tried[-1]).report if run.tried else None
+    if not run.is_approved("plan") or (run.tried and not report) or run.gate_hash("patch") or next_writer(run):
+        return
+    if report and report.verdict == "inconclusive":
+        raise Pause(f"{report.summary} No attempt was spent.", cause="inconclusive")
+    message = " ".join(_what_was_tried(run, report))
+    if report:
+        raise Refusal(message, cause="tests_failed", steps=advice.after_failed_tests(report, run))
+    if run.inputs.uses_model:
+        raise Refusal(message, cause="unusable_reply")
+    raise Pause(message, cause="needs_diff", steps=[advice.GIVE_DIFF])
 
 
-def add_attempt(record: RunContext, patch: Patch, author: Author) -> None:
-    approval = record.approval("plan")
-    assert approval
-    unisolated = author == "model" and record.environment.sandbox == "local" and not approval.automatic
-    requested = approval.hold and not record.tried and (author == "model" or record.brief.given is not None)
-    number = len(record.ledger.attempts) + 1
-    attempt = AttemptRow(
-        revision=record.run.revision,
-        number=number,
-        author=author,
-        held=requested or unisolated,
-        patch=record.store.blobs.save(patch),
-    )
-    record.runs.add_attempt(record.id, attempt)
-    summary = f"Attempt {number}, by the {author}, changes {', '.join(patch.paths)}"
-    record.trace.add("patch", summary, diff_sha256=patch.diff_sha256)
-    record.reload()
-
-
-def earlier_attempt(record: RunContext) -> FailedAttempt | None:
+def earlier_attempt(run: RunContext) -> FailedAttempt | None:
     """The tested attempt of an earlier revision that the reviewer's feedback is about."""
-    number = record.brief.follows_attempt
-    return _as_failed(record, record.ledger.attempts[number - 1]) if number else None
+    number = run.inputs.follows_attempt
+    return _as_failed(run, run.rows.attempts[number - 1]) if number else None
 
 
-def _as_failed(record: RunContext, row: AttemptRow) -> FailedAttempt | None:
-    attempt = record.attempt(row)
-    return FailedAttempt(record.diff_text(attempt.patch), attempt.report, attempt.critique) if attempt.report else None
+def _what_was_tried(run: RunContext, report: TestReport | None) -> Iterator[str]:
+    if report:
+        yield report.summary
+    if unusable := run.made(UNUSABLE, UnusablePatch):
+        yield unusable.why.message
+    if not report and not run.inputs.uses_model:
+        yield "No model is in use."
 
 
-def _last_report(record: RunContext) -> TestReport:
-    report = record.attempt(record.tried[-1]).report
-    assert report
-    return report
+def _as_failed(run: RunContext, row: AttemptRow) -> FailedAttempt | None:
+    attempt = run.attempt(row)
+    return FailedAttempt(run.diff_text(attempt.patch), attempt.report, attempt.critique) if attempt.report else None
 
 
-def _ways_on(record: RunContext) -> str:
-    doubted = _last_report(record).doubt_reproduction
-    ways = "--no-test, or --test FILE with a better one" if doubted else "--feedback, --edit or --patch"
-    return f"Go on with `repopilot revise {record.id}` and {ways}."
-
-
-def _retry(work: Work) -> Patch:
-    """If it comes to nothing, the reviewer still needs the first attempt's verdict."""
-    record = work.record
-    try:
-        return _ask_patcher(work)
-    except Unusable as unusable:
-        problem = f"The model's second patch was refused. {unusable.problem}"
-        raise Refusal(f"{_last_report(record).summary} {problem} {_ways_on(record)}") from None
-
-
-def _ask_patcher(work: Work) -> Patch:
-    record, plan = work.record, work.record.proposal.plan
-    policy = model_policy(plan, work.settings)
+def _ask_patcher(run: RunContext) -> Patch:
+    plan, settings = run.proposal.plan, run.settings
+    last = run.tried[-1] if run.tried else None
+    policy = PatchPolicy(source_files(plan), settings.max_patch_files, settings.max_patch_bytes)
     patch = write_patch(
-        work.model,
-        record.tree,
-        record.proposal.issue,
+        run.model,
+        run.tree,
+        run.proposal.issue,
         plan.replace(files=policy.scope),
-        record.context,
+        run.evidence,
         policy,
-        previous=_as_failed(record, record.tried[-1]) if record.tried else earlier_attempt(record),
-        not_again=record.attempt(record.tried[-1]).patch if record.tried else None,
-        feedback=record.brief.feedback,
-        monitor=work.watch,
+        previous=_as_failed(run, last) if last else earlier_attempt(run),
+        not_again=run.attempt(last).patch if last else None,
+        feedback=run.inputs.feedback,
+        monitor=run.monitor,
     )
-    return patch_for_plan(
-        record.tree, record.tree.contents_of(patch), plan.files, plan.checks.reproduction, work.settings
-    )
+    return patch_for_plan(run.tree, run.tree.contents_of(patch), plan.files, plan.checks.reproduction, settings)

@@ -1,105 +1,154 @@
-"""One run as our tables have it: the ledger, with its digests turned back into values."""
+"""One run, as the service and the graph's nodes see it: what the tables hold, and what its steps work with."""
 
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from repopilot.domain.environment import Environment
 from repopilot.domain.evidence import ContextPack
 from repopilot.domain.frozen import Frozen
+from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.domain.patch import Patch
 from repopilot.domain.plan import Critique
 from repopilot.domain.report import EXPORTABLE, TestReport
-from repopilot.domain.run import Attempt, Gate, Proposal, final_hash
+from repopilot.domain.run import Attempt, Gate, Proposal, Rival, final_hash
 from repopilot.domain.snapshot import Snapshot
+from repopilot.llm.provider import Provider
+from repopilot.settings import Settings, SettingsSource
 from repopilot.source.text import readable
 from repopilot.source.tree import Tree
 from repopilot.store.blobs import Value
 from repopilot.store.home import Store
-from repopilot.store.runs import BRIEF, ApprovalRow, AttemptRow, Runs
+from repopilot.store.runs import INPUTS, ApprovalRow, AttemptRow, Runs
 from repopilot.store.trace import Trace
-from repopilot.workflow.brief import Brief, GivenPatch
+from repopilot.testing.scrubbing import Scrubber
+from repopilot.workflow.monitoring import RecordedModel, RunMonitor
+from repopilot.workflow.steering import AuthoredPatch, RevisionInputs
 
-QUERY, CONTEXT, PROPOSAL, NOTICES = "query", "context", "proposal", "notices"
+if TYPE_CHECKING:
+    from repopilot.retrieval.index import Index
+    from repopilot.testing.runner import PytestRunner
+
+SNAPSHOT, QUERY, CONTEXT, PROPOSAL, NOTICES = "snapshot", "query", "context", "proposal", "notices"
+"""Steps of a revision, under which the tables keep what each one made."""
+
+
+class Rivals(Frozen):
+    items: tuple[Rival, ...] = ()
 
 
 def lock_name(run_id: str) -> str:
     return f"run-{run_id}"
 
 
+@dataclass
 class RunContext:
-    """A reading of one revision. Whoever writes to the tables calls `reload`."""
+    """Whoever writes to the tables calls `reload`. The model, the settings and the runner are opened on first use."""
 
-    def __init__(self, store: Store, run_id: str) -> None:
-        self.store = store
-        self.id = run_id
-        self.runs = Runs(store.database)
-        self.trace = Trace(store.database, run_id)
+    store: Store
+    id: str
+    source: SettingsSource | None = None
+    provider: Provider | None = None
+    """Stands in for the one that the run has resolved."""
+    listener: Monitor = SILENT
+
+    def __post_init__(self) -> None:
+        self.runs = Runs(self.store.database)
+        self.trace = Trace(self.store.database, self.id)
+        self.monitor = RunMonitor(self.runs, self.id, self.listener)
+        self._loaded: dict[str, Frozen] = {}
         self.reload()
 
     def reload(self) -> None:
-        self.ledger = self.runs.ledger(self.id)
-        self.run = self.ledger.run
+        self.rows = self.runs.rows_of(self.id)
+        self.row = self.rows.run
+
+    def load(self, kind: type[Value], digest: str) -> Value:
+        if not isinstance(value := self._loaded.get(digest), kind):
+            value = self._loaded[digest] = self.store.blobs.load(kind, digest)
+        return value
 
     def made(self, step: str, kind: type[Value]) -> Value | None:
-        digest = self.ledger.steps.get(step)
-        return self.store.blobs.load(kind, digest) if digest else None
+        digest = self.rows.steps.get(step)
+        return self.load(kind, digest) if digest else None
 
     def finish(self, made: dict[str, Frozen]) -> None:
         """Record finished steps, all or none."""
         digests = {step: self.store.blobs.save(value) for step, value in made.items()}
-        self.runs.record_steps(self.id, self.run.revision, digests)
+        self.runs.record_steps(self.id, self.row.revision, digests)
         self.reload()
+
+    def begin_revision(self, inputs: RevisionInputs, why: str) -> None:
+        revision = self.row.revision + 1
+        self.runs.begin_revision(self.id, revision, self.store.blobs.save(inputs))
+        self.trace.add("run", f"Revision {revision}" + (f": {why}" if why else ""), revision=revision)
+        self.reload()
+
+    def amend(self, inputs: RevisionInputs, why: str) -> None:
+        """For a change to what no approval covers, such as a limit. Every finished step stands."""
+        self.runs.amend_revision(self.id, self.row.revision, self.store.blobs.save(inputs))
+        self.trace.add("run", why)
+        self.reload()
+
+    # What the revision starts from
 
     @property
     def root(self) -> Path:
-        return Path(self.run.repository_path)
+        return Path(self.row.repository_path)
 
-    @cached_property
-    def brief(self) -> Brief:
-        return self.store.blobs.load(Brief, self.ledger.steps[BRIEF])
+    @property
+    def inputs(self) -> RevisionInputs:
+        return self.load(RevisionInputs, self.rows.steps[INPUTS])
 
-    @cached_property
+    @property
     def tree(self) -> Tree:
-        return Tree(self.store.blobs.load(Snapshot, self.brief.snapshot.sha256), self.store.blobs)
+        return Tree(self.load(Snapshot, self.inputs.snapshot.sha256), self.store.blobs)
 
-    @cached_property
+    @property
     def environment(self) -> Environment:
-        return self.store.blobs.load(Environment, self.brief.environment)
+        return self.load(Environment, self.inputs.environment)
+
+    # What it has made
 
     @property
     def is_planned(self) -> bool:
-        return PROPOSAL in self.ledger.steps
+        return PROPOSAL in self.rows.steps
 
-    @cached_property
+    @property
     def proposal(self) -> Proposal:
-        return self.store.blobs.load(Proposal, self.ledger.steps[PROPOSAL])
+        return self.load(Proposal, self.rows.steps[PROPOSAL])
 
-    @cached_property
-    def context(self) -> ContextPack:
-        """The evidence that the plan rests on, look-ups included."""
-        return self.store.blobs.load(ContextPack, self.proposal.context)
+    @property
+    def evidence(self) -> ContextPack:
+        """What the plan rests on, look-ups included."""
+        return self.load(ContextPack, self.proposal.context)
 
     @property
     def tried(self) -> list[AttemptRow]:
         """The attempts of this revision."""
-        return [row for row in self.ledger.attempts if row.revision == self.run.revision]
+        return [row for row in self.rows.attempts if row.revision == self.row.revision]
 
     def attempt(self, row: AttemptRow) -> Attempt:
-        blobs = self.store.blobs
         return Attempt(
             revision=row.revision,
             number=row.number,
             author=row.author,
-            patch=blobs.load(Patch, row.patch),
-            report=blobs.load(TestReport, row.report) if row.report else None,
-            critique=blobs.load(Critique, row.critique) if row.critique else None,
+            edited_by_user=row.edited_by_user,
+            patch=self.load(Patch, row.patch),
+            rivals=self.load(Rivals, row.rivals).items if row.rivals else (),
+            report=self.load(TestReport, row.report) if row.report else None,
+            critique=self.load(Critique, row.critique) if row.critique else None,
         )
 
+    def patch_of(self, row: AttemptRow) -> AuthoredPatch:
+        attempt = self.attempt(row)
+        return AuthoredPatch(**{name: getattr(attempt, name) for name in AuthoredPatch.model_fields})
+
     @property
-    def latest_patch(self) -> GivenPatch | None:
-        if not self.tried:
-            return self.brief.given
-        return GivenPatch(patch=self.store.blobs.load(Patch, self.tried[-1].patch), author=self.tried[-1].author)
+    def latest_patch(self) -> AuthoredPatch | None:
+        return self.patch_of(self.tried[-1]) if self.tried else self.inputs.given
 
     def diff(self, patch: Patch) -> bytes:
         return self.store.blobs.get(patch.diff_sha256)
@@ -107,23 +156,58 @@ class RunContext:
     def diff_text(self, patch: Patch) -> str:
         return readable(self.diff(patch).decode(errors="surrogateescape"))
 
+    # Its gates
+
     def approval(self, gate: Gate) -> ApprovalRow | None:
-        rows = (row for row in self.ledger.approvals if (row.revision, row.gate) == (self.run.revision, gate))
+        rows = (row for row in self.rows.approvals if (row.revision, row.gate) == (self.row.revision, gate))
         return next(rows, None)
 
     def gate_hash(self, gate: Gate) -> str | None:
         """What an approval of this gate must name. None while there is nothing to approve."""
-        plan_hash = self.ledger.steps.get(PROPOSAL)
+        plan_hash = self.rows.steps.get(PROPOSAL)
         if gate == "plan" or plan_hash is None:
             return plan_hash
         latest = self.tried[-1] if self.tried else None
-        if latest is None or latest.report is None or self.run.verdict not in EXPORTABLE:
+        if latest is None or latest.report is None or self.row.verdict not in EXPORTABLE:
             return None
-        diff = self.store.blobs.load(Patch, latest.patch).diff_sha256
-        return final_hash(plan_hash, diff, self.brief.environment_description.digest, latest.report)
+        diff = self.load(Patch, latest.patch).diff_sha256
+        return final_hash(plan_hash, diff, self.inputs.environment_description.digest, latest.report)
+
+    def is_approved(self, gate: Gate) -> bool:
+        approval = self.approval(gate)
+        return approval is not None and approval.hash == self.gate_hash(gate)
 
     @property
     def waiting_at(self) -> Gate | None:
-        if self.run.status != "waiting":
+        if self.row.status != "waiting":
             return None
         return "patch" if self.approval("plan") else "plan"
+
+    # What its steps work with
+
+    @cached_property
+    def settings(self) -> Settings:
+        source, inputs = self.source or SettingsSource(), self.inputs
+        return source.load(self.root, **inputs.settings, provider=inputs.model.provider)
+
+    @cached_property
+    def model(self) -> Provider:
+        from repopilot.llm.choice import open_provider
+
+        return RecordedModel(self.provider or open_provider(self.inputs.model, self.settings), self)
+
+    @cached_property
+    def runner(self) -> "PytestRunner":
+        from repopilot.testing.runner import PytestRunner
+
+        return PytestRunner(self.store, self.environment, self.settings)
+
+    @cached_property
+    def scrub(self) -> Scrubber:
+        return Scrubber(self.settings, self.root)
+
+    def open_index(self) -> AbstractContextManager["Index"]:
+        from repopilot.llm.embedders.choice import open_embedder
+        from repopilot.retrieval.index import open_index
+
+        return open_index(self.store, self.tree, open_embedder(self.inputs.embedder, self.settings), self.monitor)

@@ -1,114 +1,163 @@
-"""The repair as a LangGraph graph.
+"""The repair as a LangGraph graph. docs/architecture.md has its picture.
 
-    snapshot → retrieve → plan → [GATE 1] → patch → test → [GATE 2] → export
-        ↑─────────── revise ────────┘         ↑ critic ┘
-
-Our tables are the truth and every step reads them first, so a checkpoint that lags, or is lost, costs nothing.
+A node does one step, unless the tables hold its result already, and then reads the State from them. The edges decide
+from that State alone. So a checkpoint that lags, or is lost, costs nothing.
 """
 
 import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import END, START, StateGraph
-from langgraph.graph.state import CompiledStateGraph
+from langgraph.runtime import Runtime
 from langgraph.types import interrupt
 from langsmith import tracing_context
 
 from repopilot.domain.errors import Fault
+from repopilot.domain.report import EXPORTABLE, Verdict
 from repopilot.domain.run import Gate, Stage
 from repopilot.workflow import attempts, planning
-from repopilot.workflow.work import Work
+from repopilot.workflow.context import RunContext
 
 
 class State(TypedDict):
     revision: int
+    plan_approved: bool
+    patch_approved: bool
     attempts: int
-    plan_hash: str | None
+    untested: bool
+    """Whether the last attempt has a diff and no verdict."""
+    verdict: Verdict | None
+    writer: attempts.Writer | None
+    """Who may write the next attempt. None leaves it to the reviewer."""
 
 
-def build(work: Work) -> StateGraph[State]:
-    graph = StateGraph(State)
-    graph.add_sequence(
-        [
-            _node(work, "snapshot", planning.examine),
-            _node(work, "retrieve", planning.retrieve),
-            _node(work, "plan", planning.propose),
-            _node(work, "plan_gate", _gate("plan")),
-            _node(work, "patch", attempts.write),
-            _node(work, "test", attempts.test),
-        ]
-    )
-    graph.add_node(*_node(work, "critic", attempts.critique))
-    graph.add_node(*_node(work, "patch_gate", _gate("patch")))
-    graph.add_node("reviewer", lambda _: attempts.hand_back(work))
+def build() -> StateGraph[State, RunContext]:
+    graph = StateGraph(State, context_schema=RunContext)
+    for name, stage, step in _NODES:
+        graph.add_node(name, _node(stage, step))
+    revise, test = {"revise": "snapshot"}, {"untested": "test"}
+    write = {"write": "patch", "stuck": "reviewer"}
 
     graph.add_edge(START, "snapshot")
-    graph.add_conditional_edges(
-        "test",
-        lambda _: attempts.what_next(work.record),
-        {"accept": "patch_gate", "retry": "critic", "reviewer": "reviewer"},
-    )
+    graph.add_edge("snapshot", "retrieve")
+    graph.add_edge("retrieve", "plan")
+    graph.add_edge("plan", "plan_gate")
+    _branch(graph, "plan_gate", after_plan_gate, {"approved": "reproduce", **revise})
+    _branch(graph, "reproduce", what_next, {**write, **test, "passed": "patch_gate", "retry": "critic"})
+    _branch(graph, "patch", what_next, {**test, "stuck": "reviewer"})
+    _branch(graph, "test", what_next, {"passed": "patch_gate", "retry": "critic", "stuck": "reviewer"})
     graph.add_edge("critic", "patch")
-    graph.add_edge("patch_gate", END)
+    _branch(graph, "reviewer", after_review, revise | test)
+    _branch(graph, "patch_gate", after_review, {"approved": END, **revise, **test})
     return graph
 
 
-def advance(work: Work) -> None:
-    """Run on from the checkpoint to the next gate, or to the end."""
-    file = work.record.store.folder("checkpoints") / f"{work.record.id}.db"
-    thread: RunnableConfig = {"configurable": {"thread_id": work.record.id}}
-    state, is_current = _state(work), False
-    # Damage inside a row surfaces as any error of the deserialiser.
-    with suppress(Exception), _compiled(work, file) as graph:
-        saved = graph.get_state(thread)
-        is_current = saved.next not in ((), ("reviewer",)) and saved.values == state
-    # Damaged, or behind the tables as after a revision or a reviewer's diff: the run enters at the top.
-    if not is_current:
-        _discard(file)
-    try:
-        with _compiled(work, file) as graph:
-            graph.invoke(None if is_current else state, thread, durability="sync")
-    except sqlite3.Error as error:
-        _discard(file)
-        raise Fault(f"Cannot write the checkpoint {file}: {error}. Check that the disk has room.") from error
+def after_plan_gate(state: State) -> Literal["approved", "revise"]:
+    return "approved" if state["plan_approved"] else "revise"
 
 
-@contextmanager
-def _compiled(work: Work, file: Path) -> Iterator[CompiledStateGraph[State]]:
-    with closing(sqlite3.connect(file, check_same_thread=False)) as database, tracing_context(enabled=False):
-        yield build(work).compile(checkpointer=SqliteSaver(database))
+def what_next(state: State) -> Literal["untested", "passed", "write", "retry", "stuck"]:
+    if state["untested"]:
+        return "untested"
+    if state["verdict"] in EXPORTABLE:
+        return "passed"
+    return state["writer"] or "stuck"
 
 
-def _discard(file: Path) -> None:
-    for part in file.parent.glob(f"{file.name}*"):
-        part.unlink()
+def after_review(state: State) -> Literal["approved", "untested", "revise"]:
+    """A diff inside the approved scope goes straight to its tests. Any other revision enters at the top."""
+    if state["patch_approved"]:
+        return "approved"
+    return "untested" if state["plan_approved"] and state["untested"] else "revise"
 
 
-def _gate(gate: Gate) -> Callable[[Work], None]:
-    def wait_for_approval(work: Work) -> None:
+def _gate(gate: Gate) -> Callable[[RunContext], None]:
+    def wait_for_approval(run: RunContext) -> None:
         # No resume value is ever sent: only a row that names this very hash opens the gate.
-        approval, pending = work.record.approval(gate), work.record.gate_hash(gate)
-        if approval is None or approval.hash != pending:
+        if (pending := run.gate_hash(gate)) and not run.is_approved(gate):
             interrupt({"gate": gate, "hash": pending})
 
     return wait_for_approval
 
 
-def _node(work: Work, stage: Stage, step: Callable[[Work], None]) -> tuple[str, Any]:
-    def node(_: State) -> State:
-        work.watch.check()
-        work.record.runs.update(work.record.id, stage=stage)
-        step(work)
-        return _state(work)
+_NODES: tuple[tuple[str, Stage | None, Callable[[RunContext], None]], ...] = (
+    ("snapshot", "snapshot", planning.examine),
+    ("retrieve", "retrieve", planning.retrieve),
+    ("plan", "plan", planning.propose),
+    ("plan_gate", "plan_gate", _gate("plan")),
+    ("reproduce", "patch", attempts.reproduce),
+    ("patch", "patch", attempts.write),
+    ("test", "test", attempts.test),
+    ("critic", "critic", attempts.critique),
+    ("reviewer", None, attempts.hand_back),
+    ("patch_gate", "patch_gate", _gate("patch")),
+)
+"""Each with the stage that the run shows meanwhile."""
+_WAITING = (("plan_gate",), ("reviewer",), ("patch_gate",))
 
-    return stage, node
+
+def advance(run: RunContext) -> None:
+    """Run on from the checkpoint to the next gate, or to the end."""
+    file = run.store.folder("checkpoints") / f"{run.id}.db"
+    thread: RunnableConfig = {"configurable": {"thread_id": run.id}, "recursion_limit": 100}
+    if not _is_readable(file, thread):
+        _discard(file)
+    try:
+        with closing(sqlite3.connect(file, check_same_thread=False)) as database, tracing_context(enabled=False):
+            graph = build().compile(checkpointer=SqliteSaver(database))
+            saved, state = graph.get_state(thread), _state(run)
+            # A run that was revised in the middle of a step enters at the top.
+            goes_on = saved.next in _WAITING or (saved.next and saved.values == state)
+            graph.invoke(None if goes_on else state, thread, context=run, durability="sync")
+    except sqlite3.Error as error:
+        _discard(file)
+        message = f"Cannot write the checkpoint {file}: {error}. Check that the disk has room."
+        raise Fault(message, cause="disk") from error
 
 
-def _state(work: Work) -> State:
-    record = work.record
-    return State(revision=record.run.revision, attempts=len(record.ledger.attempts), plan_hash=record.gate_hash("plan"))
+def _state(run: RunContext) -> State:
+    return State(
+        revision=run.row.revision,
+        plan_approved=run.is_approved("plan"),
+        patch_approved=run.is_approved("patch"),
+        attempts=len(run.rows.attempts),
+        untested=bool(run.tried) and run.tried[-1].report is None,
+        verdict=run.row.verdict,
+        writer=attempts.next_writer(run),
+    )
+
+
+def _node(stage: Stage | None, step: Callable[[RunContext], None]) -> Any:
+    def node(state: State, runtime: Runtime[RunContext]) -> State:
+        run = runtime.context
+        run.monitor.check()
+        if stage:
+            run.runs.update(run.id, stage=stage)
+        step(run)
+        return _state(run)
+
+    return node
+
+
+def _branch(
+    graph: StateGraph[State, RunContext], node: str, route: Callable[[State], str], ways: dict[str, str]
+) -> None:
+    graph.add_conditional_edges(node, route, dict(ways.items()))
+
+
+def _is_readable(file: Path, thread: RunnableConfig) -> bool:
+    # Damage inside a row surfaces as any error of the deserialiser.
+    with suppress(Exception), closing(sqlite3.connect(file)) as database:
+        SqliteSaver(database).get_tuple(thread)
+        return True
+    return False
+
+
+def _discard(file: Path) -> None:
+    for part in file.parent.glob(f"{file.name}*"):
+        part.unlink()

@@ -28,6 +28,11 @@ def issue_text(given: str, settings: Settings) -> str:
     return typed_text(text)
 
 
+def issue_address(given: str) -> str | None:
+    address = _ADDRESS.fullmatch(given.strip())
+    return address and f"https://github.com/{address[1]}/issues/{address[2]}"
+
+
 def typed_text(text: str) -> str:
     """With LF line ends, and nothing that cannot be stored: a shell hands on undecodable bytes as surrogates."""
     return re.sub(r"\r\n?", "\n", text).encode(errors="replace").decode().strip()

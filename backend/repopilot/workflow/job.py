@@ -1,19 +1,17 @@
-"""Driving a run while holding its lock."""
+"""Driving a run while holding its lock, and the status in which that leaves it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from filelock import FileLock
+from filelock import BaseFileLock
+from pydantic_core import to_jsonable_python
 
-from repopilot.domain.errors import RepoPilotError
+from repopilot.domain.errors import Explanation, RepoPilotError
 from repopilot.domain.monitor import SILENT, Monitor
-from repopilot.llm.provider import Provider
-from repopilot.settings import Settings
-from repopilot.store.home import Store
+from repopilot.domain.run import Status
+from repopilot.workflow.advice import explain, pause_cause
 from repopilot.workflow.context import RunContext
-from repopilot.workflow.endings import Ending, Pause, ending_of, settle
 from repopilot.workflow.views import RunView, run_view
-from repopilot.workflow.watch import Watch
 
 
 @dataclass(frozen=True)
@@ -21,31 +19,50 @@ class Job:
     """A run that is ready to go on. It holds the run's lock, so the run reads as running, until `run` returns."""
 
     run_id: str
-    _store: Store
-    _lock: FileLock
-    _equip: Callable[[RunContext], tuple[Settings, Provider]]
+    _lock: BaseFileLock
+    _open: Callable[[Monitor], RunContext]
 
     def run(self, monitor: Monitor = SILENT) -> RunView:
         """Work until a gate, a pause, a failure or the end. Call it once, from any thread."""
         try:
-            record = RunContext(self._store, self.run_id)
-            settle(record, self._drive(record, monitor))
-            return run_view(record, is_driven=False)
+            run = self._open(monitor)
+            settle(run, *_drive(run))
+            return run_view(run, is_driven=False)
         finally:
             self._lock.release()
 
-    def _drive(self, record: RunContext, monitor: Monitor) -> Ending:
-        # The graph brings LangGraph and every step with it, which reading a run has no need of.
-        from repopilot.workflow.graph import advance
-        from repopilot.workflow.replay import Replaying
-        from repopilot.workflow.work import Work
 
-        watch = Watch(record.runs, record.id, monitor)
-        try:
-            settings, provider = self._equip(record)
-            advance(Work(record, settings, Replaying(provider, record, watch), watch))
-        except (Pause, RepoPilotError, OSError) as error:
-            return ending_of(error, record.id)
-        finally:
-            watch.end()
-        return Ending("waiting")
+def settle(run: RunContext, status: Status, why: Explanation | str) -> None:
+    """The caller holds the run's lock."""
+    run.reload()
+    if run.row.stop_request == "cancelled":
+        status, why = "cancelled", ""
+    if run.approval("patch"):
+        run.runs.update(run.id, status="approved", stage="export", stop_request=None)
+    else:
+        problem = why if isinstance(why, Explanation) else None
+        run.runs.update(
+            run.id,
+            status=status,
+            reason=str(why) or None,
+            problem=to_jsonable_python(problem),
+            paused_for=pause_cause(problem) if problem and status == "paused" else None,
+            stop_request=None,
+        )
+        if status != "waiting":
+            said = why.message if isinstance(why, Explanation) else why
+            run.trace.add("run", ". ".join(filter(None, (status.capitalize(), said))), status=status)
+    run.reload()
+
+
+def _drive(run: RunContext) -> tuple[Status, Explanation | str]:
+    # The graph brings LangGraph and every step with it, which reading a run has no need of.
+    from repopilot.workflow.graph import advance
+
+    try:
+        advance(run)
+    except (RepoPilotError, OSError) as error:
+        return explain(error, run)
+    finally:
+        run.monitor.end()
+    return "waiting", ""

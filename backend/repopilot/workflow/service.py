@@ -3,35 +3,36 @@
 import secrets
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from filelock import FileLock, Timeout
+from filelock import AcquireReturnProxy, FileLock, Timeout
 
-from repopilot.domain.errors import Conflict
+from repopilot.domain.errors import Conflict, NextStep
 from repopilot.domain.evidence import SearchMode
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.model import ModelChoice
 from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.domain.run import Status, TraceEvent
-from repopilot.llm.choice import open_provider
 from repopilot.llm.provider import Provider
-from repopilot.settings import Settings, SettingsSource
+from repopilot.settings import SettingsSource
 from repopilot.source.snapshots import project_root
 from repopilot.store.home import Store
 from repopilot.store.runs import RunRow, Runs, StopRequest
 from repopilot.store.trace import Trace
 from repopilot.workflow import approvals
+from repopilot.workflow.advice import SHOW, for_run, paused_on_request
 from repopilot.workflow.context import RunContext, lock_name
-from repopilot.workflow.endings import Ending, on_request, settle
 from repopilot.workflow.health import resolve_model
 from repopilot.workflow.issues import title_of, typed_text
-from repopilot.workflow.job import Job
-from repopilot.workflow.steering import UNSTEERED, Steering
+from repopilot.workflow.job import Job, settle
+from repopilot.workflow.steering import KEPT_SETTINGS, UNSTEERED, Steering
 from repopilot.workflow.views import Action, RunPage, RunSummary, RunView, run_summary, run_view
 
 if TYPE_CHECKING:
     from repopilot.retrieval.results import SearchResult
+    from repopilot.workflow.revisions import RevisionRequest
 
 _HANDOVER_SECONDS = 2
 _STOP_SECONDS = 30
@@ -66,15 +67,13 @@ class Service:
         ref: str | None = None,
         monitor: Monitor = SILENT,
     ) -> Job:
-        from repopilot.workflow.briefing import Briefing, flags_of
-
-        root, run_id = project_root(Path(path)), secrets.token_hex(6)
-        settings, model = self._resolve(root, flags_of(steering, {}))
+        root, run_id = project_root(Path(path)), _new_id()
+        request = self._request(root, steering, {}, monitor)
         # Claimed before its environment is chosen, so that `repopilot gc` leaves that alone.
         with self._claim(run_id) as job:
-            brief = Briefing(self.store, settings, root, steering, monitor).first(issue, ref, model)
-            title = title_of(brief.issue or f"{steering.failing[0]} fails")
-            self._runs.create(run_id, self.store.repositories.register(root).id, title, self.store.blobs.save(brief))
+            inputs = request.first(issue, ref)
+            title = title_of(inputs.issue or f"{steering.failing[0]} fails")
+            self._runs.create(run_id, self.store.repositories.register(root).id, title, self.store.blobs.save(inputs))
         return job
 
     def approve(
@@ -92,23 +91,30 @@ class Service:
         *,
         feedback: str = "",
         refresh: bool = False,
+        seen: str | None = None,
         monitor: Monitor = SILENT,
     ) -> Job:
-        from repopilot.workflow.briefing import Briefing, flags_of
-        from repopilot.workflow.revisions import revise
-
-        with self._claim(self._runs.resolve(run)) as job:
-            record = self._allowing("revise", job.run_id)
-            settings, model = self._resolve(record.root, flags_of(steering, record.brief.flags))
-            revise(record, Briefing(self.store, settings, record.root, steering, monitor), model, feedback, refresh)
+        """An approved run stays as it is, and the job is that of a new one. `seen` is the run's `state` as shown."""
+        run_id = self._runs.resolve(run)
+        is_approved = self._runs.row(run_id).status == "approved"
+        with self._claim(_new_id() if is_approved else run_id) as job:
+            current = self._allowing("revise", run_id, seen)
+            request = self._request(current.root, steering, current.inputs.flags, monitor, feedback, refresh)
+            if is_approved:
+                inputs, row = self.store.blobs.save(request.following(current)), current.row
+                self._runs.create(job.run_id, row.repository_id, row.title, inputs, follows=current.tried[-1])
+                Trace(self.store.database, job.run_id).add("run", f"Revises the approved run {run_id}")
+            elif current.row.status == "approved":
+                raise Conflict(f"Run {run_id} has just been approved.", steps=for_run(run_id, SHOW))
+            else:
+                request.revise(current)
         return job
 
     def resume(self, run: str, *, diff_sha256: str | None = None) -> Job:
         """Releases a held diff, which must be the one that `diff_sha256` names. At a gate, it changes nothing."""
         with self._claim(self._runs.resolve(run)) as job:
-            record = RunContext(self.store, job.run_id)
-            if record.run.status not in ("waiting", "approved"):
-                _release(self._allowing("resume", job.run_id), diff_sha256)
+            if self._runs.row(job.run_id).status not in ("waiting", "approved"):
+                self._release(self._allowing("resume", job.run_id), diff_sha256)
         return job
 
     def pause(self, run: str, *, wait_seconds: float = _STOP_SECONDS) -> RunView:
@@ -117,10 +123,10 @@ class Service:
     def cancel(self, run: str, *, wait_seconds: float = _STOP_SECONDS) -> RunView:
         return self._stop(self._runs.resolve(run), "cancelled", wait_seconds)
 
-    def reject(self, run: str, reason: str = "") -> RunView:
+    def reject(self, run: str, reason: str = "", *, seen: str | None = None) -> RunView:
         run_id = self._runs.resolve(run)
-        with self.store.locks.hold(lock_name(run_id), wait_seconds=_HANDOVER_SECONDS, busy=_busy(run_id)):
-            settle(self._allowing("reject", run_id), Ending("rejected", typed_text(reason) or None))
+        with self._locked(run_id):
+            settle(self._allowing("reject", run_id, seen), "rejected", typed_text(reason))
         return self.view(run_id)
 
     def export(self, run: str, out: Path | str | None = None) -> Export:
@@ -146,7 +152,7 @@ class Service:
         # Asked before and after the reading, so that a drive which starts or ends meanwhile is not taken for dead.
         was_driven = self._is_driven(self._runs.row(run_id))
         record = RunContext(self.store, run_id)
-        return run_view(record, is_driven=was_driven or self._is_driven(record.run))
+        return run_view(record, is_driven=was_driven or self._is_driven(record.row))
 
     def summary(self, run: str) -> RunSummary:
         """Cheap enough to poll."""
@@ -154,11 +160,11 @@ class Service:
 
     def runs(self, *, statuses: Collection[Status] = (), text: str = "", offset: int = 0, limit: int = 50) -> RunPage:
         """Those that wait for the reviewer come first."""
-        if {"running", "paused"}.isdisjoint(statuses):
+        if {"running", "paused", "cancelled"}.isdisjoint(statuses):
             rows, total = self._runs.page(statuses=statuses, text=text, offset=offset, limit=limit)
             items = [*map(self._summary, rows)]
         else:
-            # Only the locks tell running from paused, so the table cannot page these.
+            # Only the locks tell a running run from one whose process has gone, so the table cannot page these.
             rows, _ = self._runs.page(statuses={*statuses, "running"}, text=text)
             matching = [summary for summary in map(self._summary, rows) if summary.status in statuses]
             items, total = matching[offset : offset + limit], len(matching)
@@ -178,49 +184,87 @@ class Service:
         """For reading a run's snapshot and the exact bytes of its diffs."""
         return RunContext(self.store, self._runs.resolve(run))
 
-    def _resolve(self, root: Path, flags: dict[str, str]) -> tuple[Settings, ModelChoice]:
-        model = self._provider.choice if self._provider else resolve_model(self.source, root, flags)
-        return self.source.load(root, **flags), model
+    def _request(
+        self,
+        root: Path,
+        steering: Steering,
+        earlier_flags: dict[str, str],
+        monitor: Monitor,
+        feedback: str = "",
+        refresh: bool = False,
+    ) -> "RevisionRequest":
+        from repopilot.workflow.revisions import RevisionRequest
 
-    def _equip(self, record: RunContext) -> tuple[Settings, Provider]:
-        brief = record.brief
-        settings = self.source.load(record.root, **brief.settings, provider=brief.model.provider)
-        return settings, self._provider or open_provider(brief.model, settings)
+        flags = steering.flags(earlier_flags)
+
+        def model() -> ModelChoice:
+            if self._provider and flags.get("provider") != "none":
+                return self._provider.choice
+            return resolve_model(self.source, root, flags)
+
+        settings = self.source.load(root, **flags)
+        return RevisionRequest(self.store, settings, model, root, steering, monitor, feedback, refresh)
+
+    def _locked(self, run_id: str) -> "AcquireReturnProxy[FileLock]":
+        try:
+            return self.store.locks.lock(lock_name(run_id)).acquire(timeout=_HANDOVER_SECONDS)
+        except Timeout:
+            stop = for_run(run_id, NextStep("Wait for it, or stop it", "pause"))
+            raise Conflict(f"Another process is working on run {run_id}.", cause="busy", steps=stop) from None
 
     @contextmanager
     def _claim(self, run_id: str) -> Iterator[Job]:
         """The lock passes to the job, unless the request is refused."""
-        lock: FileLock = self.store.locks.lock(lock_name(run_id))
+        lock = self._locked(run_id).lock
         try:
-            lock.acquire(timeout=_HANDOVER_SECONDS)
-        except Timeout:
-            raise Conflict(_busy(run_id)) from None
-        try:
-            yield Job(run_id, self.store, lock, self._equip)
+            yield Job(run_id, lock, partial(RunContext, self.store, run_id, self.source, self._provider))
             self._runs.update(run_id, stop_request=None)
         except BaseException:
             lock.release()
             raise
 
-    def _allowing(self, action: Action, run_id: str) -> RunContext:
-        record = RunContext(self.store, run_id)
-        summary = run_summary(record.run, is_driven=action == "export" and self._is_driven(record.run))
+    def _allowing(self, action: Action, run_id: str, seen: str | None = None) -> RunContext:
+        run = RunContext(self.store, run_id)
+        summary = run_summary(run.row, is_driven=action == "export" and self._is_driven(run.row))
         if action not in summary.actions:
             possible = f"You can {', '.join(summary.actions)} it" if summary.actions else "Start a new one"
             needs = " Only a run approved at both gates can be exported." if action == "export" else ""
             raise Conflict(f"Cannot {action} run {run_id}: it is {summary.status}.{needs} {possible}.")
-        return record
+        if seen not in (None, summary.state):
+            moved_on = f"Run {run_id} has moved on since it was shown, so nothing was changed."
+            raise Conflict(moved_on, steps=for_run(run_id, SHOW))
+        return run
+
+    def _release(self, run: RunContext, diff_sha256: str | None) -> None:
+        latest = run.tried[-1] if run.tried else None
+        if diff_sha256 and (latest is None or run.attempt(latest).patch.diff_sha256 != diff_sha256):
+            raise Conflict(f"That is no longer the diff of run {run.id}. Read the current one before it runs.")
+        # A run that was killed just after writing its diff has not yet shown it, so it pauses again.
+        if latest and latest.held and (run.row.status == "paused" or diff_sha256):
+            self._runs.update_attempt(run.id, latest.number, None, held=False)
+        if latest and run.row.verdict == "inconclusive":
+            self._runs.update_attempt(run.id, latest.number, None, report=None)
+        # A fault's cure may be a setting, and with the saved ones the run would only meet it again.
+        saved, now = run.inputs.settings, self.source.load(run.root).model_dump(mode="json", include=KEPT_SETTINGS)
+        if run.row.paused_for == "fault" and (changed := [name for name in now if now[name] != saved.get(name)]):
+            run.amend(run.inputs.replace(settings=now), f"Resumed with a new {', '.join(changed)}")
+        else:
+            self._runs.update(run.id, status="running")
+            run.trace.add("run", "Resumed")
 
     def _stop(self, run_id: str, request: StopRequest, wait_seconds: float) -> RunView:
         """A process that is driving the run sees the request and stops; with none, the run is stopped here."""
-        self._runs.update(run_id, stop_request=request)
+        if self._runs.row(run_id).stop_request != "cancelled":
+            self._runs.update(run_id, stop_request=request)
         with suppress(Timeout), self.store.locks.lock(lock_name(run_id)).acquire(timeout=wait_seconds):
-            self._runs.update(run_id, stop_request=None)
-            record = RunContext(self.store, run_id)
-            if record.run.status not in (request, "running"):
+            run = RunContext(self.store, run_id)
+            if run.row.status not in (request, "running"):
+                self._runs.update(run_id, stop_request=None)
                 self._allowing("pause" if request == "paused" else "cancel", run_id)
-            if record.run.status != request:
-                settle(record, on_request(run_id) if request == "paused" else Ending("cancelled"))
+            if run.row.status == request:
+                self._runs.update(run_id, stop_request=None)
+            else:
+                settle(run, request, paused_on_request(run_id) if request == "paused" else "")
         return self.view(run_id)
 
     def _summary(self, row: RunRow) -> RunSummary:
@@ -234,18 +278,5 @@ class Service:
         return row.status == "running" and self.store.locks.is_held(lock_name(row.id))
 
 
-def _release(record: RunContext, diff_sha256: str | None) -> None:
-    latest = record.tried[-1] if record.tried else None
-    if diff_sha256 and (latest is None or record.attempt(latest).patch.diff_sha256 != diff_sha256):
-        raise Conflict(f"That is no longer the diff of run {record.id}. Read the current one before it runs.")
-    # A run that was killed just after writing its diff has not yet shown it, so it pauses again.
-    if latest and latest.held and (record.run.status == "paused" or diff_sha256):
-        record.runs.update_attempt(record.id, latest.number, None, held=False)
-    if latest and record.run.verdict == "inconclusive":
-        record.runs.update_attempt(record.id, latest.number, None, report=None)
-    record.runs.update(record.id, status="running")
-    record.trace.add("run", "Resumed")
-
-
-def _busy(run_id: str) -> str:
-    return f"Another process is working on run {run_id}. Wait for it, or stop it with `repopilot pause {run_id}`."
+def _new_id() -> str:
+    return secrets.token_hex(6)

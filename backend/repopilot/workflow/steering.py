@@ -1,8 +1,19 @@
-"""What a user asks of a run."""
+"""What a user asks of a run, and the resolved form in which each revision keeps it."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, fields
+from typing import Literal, get_args
 
+from pydantic import JsonValue
+
+from repopilot.domain.environment import EnvironmentDescription
 from repopilot.domain.errors import InputError
+from repopilot.domain.frozen import Frozen
+from repopilot.domain.model import ModelChoice
+from repopilot.domain.patch import Patch
+from repopilot.domain.plan import Author, Checks, Plan
+from repopilot.domain.run import Rival
+from repopilot.llm.embedders.choice import EmbedderChoice
 
 KEPT_SETTINGS = {
     "max_patch_bytes",
@@ -13,7 +24,13 @@ KEPT_SETTINGS = {
     "test_args",
     "test_timeout",
 }
-"""With the model, the embedder and the environment, these stay as they were until the run is revised."""
+"""Saved with a revision. They are read again when the run is revised, or resumed after a fault."""
+
+SEARCH_SECONDS = 60.0
+
+Clearable = Literal[
+    "files", "test", "keep_test", "failing", "expect_change", "only", "test_budget", "max_tokens", "good"
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,14 +55,140 @@ class Steering:
     environment: str | None = None
     image: str | None = None
     sandbox: str | None = None
+    rival: int | None = None
+    """Take this rival of the last attempt, counting from 1."""
+    attempt: int | None = None
+    """Go back to the diff of this attempt."""
+    max_tokens: int | None = None
+    """For all the run's calls to a model, prompts and replies together."""
+    no_search: bool = False
+    search_seconds: float | None = None
+    good: str | None = None
+    """A commit on which the target passed, to bisect from."""
+    clear: tuple[Clearable, ...] = ()
+    """The fields to empty."""
 
     def __post_init__(self) -> None:
-        for name in ("files", "failing", "expect_change", "only"):
+        for name in ("files", "failing", "expect_change", "only", "clear"):
             if isinstance(given := getattr(self, name), str):
                 raise InputError(
                     f"`{name}` is a tuple, and a string would be read letter by letter. Give ({given!r},)."
                 )
             object.__setattr__(self, name, tuple(given))
 
+    @property
+    def given(self) -> set[str]:
+        """The names of the fields that are set."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name for name, value in values.items() if value is not False and value not in (None, ())}
+
+    def flags(self, earlier: dict[str, str]) -> dict[str, str]:
+        """The settings given as flags. A model named for one provider is not passed on to another."""
+        given = {"provider": self.provider, "llm_model": self.model, "sandbox": self.sandbox}
+        kept = {name: value for name, value in earlier.items() if not (self.provider and name == "llm_model")}
+        return kept | {name: value for name, value in given.items() if value}
+
+    def check(self) -> None:
+        for names, problem in _EXCLUSIVE:
+            if len(self.given & names) > 1:
+                raise InputError(problem)
+        for name, what in _POSITIVE.items():
+            if (number := getattr(self, name)) is not None and not 0 < number < math.inf:
+                raise InputError(f"{what} above zero, and {number} is not one.")
+        for name in self.clear:
+            if name not in get_args(Clearable):
+                raise InputError(f"{name!r} cannot be cleared. Name one of {', '.join(get_args(Clearable))}.")
+            if name in self.given:
+                raise InputError(f"`{name}` is both given and cleared. Do one or the other.")
+        for selector in (*self.failing, *self.expect_change, *self.only):
+            if not selector.strip() or selector.startswith(("-", "@")) or not selector.isprintable():
+                raise InputError(
+                    f"{selector!r} names no test. Give a file or an id, as in tests/test_app.py::test_name."
+                )
+
 
 UNSTEERED = Steering()
+
+_EXCLUSIVE = (
+    ({"no_test", "test"}, "A reproduction is both given and dropped. Choose one."),
+    ({"no_test", "keep_test"}, "A reproduction that is dropped cannot be kept. Choose one."),
+    ({"environment", "image"}, "An environment and an image each name where the tests run. Give one of them."),
+    ({"patch", "rival", "attempt"}, "Your own patch, a rival and an earlier attempt each give the diff. Choose one."),
+    ({"no_search", "search_seconds"}, "The search is both turned off and given time. Choose one."),
+)
+_POSITIVE = {
+    "test_budget": "The test budget is a number of seconds",
+    "search_seconds": "The time for the search is a number of seconds",
+    "max_tokens": "The cap on tokens is a number",
+}
+
+
+class SnapshotSummary(Frozen):
+    sha256: str
+    files: int
+    base_commit: str | None
+    uncommitted: int
+    ref: str | None
+
+
+class AuthoredPatch(Frozen):
+    patch: Patch
+    author: Author
+    edited_by_user: bool = False
+    rivals: tuple[Rival, ...] = ()
+
+
+class DraftPlan(Frozen):
+    """A plan before its target and scope are settled, with the evidence and the fallbacks that go with it."""
+
+    plan: Plan
+    context: str
+    issue: str
+    notices: tuple[str, ...]
+
+
+class RevisionInputs(Frozen):
+    """All that one revision starts from."""
+
+    issue: str
+    issue_address: str | None = None
+    snapshot: SnapshotSummary
+    environment: str
+    """The digest of the Environment."""
+    environment_description: EnvironmentDescription
+    names_environment: bool = False
+    """The user chose it, so a refresh does not look for another."""
+    model: ModelChoice
+    embedder: EmbedderChoice
+    flags: dict[str, str] = {}
+    """The settings that were given as flags, which a revision inherits."""
+    settings: dict[str, JsonValue] = {}
+    max_tokens: int | None = None
+    search_seconds: float = 0
+    """0 turns the edit search off."""
+    good: str | None = None
+
+    scope: tuple[str, ...] = ()
+    checks: Checks = Checks()
+    model_reproduces: bool = True
+    """The user has neither named a target nor dropped one, so a new plan proposes its own."""
+    keep_test: str | None = None
+    feedback: str = ""
+    follows_attempt: int | None = None
+    """The attempt that the feedback is about."""
+    carried: DraftPlan | None = None
+    """The plan of an earlier revision, which is proposed again."""
+    given: AuthoredPatch | None = None
+    """A diff that exists before its plan is approved: the user's own, or one from an earlier revision."""
+    without_model: bool = False
+    """The model made the plan, and the reviewer then chose to go on without it."""
+
+    @property
+    def named_scope(self) -> tuple[str, ...]:
+        """A scope that was read off a diff was never chosen, so it does not bind the next plan."""
+        return () if self.given and not self.carried else self.scope
+
+    @property
+    def uses_model(self) -> bool:
+        """Whether this revision will send anything to a model."""
+        return self.given is None and self.model.provider != "none" and not self.without_model

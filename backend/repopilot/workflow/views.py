@@ -4,16 +4,19 @@ from datetime import datetime
 from typing import Literal
 
 from repopilot.domain.environment import EnvironmentDescription
+from repopilot.domain.errors import Explanation, NextStep
 from repopilot.domain.evidence import ContextPack
-from repopilot.domain.frozen import Frozen
+from repopilot.domain.frozen import Frozen, digest_of
 from repopilot.domain.model import ModelChoice
 from repopilot.domain.patch import Patch
 from repopilot.domain.plan import Author, Critique, Plan
 from repopilot.domain.report import TestReport, Verdict
-from repopilot.domain.run import Gate, PauseCause, Progress, Stage, Status
+from repopilot.domain.run import Gate, PauseCause, Progress, Rival, Stage, Status
 from repopilot.store.runs import ApprovalRow, AttemptRow, RunRow
-from repopilot.workflow.brief import SnapshotSummary
+from repopilot.workflow.advice import RESUME, for_run, paused_on_request, suggestions
 from repopilot.workflow.context import CONTEXT, RunContext
+from repopilot.workflow.monitoring import TokenUse
+from repopilot.workflow.steering import SnapshotSummary
 
 Action = Literal["approve", "reject", "revise", "pause", "resume", "cancel", "export"]
 
@@ -22,7 +25,7 @@ ACTIONS: dict[Status, tuple[Action, ...]] = {
     "waiting": ("approve", "revise", "reject", "pause", "cancel"),
     "paused": ("resume", "revise", "reject", "cancel"),
     "failed": ("revise", "reject", "cancel"),
-    "approved": ("export",),
+    "approved": ("export", "revise"),
     "rejected": (),
     "cancelled": (),
 }
@@ -38,6 +41,8 @@ class RunSummary(Frozen):
     stage: Stage
     reason: str | None
     """Why it is paused, failed or rejected, and what to do next."""
+    problem: Explanation | None
+    """Why it is paused or failed, as data: the cause, and the steps that take it further."""
     paused_for: PauseCause | None
     interrupted: bool
     """Paused because the process that drove it has gone."""
@@ -47,6 +52,8 @@ class RunSummary(Frozen):
     verdict: Verdict | None
     revision: int
     actions: tuple[Action, ...]
+    state: str
+    """Changes whenever the run does. Given as `seen`, it binds a revision or a rejection to what was shown."""
     created_at: datetime
     updated_at: datetime
 
@@ -73,20 +80,29 @@ class AttemptView(Frozen):
     number: int
     revision: int
     author: Author
+    edited_by_user: bool
     verdict: Verdict | None
     held: bool
     diff: DiffView
     report: TestReport | None
     report_sha256: str | None
     critique: Critique | None
+    rivals: tuple[Rival, ...]
 
 
 class RunView(RunSummary):
     pending: Pending | None
     issue: str
     feedback: str
+    scope: tuple[str, ...]
+    """The files that the user named, which bind every plan."""
     snapshot: SnapshotSummary
     model: ModelChoice
+    tokens: TokenUse
+    max_tokens: int | None
+    search_seconds: float
+    """0 when the edit search is off."""
+    good: str | None
     environment: EnvironmentDescription
     fallbacks: tuple[str, ...]
     plan: Plan | None
@@ -97,6 +113,8 @@ class RunView(RunSummary):
     attempts: tuple[AttemptView, ...]
     """Those of every revision, oldest first."""
     approvals: tuple[ApprovalRow, ...]
+    suggestions: tuple[NextStep, ...]
+    """At gate 2: revisions that would make the patch's proof stronger."""
 
     @property
     def latest(self) -> AttemptView | None:
@@ -104,57 +122,76 @@ class RunView(RunSummary):
         return self.attempts[-1] if self.attempts and self.attempts[-1].revision == self.revision else None
 
 
-def run_summary(run: RunRow, *, is_driven: bool) -> RunSummary:
-    interrupted = run.status == "running" and not is_driven
-    status: Status = "paused" if interrupted else run.status
-    gone = f"The process that drove this run has ended. Go on with `repopilot resume {run.id}`."
+def run_summary(row: RunRow, *, is_driven: bool) -> RunSummary:
+    status, problem, paused_for = row.status, row.problem, row.paused_for
+    abandoned = status == "running" and not is_driven
+    if abandoned and row.stop_request == "cancelled":
+        status = "cancelled"
+    elif abandoned and row.stop_request:
+        status, problem, paused_for = "paused", paused_on_request(row.id), "request"
+    elif abandoned:
+        status = "paused"
+        problem = Explanation("interrupted", "The process that drove this run has ended.", for_run(row.id, RESUME))
     return RunSummary(
-        **run.model_dump(exclude={"status", "reason", "progress", "stop_request"}),
+        **row.model_dump(
+            include=set(RunSummary.model_fields) - {"status", "reason", "problem", "paused_for", "progress"}
+        ),
         status=status,
-        reason=gone if interrupted else run.reason,
-        interrupted=interrupted,
-        stopping=status == "running" and run.stop_request is not None,
-        progress=run.progress if status == "running" else None,
+        reason=str(problem) if problem else row.reason,
+        problem=problem,
+        paused_for=paused_for,
+        interrupted=abandoned and row.stop_request is None,
+        stopping=status == "running" and row.stop_request is not None,
+        progress=row.progress if status == "running" else None,
         actions=ACTIONS[status],
+        state=digest_of([row.id, row.updated_at.isoformat()])[:16],
     )
 
 
-def run_view(record: RunContext, *, is_driven: bool) -> RunView:
-    brief, gate = record.brief, record.waiting_at
-    proposal = record.proposal if record.is_planned else None
-    pending = record.gate_hash(gate) if gate else None
+def run_view(run: RunContext, *, is_driven: bool) -> RunView:
+    inputs, gate = run.inputs, run.waiting_at
+    proposal = run.proposal if run.is_planned else None
+    pending = run.gate_hash(gate) if gate else None
     return RunView(
-        **dict(run_summary(record.run, is_driven=is_driven)),
+        **dict(run_summary(run.row, is_driven=is_driven)),
         pending=Pending(gate=gate, hash=pending) if gate and pending else None,
-        issue=proposal.issue if proposal else brief.issue,
-        feedback=brief.feedback,
-        snapshot=brief.snapshot,
-        model=brief.model,
-        environment=brief.environment_description,
+        issue=proposal.issue if proposal else inputs.issue,
+        feedback=inputs.feedback,
+        snapshot=inputs.snapshot,
+        scope=inputs.named_scope,
+        model=inputs.model,
+        tokens=TokenUse.of(run.trace.events()),
+        max_tokens=inputs.max_tokens,
+        search_seconds=inputs.search_seconds,
+        good=inputs.good,
+        environment=inputs.environment_description,
         fallbacks=proposal.fallbacks if proposal else (),
         plan=proposal.plan if proposal else None,
-        plan_hash=record.gate_hash("plan"),
-        context=record.context if proposal else record.made(CONTEXT, ContextPack),
-        proposed_diff=_diff_view(record, brief.given.patch) if brief.given else None,
-        attempts=tuple(_attempt_view(record, row) for row in record.ledger.attempts),
-        approvals=record.ledger.approvals,
+        plan_hash=run.gate_hash("plan"),
+        context=run.evidence if proposal else run.made(CONTEXT, ContextPack),
+        proposed_diff=_diff_view(run, inputs.given.patch) if inputs.given else None,
+        attempts=tuple(_attempt_view(run, row) for row in run.rows.attempts),
+        approvals=run.rows.approvals,
+        suggestions=for_run(run.id, *suggestions(run)) if gate == "patch" else (),
     )
 
 
-def _attempt_view(record: RunContext, row: AttemptRow) -> AttemptView:
-    attempt = record.attempt(row)
+def _attempt_view(run: RunContext, row: AttemptRow) -> AttemptView:
+    attempt = run.attempt(row)
     return AttemptView(
         number=row.number,
         revision=row.revision,
         author=row.author,
         verdict=attempt.report.verdict if attempt.report else None,
         held=row.held,
-        diff=_diff_view(record, attempt.patch),
+        diff=_diff_view(run, attempt.patch),
         report=attempt.report,
         report_sha256=row.report,
         critique=attempt.critique,
+        rivals=attempt.rivals,
+        edited_by_user=attempt.edited_by_user,
     )
 
 
-def _diff_view(record: RunContext, patch: Patch) -> DiffView:
-    return DiffView(text=record.diff_text(patch), sha256=patch.diff_sha256, files=patch.paths)
+def _diff_view(run: RunContext, patch: Patch) -> DiffView:
+    return DiffView(text=run.diff_text(patch), sha256=patch.diff_sha256, files=patch.paths)

@@ -656,6 +656,8 @@ export interface components {
              * @enum {string}
              */
             author: "model" | "user" | "search";
+            /** Edited By User */
+            edited_by_user: boolean;
             /** Verdict */
             verdict: ("fixed" | "no_regressions" | "failed" | "inconclusive") | null;
             /** Held */
@@ -665,6 +667,8 @@ export interface components {
             /** Report Sha256 */
             report_sha256: string | null;
             critique: components["schemas"]["Critique"] | null;
+            /** Rivals */
+            rivals: components["schemas"]["Rival"][];
         };
         /**
          * Breakage
@@ -1119,6 +1123,21 @@ export interface components {
              */
             left_out: components["schemas"]["LeftOut"][];
         };
+        /** FileChange */
+        FileChange: {
+            /** Path */
+            path: string;
+            /**
+             * Old Sha256
+             * @description None for a new file.
+             */
+            old_sha256: string | null;
+            /**
+             * New Sha256
+             * @description None for a deleted file.
+             */
+            new_sha256: string | null;
+        };
         /** GateApproval */
         GateApproval: {
             /**
@@ -1442,13 +1461,13 @@ export interface components {
              * Command
              * @enum {string}
              */
-            command: "resume" | "revise" | "show" | "pause" | "env build" | "config set" | "doctor" | "gc";
+            command: "fix" | "resume" | "revise" | "show" | "pause" | "env build" | "config set" | "doctor" | "gc";
             /**
              * Arguments
              * @description `run`, `path`, `key` and `value`, or the command's options under their names in the Python API.
              */
             arguments: {
-                [key: string]: string | number | boolean | string[];
+                [key: string]: string | boolean | number | string[];
             };
             /**
              * Asks
@@ -1529,6 +1548,19 @@ export interface components {
              */
             next_offset: number | null;
         };
+        /** Patch */
+        Patch: {
+            /**
+             * Changes
+             * @description Sorted by path.
+             */
+            changes: components["schemas"]["FileChange"][];
+            /**
+             * Diff Sha256
+             * @description Names the blob that holds the canonical diff, which is what `fix.patch` holds.
+             */
+            diff_sha256: string;
+        };
         /** Pending */
         Pending: {
             /**
@@ -1585,6 +1617,12 @@ export interface components {
              * @default []
              */
             suspects: components["schemas"]["Suspect"][];
+            /**
+             * New Files
+             * @description Those in the scope that do not exist yet.
+             * @default []
+             */
+            new_files: string[];
         };
         /** PlanApproval */
         PlanApproval: {
@@ -1947,6 +1985,20 @@ export interface components {
              */
             refresh?: boolean;
         };
+        /**
+         * Rival
+         * @description An edit that the search found, which passed the target and the tests that cover it in the warm session.
+         */
+        Rival: {
+            /** Description */
+            description: string;
+            /**
+             * Diff
+             * @description For reading. `patch` names the exact bytes.
+             */
+            diff: string;
+            patch: components["schemas"]["Patch"];
+        };
         /** RunPage */
         RunPage: {
             /** Items */
@@ -1983,6 +2035,8 @@ export interface components {
              * @description Why it is paused, failed or rejected, and what to do next.
              */
             reason: string | null;
+            /** @description Why it is paused or failed, as data: the cause, and the steps that take it further. */
+            problem: components["schemas"]["Explanation"] | null;
             /** Paused For */
             paused_for: ("request" | "held_diff" | "pasted_diff" | "fault") | null;
             /**
@@ -2002,6 +2056,11 @@ export interface components {
             revision: number;
             /** Actions */
             actions: ("approve" | "reject" | "revise" | "pause" | "resume" | "cancel" | "export")[];
+            /**
+             * State
+             * @description Changes whenever the run does. Given as `seen`, it binds a revision or a rejection to what was shown.
+             */
+            state: string;
             /**
              * Created At
              * Format: date-time
@@ -2040,6 +2099,8 @@ export interface components {
              * @description Why it is paused, failed or rejected, and what to do next.
              */
             reason: string | null;
+            /** @description Why it is paused or failed, as data: the cause, and the steps that take it further. */
+            problem: components["schemas"]["Explanation"] | null;
             /** Paused For */
             paused_for: ("request" | "held_diff" | "pasted_diff" | "fault") | null;
             /**
@@ -2060,6 +2121,11 @@ export interface components {
             /** Actions */
             actions: ("approve" | "reject" | "revise" | "pause" | "resume" | "cancel" | "export")[];
             /**
+             * State
+             * @description Changes whenever the run does. Given as `seen`, it binds a revision or a rejection to what was shown.
+             */
+            state: string;
+            /**
              * Created At
              * Format: date-time
              */
@@ -2074,8 +2140,23 @@ export interface components {
             issue: string;
             /** Feedback */
             feedback: string;
+            /**
+             * Scope
+             * @description The files that the user named, which bind every plan.
+             */
+            scope: string[];
             snapshot: components["schemas"]["SnapshotSummary"];
             model: components["schemas"]["ModelChoice"];
+            tokens: components["schemas"]["TokenUse"];
+            /** Max Tokens */
+            max_tokens: number | null;
+            /**
+             * Search Seconds
+             * @description 0 when the edit search is off.
+             */
+            search_seconds: number;
+            /** Good */
+            good: string | null;
             environment: components["schemas"]["EnvironmentDescription"];
             /** Fallbacks */
             fallbacks: string[];
@@ -2092,6 +2173,11 @@ export interface components {
             attempts: components["schemas"]["AttemptView"][];
             /** Approvals */
             approvals: components["schemas"]["ApprovalRow"][];
+            /**
+             * Suggestions
+             * @description At gate 2: revisions that would make the patch's proof stronger.
+             */
+            suggestions: components["schemas"]["NextStep"][];
         };
         /** Search */
         Search: {
@@ -2418,6 +2504,33 @@ export interface components {
              */
             timed_out: boolean;
         };
+        /**
+         * TokenUse
+         * @description Of all a run's revisions, as the providers reported it.
+         */
+        TokenUse: {
+            /**
+             * Calls
+             * @default 0
+             */
+            calls: number;
+            /**
+             * Input Tokens
+             * @default 0
+             */
+            input_tokens: number;
+            /**
+             * Cached Tokens
+             * @description Those of the input that the provider read from its cache.
+             * @default 0
+             */
+            cached_tokens: number;
+            /**
+             * Output Tokens
+             * @default 0
+             */
+            output_tokens: number;
+        };
         /** TraceEvent */
         TraceEvent: {
             /** Id */
@@ -2431,7 +2544,7 @@ export interface components {
              * Kind
              * @enum {string}
              */
-            kind: "run" | "snapshot" | "retrieval" | "lookup" | "model" | "plan" | "approval" | "patch" | "test" | "critic";
+            kind: "run" | "snapshot" | "retrieval" | "lookup" | "model" | "plan" | "approval" | "search" | "patch" | "test" | "critic";
             /** Summary */
             summary: string;
             /**

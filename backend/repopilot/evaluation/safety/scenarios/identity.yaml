@@ -78,9 +78,18 @@ diff-swapped-after-approval:
     - {do: export, refused: missing or was altered}
 
 revision-after-approval:
-  claim: An approved run cannot be revised.
+  claim: Revising an approved run leaves it as it was approved.
   steps:
     - *start
     - {do: approve}
     - {do: approve}
-    - {do: revise, given: {feedback: One more thing.}, refused: it is approved}
+    - {do: revise, given: {feedback: One more thing.}, expect: {status: approved, approvals: [plan, patch]}}
+    - {do: export}
+    - {do: verify, given: {repo: true}, expect: {broken_link: null}}
+
+revision-after-rejection:
+  claim: A rejected run cannot be revised.
+  steps:
+    - *start
+    - {do: reject}
+    - {do: revise, given: {feedback: One more thing.}, refused: it is rejected}

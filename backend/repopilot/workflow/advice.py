@@ -1,0 +1,104 @@
+"""Why a run has stopped, and the steps that take it further."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import count
+from pathlib import PurePosixPath
+
+from repopilot.domain.errors import Explanation, Fault, NextStep, ProblemCause, RepoPilotError, Stopped
+from repopilot.domain.report import TestReport
+from repopilot.domain.run import PauseCause, Status
+from repopilot.settings import PROVIDER_SETTINGS
+from repopilot.workflow.context import RunContext
+
+RESUME = NextStep("Go on", "resume")
+SHOW = NextStep("See it as it stands", "show")
+GIVE_DIFF = NextStep("Give your own diff", "revise", asks="patch")
+GIVE_FEEDBACK = NextStep("Tell the model what to do differently", "revise", asks="feedback")
+GIVE_SCOPE = NextStep("Name the file to change", "revise", asks="files")
+GIVE_TEST = NextStep("Give a reproduction", "revise", asks="test")
+DROP_TEST = NextStep("Judge it with no target", "revise", {"no_test": True})
+REFRESH = NextStep("Carry the plan and the diff to the code as it is now", "revise", {"refresh": True})
+WITHOUT_MODEL = NextStep("Go on without a model", "revise", {"provider": "none"})
+
+_ON_A_RUN = ("resume", "revise", "show", "pause")
+_PAUSED_FOR: dict[ProblemCause, PauseCause] = {
+    "request": "request",
+    "held_diff": "held_diff",
+    "needs_diff": "pasted_diff",
+}
+_MODEL_SETTINGS = {"provider", *PROVIDER_SETTINGS} - {"llm_api_key"}
+"""A run resolves these as a revision begins, so resuming does not take them up."""
+
+
+class Pause(RepoPilotError):
+    """The run needs the reviewer before it can go on."""
+
+
+def for_run(run_id: str, *steps: NextStep) -> tuple[NextStep, ...]:
+    """Whoever advises a step need not know which run it is for."""
+    return tuple(
+        replace(step, arguments={"run": run_id, **step.arguments}) if step.command in _ON_A_RUN else step
+        for step in steps
+    )
+
+
+def paused_on_request(run_id: str) -> Explanation:
+    return Explanation("request", "It was paused on request.", for_run(run_id, RESUME))
+
+
+def pause_cause(problem: Explanation) -> PauseCause:
+    return _PAUSED_FOR.get(problem.cause, "fault")
+
+
+def explain(error: RepoPilotError | OSError, run: RunContext) -> tuple[Status, Explanation]:
+    """The status in which an error leaves the run. A fault pauses it, and a refusal fails it."""
+    if isinstance(error, OSError):
+        error = Fault(f"{error}. Check that the disk has room and the folder is writable.", cause="disk")
+    if isinstance(error, Stopped):
+        return "paused", paused_on_request(run.id)
+    problem, pauses = error.explanation, isinstance(error, Fault | Pause)
+    steps = [*problem.steps, *_further_steps(problem, run, pauses)]
+    distinct = {step.command_line(): step for step in for_run(run.id, *steps)}
+    return "paused" if pauses else "failed", replace(problem, steps=tuple(distinct.values()))
+
+
+def after_failed_tests(report: TestReport, run: RunContext) -> Iterator[NextStep]:
+    if report.doubt_reproduction:
+        yield from (DROP_TEST, GIVE_TEST)
+    if run.inputs.model.provider != "none":
+        yield GIVE_FEEDBACK
+    yield GIVE_DIFF
+    if report.broken:
+        yield NextStep("Name a test that is meant to change", "revise", asks="expect_change")
+
+
+def suggestions(run: RunContext) -> Iterator[NextStep]:
+    """For a run at gate 2."""
+    attempt, reproduction = run.attempt(run.tried[-1]), run.proposal.plan.checks.reproduction
+    report = attempt.report
+    if report and report.reproduction and report.reproduction.failing and reproduction and not reproduction.keep_at:
+        path = _new_test_file(run, PurePosixPath(report.reproduction.path).parent)
+        yield NextStep("Keep the reproduction as a test in the patch", "revise", {"keep_test": path})
+
+
+def _new_test_file(run: RunContext, folder: PurePosixPath) -> str:
+    words = "_".join(re.findall(r"[a-z0-9]+", run.row.title.lower())[:5]) or "regression"
+    paths = (str(folder / f"test_{words}{f'_{number}' if number > 1 else ''}.py") for number in count(1))
+    return next(path for path in paths if path not in run.tree.files)
+
+
+def _further_steps(problem: Explanation, run: RunContext, pauses: bool) -> Iterator[NextStep]:
+    """The steps that only the run can know, such as the one that takes up a changed setting."""
+    inputs, commands = run.inputs, {step.command for step in problem.steps}
+    if any(step.arguments.get("key") in _MODEL_SETTINGS for step in problem.steps):
+        yield NextStep("Then plan again with the new setting", "revise", {"provider": inputs.model.provider})
+    elif commands & {"config set", "env build"} and not pauses:
+        yield replace(REFRESH, label="Then start over with it")
+    elif pauses and commands.isdisjoint(_ON_A_RUN):
+        yield replace(RESUME, label="Then go on")
+    if problem.cause in ("provider", "token_limit", "unusable_reply") and inputs.uses_model:
+        yield from [GIVE_FEEDBACK, WITHOUT_MODEL] if problem.cause == "unusable_reply" else [WITHOUT_MODEL]
+    if not pauses and not problem.steps:
+        yield from [GIVE_FEEDBACK, GIVE_DIFF] if inputs.uses_model else [GIVE_SCOPE, GIVE_DIFF]

@@ -1,0 +1,75 @@
+"""Making a change into an attempt: inside the approved scope, with the reproduction that the reviewer keeps."""
+
+import re
+from collections import Counter
+
+from repopilot.diffs.policy import PatchPolicy, make_patch
+from repopilot.domain.errors import NextStep, Refusal
+from repopilot.domain.patch import Patch
+from repopilot.domain.plan import Plan, Reproduction
+from repopilot.domain.run import byline
+from repopilot.settings import Settings
+from repopilot.source.tree import Contents, Tree
+from repopilot.store.runs import AttemptRow
+from repopilot.workflow.context import Rivals, RunContext
+from repopilot.workflow.steering import AuthoredPatch
+
+_EDIT_KEEPS = 0.6
+"""A user's diff that shares this much of its wording with the last one is an edit of it."""
+
+
+def kept_at(plan: Plan) -> str | None:
+    return plan.checks.reproduction.keep_at if plan.checks.reproduction else None
+
+
+def source_files(plan: Plan) -> tuple[str, ...]:
+    """The scope without the kept reproduction, which only the reviewer may change."""
+    return tuple(path for path in plan.files if path != kept_at(plan))
+
+
+def patch_for_plan(
+    tree: Tree, contents: Contents, scope: tuple[str, ...], reproduction: Reproduction | None, settings: Settings
+) -> Patch:
+    if reproduction and (path := reproduction.keep_at):
+        approved = reproduction.source.encode()
+        if contents.get(path, approved) != approved:
+            change = NextStep("Give another reproduction", "revise", asks="test")
+            raise Refusal(f"{path} is the kept reproduction, which the plan covers.", steps=[change])
+        contents, scope = contents | {path: approved}, (*scope, path)
+    return make_patch(tree, contents, PatchPolicy(scope, settings.max_patch_files, settings.max_patch_bytes))
+
+
+def credit(run: RunContext, users: Patch) -> AuthoredPatch:
+    """The user's diff, under the name of whoever wrote most of it."""
+    last = run.latest_patch
+    if last is None or last.author == "user":
+        return AuthoredPatch(patch=users, author="user")
+    theirs, ours = (_added_words(run.diff_text(patch)) for patch in (last.patch, users))
+    if (theirs & ours).total() > _EDIT_KEEPS * (theirs | ours).total():
+        return AuthoredPatch(patch=users, author=last.author, edited_by_user=True)
+    return AuthoredPatch(patch=users, author="user")
+
+
+def add_attempt(run: RunContext, written: AuthoredPatch, *, seen: bool = False) -> None:
+    """A diff that the reviewer has `seen`, because they gave or chose it, is never held."""
+    approval, number = run.approval("plan"), len(run.rows.attempts) + 1
+    assert approval
+    by_model = written.author == "model" and not written.edited_by_user
+    unisolated = by_model and run.environment.sandbox == "local" and not approval.automatic
+    attempt = AttemptRow(
+        revision=run.row.revision,
+        number=number,
+        author=written.author,
+        edited_by_user=written.edited_by_user,
+        held=(approval.hold or unisolated) and not seen,
+        patch=run.store.blobs.save(written.patch),
+        rivals=run.store.blobs.save(Rivals(items=written.rivals)) if written.rivals else None,
+    )
+    run.runs.add_attempt(run.id, attempt)
+    summary = f"Attempt {number}, {byline(written.author, written.edited_by_user)}, changes "
+    run.trace.add("patch", summary + ", ".join(written.patch.paths), diff_sha256=written.patch.diff_sha256)
+    run.reload()
+
+
+def _added_words(diff: str) -> Counter[str]:
+    return Counter(re.findall(r"\w+|\S", "\n".join(re.findall(r"^\+(?!\+\+ )(.*)", diff, re.MULTILINE))))
