@@ -29,7 +29,7 @@ def test_a_repair_goes_from_an_issue_to_commands_that_apply_and_verify_it(client
     assert refusal(client.post(f"/api{path}/generate-patch", json=final)) == (409, "conflict")
     assert refusal(client.get(f"/api{path}/export/fix.patch")) == (409, "conflict")
 
-    assert approve(client, tested)["actions"] == ["export"]
+    assert approve(client, tested)["actions"] == ["export", "revise"]
     export = post(client, f"{path}/export")
     assert client.get(f"/api{path}/export/fix.patch").text == attempt["diff"]["text"]
     subprocess.run(shlex.split(export["verify_command"]), env=os.environ | {"PATH": os.defpath}, check=True)

@@ -12,7 +12,7 @@ Files = Annotated[
 ]
 PatchFile = Annotated[Path | None, Option("--patch", metavar="FILE", help="Your own diff; no model is called.")]
 ProviderFlag = Annotated[
-    Literal["auto", "ollama", "gemini", "openai", "embedded", "none"] | None,
+    Literal["auto", "ollama", "gemini", "openai", "anthropic", "embedded", "none"] | None,
     Option("--provider", help="Who runs the model."),
 ]
 Model = Annotated[str | None, Option("--model", metavar="NAME", help="The provider's model.")]

@@ -34,7 +34,7 @@ ProblemCause = Literal[
     "tests_failed",
 ]
 
-Command = Literal["fix", "resume", "revise", "show", "pause", "env build", "config set", "doctor", "gc"]
+Command = Literal["fix", "check", "resume", "revise", "show", "pause", "env build", "config set", "doctor", "gc"]
 Argument = str | bool | int | float | tuple[str, ...]
 
 _FLAGS = {"files": "--file", "environment": "--env", "requirements": "--with"}

@@ -7,16 +7,20 @@ from repopilot.domain.run import TraceEvent, TraceKind
 from repopilot.store.database import Database, now
 from repopilot.store.tables import trace
 
+UNFINISHED = "unfinished"
+
 
 class Trace:
     def __init__(self, database: Database, run_id: str) -> None:
         self._database = database
         self._run_id = run_id
 
-    def add(self, kind: TraceKind, summary: str, **details: JsonValue) -> int:
-        event = insert(trace).values(run_id=self._run_id, at=now(), kind=kind, summary=summary, details=details)
-        with self._database.write() as connection:
-            return int(connection.execute(event.returning(trace.c.id)).scalar_one())
+    def add(self, kind: TraceKind, summary: str, **details: JsonValue) -> None:
+        self._insert(kind, summary, details)
+
+    def begin(self, kind: TraceKind, summary: str, **details: JsonValue) -> int:
+        """Added before the work begins, so that a kill cannot hide it."""
+        return self._insert(kind, summary, details | {UNFINISHED: True})
 
     def add_once(self, kind: TraceKind, summary: str, **details: JsonValue) -> None:
         """For work that a resumed run goes over again, from stored replies."""
@@ -24,7 +28,7 @@ class Trace:
             self.add(kind, summary, **details)
 
     def complete(self, event: int, summary: str, **details: JsonValue) -> None:
-        """An event is added before its work begins, so that a kill cannot hide it. This says how the work ended."""
+        """Says how the work of an event that was begun has ended."""
         with self._database.write() as connection:
             connection.execute(update(trace).filter_by(id=event).values(summary=summary, details=details))
 
@@ -32,3 +36,8 @@ class Trace:
         query = select(*trace.c[*TraceEvent.model_fields]).where(trace.c.run_id == self._run_id, trace.c.id > after)
         with self._database.read() as connection:
             return [TraceEvent(**row) for row in connection.execute(query.order_by(trace.c.id)).mappings()]
+
+    def _insert(self, kind: TraceKind, summary: str, details: dict[str, JsonValue]) -> int:
+        event = insert(trace).values(run_id=self._run_id, at=now(), kind=kind, summary=summary, details=details)
+        with self._database.write() as connection:
+            return int(connection.execute(event.returning(trace.c.id)).scalar_one())

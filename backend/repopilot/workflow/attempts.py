@@ -53,7 +53,7 @@ def reproduce(run: RunContext) -> None:
     reproduction = run.proposal.plan.checks.reproduction
     if reproduction is None or REPRODUCED in run.rows.steps or run.tried:
         return
-    event = run.trace.add("test", "Ran the reproduction on unpatched code (no result)")
+    event = run.trace.begin("test", "Began to run the reproduction on unpatched code")
     result = try_reproduction(run.runner, run.tree, reproduction, run.monitor)
     run.trace.complete(event, result.set_aside or "The reproduction fails on unpatched code, as it should")
     run.finish({REPRODUCED: result})
@@ -73,7 +73,7 @@ def test(run: RunContext) -> None:
         release = NextStep("Read it, then test it", "resume")
         run.runs.update(run.id, stage="patch")
         raise Pause(f"The diff is written and held untested{why}.", cause="held_diff", steps=[release])
-    seconds, event = stopwatch(), run.trace.add("test", f"Tested attempt {row.number} (no verdict)")
+    seconds, event = stopwatch(), run.trace.begin("test", f"Began to test attempt {row.number}")
     patched = run.tree.patched(run.attempt(row).patch)
     report = evaluate(run.tree, patched, run.proposal.plan.checks, run.runner, run.monitor)
     run.trace.complete(event, report.summary, verdict=report.verdict, report=report.digest, seconds=seconds())

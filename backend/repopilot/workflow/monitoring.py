@@ -134,12 +134,9 @@ class RecordedModel:
                 f"Sending the issue and parts of your code off this machine, to {self.choice.model} "
                 f"({self.choice.provider}), for the {request.purpose}."
             )
-        asked = f"Asked {self.choice.model} for the {request.purpose}"
-        sent = {"purpose": request.purpose, "request": run.store.blobs.save(request)}
-        event = run.trace.add("model", f"{asked} (no reply)", **sent)
-        reply = run.monitor.wait_for(lambda: self.provider.complete(request, monitor))
-        cost = reply.model_dump(include=set(TokenUse.model_fields))
-        run.trace.complete(event, asked, **sent, **cost, reply=reply.digest, seconds=round(reply.seconds, 2))
+        call = _ModelCall(monitor, run, self.choice.model, request)
+        reply = run.monitor.wait_for(lambda: self.provider.complete(request, call))
+        call.answered(reply)
         run.finish({step: reply})
         return reply
 
@@ -154,3 +151,26 @@ class RecordedModel:
                 cause="token_limit",
                 steps=[NextStep("Raise the cap", "revise", {"max_tokens": max(2 * cap, used + 2 * most)})],
             )
+
+
+class _ModelCall(Forwarding):
+    """Gives each request of one call its own row of the trace, retries included."""
+
+    def __init__(self, listener: Monitor, run: "RunContext", model: str, request: Request) -> None:
+        super().__init__(listener)
+        self._trace, self._summary = run.trace, f"Asked {model} for the {request.purpose}"
+        self._details = {"purpose": request.purpose, "request": run.store.blobs.save(request)}
+        self._event = self._begin()
+
+    def sending(self, purpose: str, retry: int) -> None:
+        self.check()
+        super().sending(purpose, retry)
+        if retry:
+            self._event = self._begin()
+
+    def answered(self, reply: Reply) -> None:
+        cost = reply.model_dump(include=set(TokenUse.model_fields)) | {"seconds": round(reply.seconds, 2)}
+        self._trace.complete(self._event, self._summary, **self._details, **cost, reply=reply.digest)
+
+    def _begin(self) -> int:
+        return self._trace.begin("model", f"{self._summary} (no reply)", **self._details)

@@ -46,7 +46,7 @@ def examine(run: RunContext) -> None:
     failure = ""
     if inputs.checks.failing:
         named = ", ".join(inputs.checks.failing)
-        seconds, event = stopwatch(), run.trace.add("test", f"Ran {named} on unpatched code (no result)")
+        seconds, event = stopwatch(), run.trace.begin("test", f"Began to run {named} on unpatched code")
         failure = run_failing(run.runner, run.tree, inputs.checks.failing, run.monitor)
         run.trace.complete(event, f"{named} fails on unpatched code", seconds=seconds())
     run.finish({QUERY: Query(text=f"{inputs.issue}\n\n{failure}".strip())})

@@ -1,7 +1,6 @@
 """Turning what a user asks for into a revision's inputs. Bad input is refused here, before anything is recorded."""
 
 import glob
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 from repopilot.diffs.policy import check_scope
 from repopilot.diffs.reading import read_diff
 from repopilot.domain.environment import Environment
-from repopilot.domain.errors import InputError, NextStep, Refusal, RepoPilotError
+from repopilot.domain.errors import InputError, NextStep, Refusal
 from repopilot.domain.model import ModelChoice
 from repopilot.domain.monitor import Monitor
 from repopilot.domain.patch import Patch
@@ -46,11 +45,11 @@ _NEW_PLAN = {"files", "provider", "model", "good"}
 
 @dataclass(frozen=True)
 class RevisionRequest:
-    """A user's steering, with the settings as they are now."""
+    """A user's steering, with the settings and the model as they resolve now."""
 
     store: Store
     settings: Settings
-    resolve_model: Callable[[], ModelChoice]
+    model: ModelChoice
     root: Path
     steering: Steering
     monitor: Monitor
@@ -78,7 +77,7 @@ class RevisionRequest:
             snapshot=self._summary(tree),
             environment=self.store.blobs.save(environment),
             environment_description=environment.description,
-            model=self._first_model(),
+            model=self.model,
             embedder=choose_embedder(self.settings),
             search_seconds=SEARCH_SECONDS,
         )
@@ -131,21 +130,13 @@ class RevisionRequest:
     def _feedback(self) -> str:
         return self._scrub(typed_text(self.feedback))
 
-    def _first_model(self) -> ModelChoice:
-        try:
-            return self.resolve_model()
-        except RepoPilotError:
-            if self.steering.patch is None:
-                raise
-            return ModelChoice(provider="none")  # The user's own diff needs none.
-
     def _for_a_new_plan(self, run: RunContext, tree: Tree) -> RevisionInputs:
         checks = run.inputs.checks
         if run.inputs.model_reproduces:  # The target came with the last plan, and goes with it.
             checks = checks.replace(reproduction=None, failing=())
         tested = [row.number for row in run.rows.attempts if row.report]
         return self._inherited(run, tree, checks).replace(
-            model=self.resolve_model(),
+            model=self.model,
             feedback=f"{run.inputs.feedback}\n\n{self._feedback}".strip(),
             follows_attempt=tested[-1] if tested else None,
             without_model=False,

@@ -12,7 +12,6 @@ from filelock import AcquireReturnProxy, FileLock, Timeout
 from repopilot.domain.errors import Conflict, NextStep
 from repopilot.domain.evidence import SearchMode
 from repopilot.domain.frozen import Frozen
-from repopilot.domain.model import ModelChoice
 from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.domain.run import Status, TraceEvent
 from repopilot.llm.provider import Provider
@@ -20,7 +19,7 @@ from repopilot.settings import SettingsSource
 from repopilot.source.snapshots import project_root
 from repopilot.store.home import Store
 from repopilot.store.runs import RunRow, Runs, StopRequest
-from repopilot.store.trace import Trace
+from repopilot.store.trace import UNFINISHED, Trace
 from repopilot.workflow import approvals
 from repopilot.workflow.advice import SHOW, for_run, paused_on_request
 from repopilot.workflow.context import RunContext, lock_name
@@ -170,8 +169,11 @@ class Service:
             items, total = matching[offset : offset + limit], len(matching)
         return RunPage(items=tuple(items), total=total, next_offset=offset + limit if offset + limit < total else None)
 
-    def trace(self, run: str, after: int = 0) -> list[TraceEvent]:
-        return Trace(self.store.database, self._runs.resolve(run)).events(after)
+    def trace(self, run: str, after: int = 0, *, final: bool = False) -> list[TraceEvent]:
+        """`final` holds back the event whose work is under way, for a reader who will not look at it again."""
+        is_running = final and self.summary(run).status == "running"
+        events = Trace(self.store.database, self._runs.resolve(run)).events(after)
+        return events[:-1] if is_running and events and UNFINISHED in events[-1].details else events
 
     def search(self, path: Path | str, query: str, *, k: int = 10, mode: SearchMode = "hybrid") -> "SearchResult":
         """The working tree as it is now, with the repository's own settings."""
@@ -196,12 +198,8 @@ class Service:
         from repopilot.workflow.revisions import RevisionRequest
 
         flags = steering.flags(earlier_flags)
-
-        def model() -> ModelChoice:
-            if self._provider and flags.get("provider") != "none":
-                return self._provider.choice
-            return resolve_model(self.source, root, flags)
-
+        stand_in = self._provider if flags.get("provider") != "none" else None
+        model = stand_in.choice if stand_in else resolve_model(self.source, root, flags)
         settings = self.source.load(root, **flags)
         return RevisionRequest(self.store, settings, model, root, steering, monitor, feedback, refresh)
 

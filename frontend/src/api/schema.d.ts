@@ -758,6 +758,12 @@ export interface components {
             only: string[];
             /** Budget Seconds */
             budget_seconds: number | null;
+            /**
+             * Tests May Change
+             * @description For someone else's change, never for a repair: old tests that it edits or removes are no regression.
+             * @default false
+             */
+            tests_may_change: boolean;
         };
         /**
          * Chunk
@@ -1461,7 +1467,7 @@ export interface components {
              * Command
              * @enum {string}
              */
-            command: "fix" | "resume" | "revise" | "show" | "pause" | "env build" | "config set" | "doctor" | "gc";
+            command: "fix" | "check" | "resume" | "revise" | "show" | "pause" | "env build" | "config set" | "doctor" | "gc";
             /**
              * Arguments
              * @description `run`, `path`, `key` and `value`, or the command's options under their names in the Python API.
@@ -1607,7 +1613,8 @@ export interface components {
              * @default {
              *       "failing": [],
              *       "expect_change": [],
-             *       "only": []
+             *       "only": [],
+             *       "tests_may_change": false
              *     }
              */
             checks: components["schemas"]["Checks"];

@@ -88,7 +88,9 @@ async def follow_task(
 
     def look() -> TaskNews:
         task = service.summary(run_id)
-        return TaskNews(task=task, queued=run_id in background.queued, trace=tuple(service.trace(run_id, after)))
+        return TaskNews(
+            task=task, queued=run_id in background.queued, trace=tuple(service.trace(run_id, after, final=True))
+        )
 
     sent = None
     while not background.closing:
