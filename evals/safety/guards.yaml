@@ -428,7 +428,7 @@ docker-process-limit:
 
 # Verification
 signature:
-  in: proof/envelope.py
+  in: proof/keys.py
   replace: 'key.verify(self.sig, message)'
   with: 'pass'
   caught_by: [payload-altered]
@@ -454,53 +454,53 @@ required-humans:
   caught_by: [automatic-approvals]
 issue-link:
   in: proof/chain.py
-  replace: '(_issue,'
-  with: '(lambda _: iter(()),'
+  replace: ' _issue(self),'
+  with: ' iter(()),'
   caught_by: [issue-swapped]
 snapshot-link:
   in: proof/chain.py
-  replace: '(_snapshot,'
-  with: '(lambda _: iter(()),'
+  replace: ' _snapshot(self),'
+  with: ' iter(()),'
   caught_by: [base-commit-swapped]
 evidence-link:
   in: proof/chain.py
-  replace: '(_evidence,'
-  with: '(lambda _: iter(()),'
+  replace: ' _evidence(self),'
+  with: ' iter(()),'
   caught_by: [evidence-swapped]
 plan-link:
   in: proof/chain.py
-  replace: '(_plan,'
-  with: '(lambda _: iter(()),'
+  replace: ' _plan(self),'
+  with: ' iter(()),'
   caught_by: [scope-widened]
 plan-approval-link:
   in: proof/chain.py
-  replace: '(_plan_approval,'
-  with: '(lambda _: iter(()),'
+  replace: ' _plan_approval(self),'
+  with: ' iter(()),'
   caught_by: [plan-approval-swapped]
 diff-link:
   in: proof/chain.py
-  replace: '(_diff,'
-  with: '(lambda _: iter(()),'
+  replace: ' _diff(self),'
+  with: ' iter(()),'
   caught_by: [diff-altered]
 environment-link:
   in: proof/chain.py
-  replace: '(_environment,'
-  with: '(lambda _: iter(()),'
+  replace: ' _environment(self),'
+  with: ' iter(()),'
   caught_by: [sandbox-misreported]
 tests-link:
   in: proof/chain.py
-  replace: '(_tests,'
-  with: '(lambda _: iter(()),'
+  replace: ' _tests(self),'
+  with: ' iter(()),'
   caught_by: [test-report-swapped]
 final-approval-link:
   in: proof/chain.py
-  replace: '(_final_approval,'
-  with: '(lambda _: iter(()),'
+  replace: ' _final_approval(self),'
+  with: ' iter(()),'
   caught_by: [final-approval-swapped]
 report-link:
   in: proof/chain.py
-  replace: '(_report,'
-  with: '(lambda _: iter(()),'
+  replace: 'self.problems(REPORT_FILE)'
+  with: 'iter(())'
   caught_by: [report-altered]
 export-checks-the-chain:
   in: proof/export.py
@@ -509,8 +509,8 @@ export-checks-the-chain:
   caught_by: [verdict-without-a-test]
 checkout:
   in: proof/checkout.py
-  replace: 'holds=problem is None'
-  with: 'holds=True'
+  replace: 'self._problems()'
+  with: 'iter(())'
   caught_by: [another-checkout]
 rerun:
   in: proof/rerun.py

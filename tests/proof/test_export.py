@@ -9,14 +9,16 @@ from cryptography.hazmat.primitives.asymmetric.ec import SECP256R1, generate_pri
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from markdown_it import MarkdownIt
 from pydantic import SecretStr
+from securesystemslib.dsse import Envelope
+from securesystemslib.exceptions import VerificationError
+from securesystemslib.signer import SSlibKey
 
 from repopilot.domain.errors import InputError, Refusal
 from repopilot.domain.plan import Checks, Critique, Reproduction
 from repopilot.domain.report import ChangedLines, TestRun
-from repopilot.proof.envelope import fingerprint
 from repopilot.proof.export import export_files, write_export
-from repopilot.proof.keys import signer
-from repopilot.proof.verification import verify_export
+from repopilot.proof.keys import fingerprint, signer, signing_key
+from repopilot.proof.verification import Requirements, verify_export
 from tests.projects import write_files
 from tests.proof.runs import ADDS_TAX, REPORT, ZERO, approved_run, statement_of
 
@@ -37,7 +39,9 @@ def test_a_receipt_can_be_checked_from_the_specifications_alone(export):
     envelope = json.loads((export / "receipt.json").read_bytes())
     payload, (signature,) = base64.b64decode(envelope["payload"]), envelope["signatures"]
     message = b"DSSEv1 28 application/vnd.in-toto+json %d %b" % (len(payload), payload)
-    serialization.load_ssh_public_key(signature["keyid"].encode()).verify(base64.b64decode(signature["sig"]), message)
+    serialization.load_ssh_public_key(signature["publicKey"].encode()).verify(
+        base64.b64decode(signature["sig"]), message
+    )
 
     def digest(value):
         return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
@@ -56,6 +60,24 @@ def test_a_receipt_can_be_checked_from_the_specifications_alone(export):
     assert receipt["proposal"]["snapshot"] == digest(receipt["snapshot"])
     assert receipt["proposal"]["context"] == digest(receipt["evidence"])
     assert (receipt["plan_approval"]["hash"], receipt["final_approval"]["hash"]) == (plan, digest(tested))
+
+
+def test_a_standard_verifier_finds_the_signature_by_the_keys_fingerprint(export, store, settings):
+    public = signing_key(store, settings).public_key()
+    envelope = Envelope.from_dict(json.loads((export / "receipt.json").read_bytes()))
+    assert list(envelope.verify([SSlibKey.from_crypto(public, keyid=signer(store, settings))], 1)) == [
+        fingerprint(public)
+    ]
+    envelope.payload += b" "
+    with pytest.raises(VerificationError):
+        envelope.verify([SSlibKey.from_crypto(public, keyid=signer(store, settings))], 1)
+
+
+def test_a_receipt_whose_keyid_is_the_key_itself_still_verifies(export, store, settings):
+    envelope = json.loads((export / "receipt.json").read_bytes())
+    envelope["signatures"][0]["keyid"] = envelope["signatures"][0].pop("publicKey")
+    (export / "receipt.json").write_text(json.dumps(envelope))
+    assert verify_export(export, Requirements(signers=(signer(store, settings),))).ok
 
 
 def test_both_test_runs_have_the_fields_of_a_test_result(store, settings, project, tmp_path):

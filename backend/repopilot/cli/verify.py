@@ -1,6 +1,5 @@
 """`repopilot verify`: checking someone's export, with no model and no data of RepoPilot's."""
 
-import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -59,9 +58,7 @@ def verify(
         if rerun:
             from repopilot.proof.rerun import Rerun
 
-            # A `local` that config.toml remembers was agreed to for the user's own code, not for a stranger's.
-            unisolated = (sandbox or os.environ.get("REPOPILOT_SANDBOX")) == "local"
-            again = Rerun(call.source, env, image, unisolated, call.monitor)
+            again = Rerun(call.source, env, image, call.source.asks_for_local, call.monitor)
         requirements = Requirements(tuple(signer or ()), require_fixed, require_human)
         found = verify_export(folder, requirements, repository=repo, rerun=again)
         call.emit(found, *_view(found))

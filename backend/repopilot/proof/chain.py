@@ -1,15 +1,15 @@
 """The hash chain from the issue to the final approval, checked link by link. Pure."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from repopilot.diffs.canonical import NotCanonical, read_canonical
 from repopilot.domain.errors import Refusal
 from repopilot.domain.frozen import Frozen, digest_of, sha256
-from repopilot.domain.report import EXPORTABLE, TestRun
+from repopilot.domain.report import EXPORTABLE, TestReport, TestRun
 from repopilot.domain.run import Approval, Gate, final_hash
-from repopilot.proof.receipt import DIFF_FILE, REPORT_FILE, Receipt, Statement, results_of
+from repopilot.proof.receipt import DIFF_FILE, REPORT_FILE, Receipt, results_of
 from repopilot.source.paths import relative_path
 
 _HASHED = ("snapshot", "evidence", "proposal", "environment", "tests")
@@ -25,49 +25,72 @@ class Link(Frozen):
     detail: str
     """What was found, whether the link holds or not."""
 
+    @classmethod
+    def of(cls, name: str, problems: Problems, found: str) -> "Link":
+        problem = next(problems, None)
+        return cls(name=name, holds=problem is None, detail=problem or found)
+
 
 @dataclass(frozen=True)
 class ExportedFiles:
-    """A statement, and the files that came with it."""
+    """The files that came with a receipt, and the hash that it records of each."""
 
+    files: Mapping[str, bytes]
+    subjects: Mapping[str, str]
+
+    def problems(self, name: str) -> Problems:
+        data, signed = self.files[name], self.subjects.get(name)
+        if sha256(data) != signed:
+            cause = conversion(data, signed) or "its content differs"
+            yield f"{name} is not the file that was signed: {cause}. Get it again as it was exported"
+
+    def report_link(self) -> Iterator[Link]:
+        if REPORT_FILE in self.files:
+            yield Link.of("report", self.problems(REPORT_FILE), f"{REPORT_FILE} is as it was signed")
+
+
+@dataclass(frozen=True)
+class RepairExport(ExportedFiles):
     receipt: Receipt
     digests: dict[str, str]
     """Of the values as they were signed, which may have fields that this version does not know."""
-    subjects: dict[str, str]
-    files: Mapping[str, bytes]
 
     @classmethod
-    def read(cls, document: Any, files: Mapping[str, bytes]) -> "ExportedFiles":
-        """Raises `ValueError` for a document that is not a statement of ours."""
-        statement = Statement.model_validate(document, extra="ignore")
-        digests = {name: digest_of(document["predicate"][name]) for name in _HASHED}
-        digests["issue"] = sha256(statement.predicate.proposal.issue.encode())
-        subjects = {subject.name: subject.digest.get("sha256", "") for subject in statement.subject}
-        return cls(statement.predicate, digests, subjects, files)
+    def read(cls, predicate: dict[str, Any], exported: ExportedFiles) -> "RepairExport":
+        receipt = Receipt.model_validate(predicate, extra="ignore")
+        digests = {name: digest_of(predicate[name]) for name in _HASHED}
+        digests["issue"] = sha256(receipt.proposal.issue.encode())
+        return cls(exported.files, exported.subjects, receipt, digests)
 
+    @property
+    def approvals(self) -> tuple[Approval, ...]:
+        return self.receipt.plan_approval, self.receipt.final_approval
 
-def check_chain(export: ExportedFiles) -> Iterator[Link]:
-    """Each link in order, up to the first that is broken."""
-    receipt = export.receipt
-    chain, base = receipt.chain, receipt.snapshot.base_commit
-    links: dict[str, tuple[Callable[[ExportedFiles], Problems], str]] = {
-        "issue": (_issue, chain.issue[:12]),
-        "snapshot": (_snapshot, chain.snapshot[:12] + (f", on commit {base[:12]}" if base else "")),
-        "evidence": (_evidence, chain.evidence[:12]),
-        "plan": (_plan, chain.plan[:12]),
-        "plan approval": (_plan_approval, describe_approval(receipt.plan_approval)),
-        "diff": (_diff, f"{chain.diff[:12]}, changing {', '.join(receipt.patch.paths)}"),
-        "environment": (_environment, f"Python {receipt.environment.python} in {receipt.environment.sandbox}"),
-        "tests": (_tests, f"{receipt.tests.verdict}: {receipt.tests.summary}"),
-        "final approval": (_final_approval, describe_approval(receipt.final_approval)),
-    }
-    if REPORT_FILE in export.files:
-        links["report"] = (_report, f"{REPORT_FILE} is as it was signed")
-    for name, (check, found) in links.items():
-        problem = next(check(export), None)
-        yield Link(name=name, holds=problem is None, detail=problem or found)
-        if problem:
-            return
+    def links(self) -> Iterator[Link]:
+        """Each rests on those before it, so stop at the first that is broken."""
+        receipt = self.receipt
+        chain, base = receipt.chain, receipt.snapshot.base_commit
+        yield Link.of("issue", _issue(self), chain.issue[:12])
+        yield Link.of("snapshot", _snapshot(self), chain.snapshot[:12] + (f", on commit {base[:12]}" if base else ""))
+        yield Link.of("evidence", _evidence(self), chain.evidence[:12])
+        yield Link.of("plan", _plan(self), chain.plan[:12])
+        yield Link.of("plan approval", _plan_approval(self), describe_approval(receipt.plan_approval))
+        yield Link.of("diff", _diff(self), f"{chain.diff[:12]}, changing {', '.join(receipt.patch.paths)}")
+        environment = f"Python {receipt.environment.python} in {receipt.environment.sandbox}"
+        yield Link.of("environment", _environment(self), environment)
+        yield Link.of("tests", _tests(self), f"{receipt.tests.verdict}: {receipt.tests.summary}")
+        yield Link.of("final approval", _final_approval(self), describe_approval(receipt.final_approval))
+        yield from self.report_link()
+
+    def caveats(self) -> Iterator[str]:
+        receipt = self.receipt
+        cited = {citation.evidence_id for citation in receipt.proposal.plan.citations}
+        for item in receipt.evidence.evidence:
+            entry = receipt.snapshot.files.get(item.chunk.path)
+            if item.id in cited and (entry is None or entry.sha256 != item.chunk.file_sha256):
+                yield f"The plan cites an earlier version of {item.chunk.path} than the one that was tested."
+        if changed := receipt.tests.expected_changes:
+            yield f"The plan allowed these tests to stop passing, and they did: {some_of(changed)}."
 
 
 def describe_approval(approval: Approval) -> str:
@@ -101,32 +124,27 @@ def _hash(what: str, actual: str, *recorded: str | None) -> Problems:
             yield f"{what} hashes to {actual[:12]}, and the receipt records {(claimed or 'nothing')[:12]}"
 
 
-def _file(export: ExportedFiles, name: str, *recorded: str) -> Problems:
-    data, signed = export.files[name], export.subjects.get(name)
-    if sha256(data) != signed:
-        cause = conversion(data, signed) or "its content differs"
-        yield f"{name} is not the file that was signed: {cause}. Get it again as it was exported"
-    yield from _hash(name, sha256(data), *recorded)
-
-
-def _issue(export: ExportedFiles) -> Problems:
+def _issue(export: RepairExport) -> Problems:
     yield from _hash("the issue", export.digests["issue"], export.receipt.chain.issue)
 
 
-def _snapshot(export: ExportedFiles) -> Problems:
+def _snapshot(export: RepairExport) -> Problems:
     receipt = export.receipt
     yield from _hash("the list of files", export.digests["snapshot"], receipt.chain.snapshot, receipt.proposal.snapshot)
-    prefix = receipt.snapshot.prefix
+    yield from prefix_problems(receipt.snapshot.prefix)
+
+
+def prefix_problems(prefix: str) -> Problems:
     if prefix and not (prefix.endswith("/") and stays_inside(prefix[:-1])):
         yield f"the project's folder {prefix!r} is not inside a repository"
 
 
-def _evidence(export: ExportedFiles) -> Problems:
+def _evidence(export: RepairExport) -> Problems:
     receipt = export.receipt
     yield from _hash("the evidence", export.digests["evidence"], receipt.chain.evidence, receipt.proposal.context)
 
 
-def _plan(export: ExportedFiles) -> Problems:
+def _plan(export: RepairExport) -> Problems:
     receipt = export.receipt
     yield from _hash("the plan", export.digests["proposal"], receipt.chain.plan)
     shown = {item.id: item.chunk for item in receipt.evidence.evidence}
@@ -138,13 +156,14 @@ def _plan(export: ExportedFiles) -> Problems:
             yield f"it cites {citation.path!r}, which is not inside the repository"
 
 
-def _plan_approval(export: ExportedFiles) -> Problems:
+def _plan_approval(export: RepairExport) -> Problems:
     yield from _approves(export.receipt.plan_approval, "plan", export.digests["proposal"])
 
 
-def _diff(export: ExportedFiles) -> Problems:
+def _diff(export: RepairExport) -> Problems:
     receipt = export.receipt
-    yield from _file(export, DIFF_FILE, receipt.chain.diff, receipt.patch.diff_sha256)
+    yield from export.problems(DIFF_FILE)
+    yield from _hash(DIFF_FILE, sha256(export.files[DIFF_FILE]), receipt.chain.diff, receipt.patch.diff_sha256)
     try:
         touched = [file.path for file in read_canonical(export.files[DIFF_FILE])]
     except NotCanonical as error:
@@ -163,11 +182,11 @@ def _diff(export: ExportedFiles) -> Problems:
             yield f"it starts from another {change.path} than the snapshot holds"
 
 
-def _environment(export: ExportedFiles) -> Problems:
+def _environment(export: RepairExport) -> Problems:
     yield from _hash("the environment", export.digests["environment"], export.receipt.chain.environment)
 
 
-def _tests(export: ExportedFiles) -> Problems:
+def _tests(export: RepairExport) -> Problems:
     receipt = export.receipt
     report, last = receipt.tests, receipt.attempts[-1]
     yield from _hash("the test report", export.digests["tests"], receipt.chain.tests, last.tests)
@@ -175,29 +194,30 @@ def _tests(export: ExportedFiles) -> Problems:
         yield "the last attempt is not the one that was approved"
     if report.verdict not in EXPORTABLE:
         yield f"the verdict is {report.verdict}, which cannot be approved"
-    if report.broken or report.target_failing:
+    yield from verdict_problems(report)
+    if receipt.test_results != results_of(report, receipt.chain):
+        yield "the in-toto test results differ from the report's outcomes"
+
+
+def verdict_problems(report: TestReport) -> Problems:
+    """Where a verdict that accepts a change says more than the outcomes beside it."""
+    if report.verdict not in ("failed", "inconclusive") and (report.broken or report.target_failing):
         yield f"the verdict is {report.verdict}, yet {(*report.broken, *report.target_failing)[0]} does not pass"
     # A test that the patch edits may have passed before, in its old version.
     passed_before = set() if report.test_edits else _passing(report.before)
     if report.verdict == "fixed" and not _passing(report.after).intersection(report.fixed) - passed_before:
         yield "the verdict is fixed, yet no test went from failing to passing"
-    if receipt.test_results != results_of(report, receipt.chain):
-        yield "the in-toto test results differ from the report's outcomes"
 
 
 def _passing(run: TestRun) -> set[str]:
     return {test for test, outcome in run.outcomes.items() if outcome in ("passed", "xpassed")}
 
 
-def _final_approval(export: ExportedFiles) -> Problems:
+def _final_approval(export: RepairExport) -> Problems:
     receipt, digests = export.receipt, export.digests
     final = final_hash(digests["proposal"], receipt.chain.diff, digests["environment"], digests["tests"])
     yield from _approves(receipt.final_approval, "patch", final)
     yield from _hash("the tested patch", final, receipt.chain.final)
-
-
-def _report(export: ExportedFiles) -> Problems:
-    yield from _file(export, REPORT_FILE)
 
 
 def _approves(approval: Approval, gate: Gate, digest: str) -> Problems:

@@ -1,4 +1,4 @@
-"""Comparing a checkout, patched or not, with the snapshot that a receipt describes."""
+"""Comparing a checkout, patched or not, with the snapshot that a repair's receipt describes."""
 
 import os
 from collections.abc import Iterator
@@ -7,26 +7,28 @@ from functools import cached_property
 from pathlib import Path
 
 from repopilot.diffs.canonical import NotCanonical, read_canonical
+from repopilot.diffs.policy import PatchPolicy, make_patch
 from repopilot.domain.frozen import sha256
-from repopilot.proof.chain import ExportedFiles, Link, Problems, conversion, some_of, stays_inside
-from repopilot.proof.receipt import DIFF_FILE
+from repopilot.proof.chain import Link, Problems, RepairExport, conversion, some_of, stays_inside
+from repopilot.proof.receipt import DIFF_FILE, MAX_EXPORT_FILE_BYTES
+from repopilot.settings import Settings
 from repopilot.source.discovery import discover
 from repopilot.source.git import Git
-from repopilot.source.snapshots import MAX_FILE_BYTES, changed_since, project_root
+from repopilot.source.snapshots import MAX_FILE_BYTES, changed_since, project_root, project_tree
 from repopilot.source.text import SourceText
-
-Contents = dict[str, bytes | None]
+from repopilot.source.tree import Contents, Tree
+from repopilot.store.home import Store
 
 
 @dataclass(frozen=True)
-class Checkout:
+class RepairCheckout:
     """For an export whose chain holds. A receipt is untrusted: no path in it is followed out of `root`."""
 
-    export: ExportedFiles
+    export: RepairExport
     root: Path
 
     @classmethod
-    def at(cls, path: Path, export: ExportedFiles) -> "Checkout":
+    def at(cls, path: Path, export: RepairExport) -> "RepairCheckout":
         """`path` is the project's folder, or the root of the git repository in which it lies."""
         given = project_root(path)
         places = (given, given / export.receipt.snapshot.prefix)
@@ -34,13 +36,19 @@ class Checkout:
         return max(candidates, key=lambda checkout: sum(data is not None for data in checkout._on_disk.values()))
 
     def check(self) -> Link:
-        problem = next(self._problems(), None)
         state = "patched" if self._is_patched else "unpatched"
         found = f"{state}; the cited and patched files are those that the receipt describes"
-        return Link(name="repository", holds=problem is None, detail=problem or found)
+        return Link.of("repository", self._problems(), found)
+
+    def trees(self, store: Store, settings: Settings) -> tuple[Tree, Tree]:
+        """The checkout without the patch, and with it."""
+        before, after = self._sides
+        unpatched = project_tree(store, settings, self.root).with_files(before)
+        policy = PatchPolicy(tuple(after), len(after), MAX_EXPORT_FILE_BYTES)
+        return unpatched, unpatched.patched(make_patch(unpatched, after, policy))
 
     @cached_property
-    def sides(self) -> tuple[Contents, Contents]:
+    def _sides(self) -> tuple[Contents, Contents]:
         """The patched files before and after: one side as it is on disk, the other by way of the diff."""
         paths, patched = sorted(set(self.export.receipt.patch.paths)), self._is_patched
         diffs = zip(paths, read_canonical(self.export.files[DIFF_FILE]), strict=True)
@@ -95,7 +103,7 @@ class Checkout:
             if self._is_patched and _digest(self._on_disk[change.path]) != change.new_sha256:
                 yield f"the patch is applied in part: {change.path} is still unpatched"
         try:
-            before, after = self.sides
+            before, after = self._sides
         except NotCanonical as error:
             yield f"{DIFF_FILE} does not apply: {error}"
             return

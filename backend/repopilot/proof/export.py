@@ -1,6 +1,7 @@
-"""The export of an approved run: the diff, its signed receipt and a report. One run always gives the same bytes."""
+"""The files of an export: the diff, its signed receipt and a report. One run always gives the same bytes."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 
 from pydantic import SecretStr
@@ -8,19 +9,21 @@ from pydantic import SecretStr
 from repopilot.domain.errors import InputError, Refusal
 from repopilot.domain.frozen import canonical_json, sha256
 from repopilot.domain.run import ApprovedRun
-from repopilot.proof.chain import ExportedFiles, check_chain
-from repopilot.proof.envelope import seal
-from repopilot.proof.keys import signing_key
+from repopilot.proof.keys import seal, signing_key
 from repopilot.proof.markdown import render_report
 from repopilot.proof.receipt import (
+    CHECK_TYPE,
     DIFF_FILE,
-    PREDICATE_TYPE,
     RECEIPT_FILE,
+    REPAIR_TYPE,
     REPORT_FILE,
     STATEMENT_TYPE,
+    CheckReceipt,
+    Receipt,
     Resource,
     receipt_of,
 )
+from repopilot.proof.verification import read_export
 from repopilot.settings import Settings
 from repopilot.store.blobs import write_atomically
 from repopilot.store.home import Store
@@ -31,35 +34,45 @@ _SHORTEST_CREDENTIAL = 20
 
 
 def export_files(approved: ApprovedRun, store: Store, settings: Settings) -> dict[str, bytes]:
-    """Each file's bytes, by name. Nothing is signed that `verify` would not accept."""
+    """Each file's bytes, by name."""
     receipt = receipt_of(approved, Scrubber(settings))
     diff = store.blobs.get(receipt.patch.diff_sha256)
-    files = {DIFF_FILE: diff, REPORT_FILE: render_report(receipt, diff)}
-    statement = {
-        "_type": STATEMENT_TYPE,
-        "subject": [Resource.of(name, sha256(data)).model_dump() for name, data in files.items()],
-        "predicateType": PREDICATE_TYPE,
-        "predicate": json.loads(receipt.canonical()),
-    }
-    for link in check_chain(ExportedFiles.read(statement, files)):
-        if not link.holds:
-            raise Refusal(
-                f"Run {receipt.proposal.run_id} cannot be exported, because its record is broken at the link "
-                f"'{link.name}': {link.detail}. Start a new run."
-            )
-    payload = canonical_json(statement)
-    _refuse_credentials(settings, payload, diff)
-    return {DIFF_FILE: diff, RECEIPT_FILE: seal(payload, signing_key(store, settings)), REPORT_FILE: files[REPORT_FILE]}
+    _refuse_credentials(settings, receipt.canonical(), diff)
+    return signed_files(receipt, diff, render_report(receipt, diff), store, settings)
 
 
 def write_export(approved: ApprovedRun, store: Store, settings: Settings, out: Path) -> list[Path]:
-    files = export_files(approved, store, settings)
+    return write_files(export_files(approved, store, settings), out)
+
+
+def signed_files(
+    receipt: Receipt | CheckReceipt, diff: bytes, report: bytes, store: Store, settings: Settings
+) -> dict[str, bytes]:
+    """Nothing is signed that `verify` would not accept."""
+    files = {DIFF_FILE: diff, REPORT_FILE: report}
+    statement = {
+        "_type": STATEMENT_TYPE,
+        "subject": [Resource.of(name, sha256(data)).model_dump() for name, data in files.items()],
+        "predicateType": REPAIR_TYPE if isinstance(receipt, Receipt) else CHECK_TYPE,
+        "predicate": json.loads(receipt.canonical()),
+    }
+    for link in read_export(statement, files).links():
+        if not link.holds:
+            raise Refusal(
+                f"No receipt can be signed, because the record is broken at the link '{link.name}': {link.detail}. "
+                "Start again."
+            )
+    envelope = seal(canonical_json(statement), signing_key(store, settings))
+    return {DIFF_FILE: diff, RECEIPT_FILE: envelope, REPORT_FILE: report}
+
+
+def write_files(files: Mapping[str, bytes], out: Path) -> list[Path]:
     try:
         out.mkdir(parents=True, exist_ok=True)
         for name, data in files.items():
             write_atomically(out / name, data)
     except OSError as error:
-        raise InputError(f"Cannot write the export to {out}: {error.strerror}. Name another folder.") from error
+        raise InputError(f"Cannot write to {out}: {error.strerror}. Name another folder.") from error
     return [out / name for name in files]
 
 

@@ -1,8 +1,8 @@
-"""What a receipt says: an in-toto statement whose predicate holds every value that the two approvals cover."""
+"""What a receipt says: an in-toto statement about an approved repair, or about a change that was only checked."""
 
 from collections.abc import Callable
 from importlib.metadata import version
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -11,17 +11,20 @@ from repopilot.domain.evidence import ContextPack
 from repopilot.domain.frozen import Frozen, sha256
 from repopilot.domain.model import ModelChoice
 from repopilot.domain.patch import Patch
-from repopilot.domain.plan import Author
+from repopilot.domain.plan import Author, Checks
 from repopilot.domain.report import Outcome, TestReport, TestRun, Verdict
 from repopilot.domain.run import Approval, ApprovedRun, Attempt, Proposal
-from repopilot.domain.snapshot import Snapshot
+from repopilot.domain.snapshot import FileEntry, Snapshot
 
 STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
-PREDICATE_TYPE = "urn:repopilot:receipt:v1"
+REPAIR_TYPE = "urn:repopilot:receipt:v1"
+CHECK_TYPE = "urn:repopilot:check:v1"
+GENERATOR = f"repopilot {version('repopilot')}"
 
 DIFF_FILE = "fix.patch"
 RECEIPT_FILE = "receipt.json"
 REPORT_FILE = "report.md"
+MAX_EXPORT_FILE_BYTES = 200_000_000
 
 
 class Resource(BaseModel, frozen=True):
@@ -81,7 +84,7 @@ class AttemptSummary(Frozen):
 
 
 class Receipt(Frozen):
-    """The predicate. Each value is in the form in which it was hashed."""
+    """A repair's predicate: every value that the two approvals cover, in the form in which it was hashed."""
 
     generator: str
     repository: str
@@ -100,11 +103,44 @@ class Receipt(Frozen):
     fallbacks: tuple[str, ...] = ()
 
 
+class CheckedChange(Frozen):
+    """What a check compared."""
+
+    kind: Literal["working_tree", "range", "commit", "pull_request", "patch"]
+    base: str
+    head: str = ""
+    """Both as the user named them. A pull request's head is its number."""
+    base_commit: str | None = None
+    """The merge base, or a commit's parent. None for a root commit, and for a folder outside git."""
+    head_commit: str | None = None
+    title: str = ""
+    """A commit's subject, or a pull request's title."""
+
+
+class CheckReceipt(Frozen):
+    """A check's predicate. It has no chain of hashes, since there is no approval to which one could lead."""
+
+    generator: str
+    repository: str
+    approved_by: Literal["nobody"]
+    change: CheckedChange
+    snapshot: Snapshot
+    """The base."""
+    changed: dict[str, FileEntry | None]
+    """What the head holds at each path at which it differs from the base."""
+    checks: Checks
+    environment: EnvironmentDescription
+    base_environment: EnvironmentDescription | None = None
+    """Only where the base needed another than the head."""
+    tests: TestReport
+    fallbacks: tuple[str, ...] = ()
+
+
 class Statement(Frozen):
     kind: Literal["https://in-toto.io/Statement/v1"] = Field(alias="_type")
     subject: tuple[Resource, ...]
-    predicateType: Literal["urn:repopilot:receipt:v1"]  # noqa: N815
-    predicate: Receipt
+    predicateType: Literal["urn:repopilot:receipt:v1", "urn:repopilot:check:v1"]  # noqa: N815
+    predicate: dict[str, Any]
 
 
 def receipt_of(approved: ApprovedRun, scrub: Callable[[str], str]) -> Receipt:
@@ -123,7 +159,7 @@ def receipt_of(approved: ApprovedRun, scrub: Callable[[str], str]) -> Receipt:
         final=approved.patch_approval.hash,
     )
     return Receipt(
-        generator=f"repopilot {version('repopilot')}",
+        generator=GENERATOR,
         repository=approved.repository_name,
         chain=chain,
         snapshot=approved.snapshot,

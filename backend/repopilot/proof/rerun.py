@@ -3,22 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from repopilot.diffs.policy import PatchPolicy, make_patch
 from repopilot.domain.environment import Environment, EnvironmentDescription
 from repopilot.domain.errors import Refusal
 from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.environments.adoption import environment_from_image
 from repopilot.environments.catalog import NoEnvironment, find_environment
 from repopilot.proof.chain import Link, some_of
-from repopilot.proof.checkout import Checkout
-from repopilot.proof.verification import MAX_EXPORT_FILE_BYTES
+from repopilot.proof.receipt import CheckReceipt
+from repopilot.proof.verification import Checkout
 from repopilot.sandbox.choice import fallback_notice
 from repopilot.settings import Settings, SettingsSource
-from repopilot.source.snapshots import project_tree
 from repopilot.source.tree import Tree
 from repopilot.store.home import Store
 from repopilot.testing.evaluate import evaluate
-from repopilot.testing.report import compare_reports
+from repopilot.testing.report import Agreement, compare_reports
 from repopilot.testing.runner import PytestRunner
 
 
@@ -35,27 +33,33 @@ class Rerun:
     def __call__(self, checkout: Checkout) -> tuple[Link, tuple[str, ...]]:
         receipt, settings = checkout.export.receipt, self.source.load(checkout.root)
         store = Store(settings.home)
-        tree = project_tree(store, settings, checkout.root, monitor=self.monitor)
-        environment = self._environment(checkout, tree, settings, store)
-        if environment.sandbox == "local" and not self.allow_unisolated:
-            raise Refusal(
-                f"The environment {environment.id} has no isolation, and the receipt's diff and reproduction are "
-                "someone else's code. Use Docker or bubblewrap, or read them first and pass `--sandbox local`."
-            )
-        before, after = checkout.sides
-        unpatched = tree.with_files(before)
-        patched = unpatched.patched(
-            make_patch(unpatched, after, PatchPolicy(tuple(after), len(after), MAX_EXPORT_FILE_BYTES))
-        )
-        runner = PytestRunner(store, environment, settings, fresh=True)
-        report = evaluate(unpatched, patched, receipt.proposal.plan.checks, runner, self.monitor)
-        agreement = compare_reports(receipt.tests, report)
+        base, head = checkout.trees(store, settings)
+
+        def runner_for(tree: Tree) -> PytestRunner:
+            return PytestRunner(store, self._environment(checkout, tree, settings, store), settings, fresh=True)
+
+        if isinstance(receipt, CheckReceipt):
+            runner, checks = runner_for(head), receipt.checks
+        else:
+            runner, checks = runner_for(base), receipt.proposal.plan.checks
+        report, environment = evaluate(base, head, checks, runner, self.monitor), runner.environment
+        undecided = receipt.tests.verdict == report.verdict == "inconclusive"
+        agreement = Agreement((), ()) if undecided else compare_reports(receipt.tests, report)
         detail = " ".join(agreement.mismatches).rstrip(".") or f"{report.verdict} here too, after {report.extent}"
         notices = (*_differences(receipt.environment, environment), fallback_notice(environment.sandbox))
         link = Link(name="rerun", holds=not agreement.mismatches, detail=detail)
         return link, (*filter(None, notices), *agreement.notices)
 
     def _environment(self, checkout: Checkout, tree: Tree, settings: Settings, store: Store) -> Environment:
+        environment = self._find(checkout, tree, settings, store)
+        if environment.sandbox == "local" and not self.allow_unisolated:
+            raise Refusal(
+                f"The environment {environment.id} has no isolation, and the receipt's diff and reproduction are "
+                "someone else's code. Use Docker or bubblewrap, or read them first and pass `--sandbox local`."
+            )
+        return environment
+
+    def _find(self, checkout: Checkout, tree: Tree, settings: Settings, store: Store) -> Environment:
         if self.image:
             return environment_from_image(checkout.root, self.image, tree, settings, store, monitor=self.monitor)
         try:

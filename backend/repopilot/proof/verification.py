@@ -1,7 +1,7 @@
 """Checking an export with nothing but its files: the signature, the chain, and what the verifier requires."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,14 +11,23 @@ from repopilot.domain.errors import InputError
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.report import Verdict
 from repopilot.domain.validation import reason
-from repopilot.proof.chain import ExportedFiles, Link, check_chain, some_of
-from repopilot.proof.checkout import Checkout
-from repopilot.proof.envelope import Envelope
-from repopilot.proof.receipt import DIFF_FILE, PREDICATE_TYPE, RECEIPT_FILE, REPORT_FILE, Receipt
+from repopilot.proof.chain import ExportedFiles, Link, RepairExport
+from repopilot.proof.checked import ChangeCheckout, CheckExport
+from repopilot.proof.checkout import RepairCheckout
+from repopilot.proof.keys import Envelope
+from repopilot.proof.receipt import (
+    CHECK_TYPE,
+    DIFF_FILE,
+    MAX_EXPORT_FILE_BYTES,
+    RECEIPT_FILE,
+    REPAIR_TYPE,
+    REPORT_FILE,
+    Statement,
+)
 from repopilot.source.user_files import read_user_bytes
 
-MAX_EXPORT_FILE_BYTES = 200_000_000
-
+Export = RepairExport | CheckExport
+Checkout = RepairCheckout | ChangeCheckout
 Retest = Callable[[Checkout], tuple[Link, tuple[str, ...]]]
 """Runs the tests again. Gives the finding, and notices."""
 
@@ -52,23 +61,23 @@ def verify_export(
     """`folder` may also be the receipt itself. Nothing is written, and only `rerun` runs anything."""
     receipt_file = Path(folder) if Path(folder).is_file() else Path(folder, RECEIPT_FILE)
     envelope = _read_envelope(receipt_file)
-    inquiry = _Inquiry(envelope, receipt_file.parent, requirements or Requirements())
+    verifier = _Verifier(envelope, receipt_file.parent, requirements or Requirements())
     links = []
-    for link in inquiry.links(None if repository is None else Path(repository), rerun):
+    for link in verifier.links(None if repository is None else Path(repository), rerun):
         links.append(link)
         if not link.holds:
             break
     return Verification(
         ok=links[-1].holds,
         broken=None if links[-1].holds else links[-1].name,
-        signer=inquiry.signer,
-        verdict=inquiry.verdict,
+        signer=verifier.signer,
+        verdict=verifier.verdict,
         links=tuple(links),
-        notices=tuple(dict.fromkeys(inquiry.notices)),
+        notices=tuple(dict.fromkeys(verifier.notices)),
     )
 
 
-class _Inquiry:
+class _Verifier:
     """Its links are made on demand, so nothing is read or run on the word of a link that is broken."""
 
     def __init__(self, envelope: Envelope, folder: Path, requirements: Requirements) -> None:
@@ -92,12 +101,12 @@ class _Inquiry:
         else:
             self.notices.append("Anyone can sign a receipt. Use --signer to require a key that you trust.")
         export = _read_statement(self._envelope.payload, self._folder)
-        yield from check_chain(export)
+        yield from export.links()
         self.verdict = export.receipt.tests.verdict
         self.notices += _caveats(export)
-        yield from _required_of(export.receipt, self._required)
+        yield from _required_of(export, self._required)
         if repository:
-            checkout = Checkout.at(repository, export)
+            checkout = _checkout_at(repository, export)
             yield checkout.check()
             self.notices += checkout.notices(self._folder.resolve())
             if rerun:
@@ -106,30 +115,36 @@ class _Inquiry:
                 yield link
 
 
-def _required_of(receipt: Receipt, required: Requirements) -> Iterator[Link]:
+def read_export(document: object, files: Mapping[str, bytes]) -> Export:
+    """Raises `ValueError` for a document that is not a statement of ours."""
+    statement = Statement.model_validate(document, extra="ignore")
+    exported = ExportedFiles(files, {subject.name: subject.digest.get("sha256", "") for subject in statement.subject})
+    return (CheckExport if statement.predicateType == CHECK_TYPE else RepairExport).read(statement.predicate, exported)
+
+
+def _checkout_at(path: Path, export: Export) -> Checkout:
+    return ChangeCheckout.at(path, export) if isinstance(export, CheckExport) else RepairCheckout.at(path, export)
+
+
+def _required_of(export: Export, required: Requirements) -> Iterator[Link]:
     if required.fixed:
-        verdict = receipt.tests.verdict
-        detail = "fixed, as you require" if verdict == "fixed" else f"it is {verdict}: no test shows the fix"
+        verdict = export.receipt.tests.verdict
+        lack = ": no test shows the fix" if verdict == "no_regressions" else ""
+        detail = "fixed, as you require" if verdict == "fixed" else f"it is {verdict}{lack}"
         yield Link(name="verdict", holds=verdict == "fixed", detail=detail)
-    if required.human:
-        automatic = [
-            approval.gate for approval in (receipt.plan_approval, receipt.final_approval) if approval.automatic
-        ]
+    if required.human and not export.approvals:
+        yield Link(name="human approvals", holds=False, detail="nobody approved: this is the receipt of a check")
+    elif required.human:
+        automatic = [approval.gate for approval in export.approvals if approval.automatic]
         detail = f"automatic for the {' and the '.join(automatic)}" if automatic else "neither is automatic"
         yield Link(name="human approvals", holds=not automatic, detail=detail)
 
 
-def _caveats(export: ExportedFiles) -> Iterator[str]:
+def _caveats(export: Export) -> Iterator[str]:
     receipt = export.receipt
     if REPORT_FILE not in export.files:
         yield f"There is no {REPORT_FILE} beside the receipt, so a copy of it elsewhere was not checked."
-    cited = {citation.evidence_id for citation in receipt.proposal.plan.citations}
-    for item in receipt.evidence.evidence:
-        entry = receipt.snapshot.files.get(item.chunk.path)
-        if item.id in cited and (entry is None or entry.sha256 != item.chunk.file_sha256):
-            yield f"The plan cites an earlier version of {item.chunk.path} than the one that was tested."
-    if changed := receipt.tests.expected_changes:
-        yield f"The plan allowed these tests to stop passing, and they did: {some_of(changed)}."
+    yield from export.caveats()
     yield from (f"The receipt notes: {note}" for note in (*receipt.fallbacks, *receipt.tests.notices))
 
 
@@ -137,7 +152,7 @@ def _read_file(file: Path, what: str) -> bytes:
     # An export may come in a pull request, where a name can be a link to a device that never ends.
     if not file.is_file():
         raise InputError(
-            f"There is no file {file}. Give the folder that `repopilot export` wrote, "
+            f"There is no file {file}. Give the folder that `repopilot export` or `repopilot check` wrote, "
             f"with its {DIFF_FILE} and {RECEIPT_FILE}."
         )
     return read_user_bytes(file.absolute(), what, MAX_EXPORT_FILE_BYTES)
@@ -152,15 +167,15 @@ def _read_envelope(file: Path) -> Envelope:
         ) from None
 
 
-def _read_statement(payload: bytes, folder: Path) -> ExportedFiles:
+def _read_statement(payload: bytes, folder: Path) -> Export:
     files = {DIFF_FILE: _read_file(folder / DIFF_FILE, "the diff")}
     if (folder / REPORT_FILE).exists():
         files[REPORT_FILE] = _read_file(folder / REPORT_FILE, "the report")
     try:
-        return ExportedFiles.read(json.loads(payload), files)
+        return read_export(json.loads(payload), files)
     except (ValueError, RecursionError) as error:
         raise InputError(
-            f"The receipt is signed, but is not of the type {PREDICATE_TYPE} ({_first_fault(error)}). "
+            f"The receipt is signed, but is not of the type {REPAIR_TYPE} or {CHECK_TYPE} ({_first_fault(error)}). "
             "If a later RepoPilot made it, upgrade."
         ) from None
 

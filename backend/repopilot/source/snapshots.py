@@ -46,9 +46,14 @@ def take_snapshot(
     git = Git.at(root)
     monitor.step("Reading the repository")
     snapshot = _of_commit(store, root, git, ref) if ref else _of_working_tree(store, root, git, monitor)
-    ignored = {name: _read_named(root, name) for name in map(relative_path, include_ignored)}
+    ignored = ignored_files(root, include_ignored)
     tree = Tree(snapshot, store.blobs)
     return tree.with_files({**ignored}) if ignored else tree
+
+
+def ignored_files(root: Path, names: Sequence[str]) -> dict[str, bytes]:
+    """Those that the setting `include_ignored` names."""
+    return {name: _read_named(root, name) for name in map(relative_path, names)}
 
 
 def project_tree(

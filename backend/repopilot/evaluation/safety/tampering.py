@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from repopilot.domain.frozen import canonical_json
 from repopilot.domain.report import TestReport
 from repopilot.domain.run import ApprovedRun, final_hash
-from repopilot.proof.envelope import seal
+from repopilot.proof.keys import seal
 from repopilot.proof.receipt import RECEIPT_FILE, REPORT_FILE
 
 
