@@ -92,3 +92,38 @@ def test_a_wrong_setting_is_not_written(config, key, value, message):
     with pytest.raises(InputError, match=message):
         set_setting(file, key, value)
     assert file.read_text() == ""
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("REPOPILOT_PROVDER=none", "Line 3 .* Did you mean REPOPILOT_PROVIDER"),
+        ("export repopilot_model=m", "Line 3 .* Did you mean REPOPILOT_LLM_MODEL"),
+        ("REPOPILT_SANDBOX=docker", "Did you mean REPOPILOT_SANDBOX"),
+        ("REPOPILOT_OLLAMA_HOST=here", "Did you mean OLLAMA_HOST"),
+        ("REPOPILOT_PROVIDER: none", "Line 3 .* not NAME=value"),
+        ("set REPOPILOT_PROVIDER=none", "Line 3 .* not NAME=value"),
+        ('REPOPILOT_LLM_MODEL="m', "Line 3 .* close any quotes"),
+        ("REPOPILOT_PROVIDER", "Line 3 .* not NAME=value"),
+        pytest.param("#" * 1_000_000, "over the limit", id="too large"),
+    ],
+)
+def test_what_an_env_file_means_for_us_is_never_ignored(tmp_path, line, message):
+    (file := tmp_path / "my.env").write_text(f"DATABASE_URL=x\n\n{line}\n")
+    with pytest.raises(InputError, match=message):
+        SettingsSource(file)
+
+
+def test_a_misspelt_variable_is_refused_and_another_programs_is_not(monkeypatch):
+    for name in ("REPOPILOT_SIGNER", "REPOPILOT_PORT", "REPOPILOT_GITHUB_TOKEN", "REPOPILOT_BOX"):
+        monkeypatch.setenv(name, "x")
+    assert SettingsSource().load().sandbox == "auto"
+    monkeypatch.setenv("REPOPILOT_SANBOX", "docker")
+    with pytest.raises(InputError, match="Did you mean REPOPILOT_SANDBOX"):
+        SettingsSource()
+
+
+def test_a_config_past_its_limit_is_refused(config):
+    config("#" * 1_000_001)
+    with pytest.raises(InputError, match=r"config\.toml: it is over the limit"):
+        SettingsSource().load()

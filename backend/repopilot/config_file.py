@@ -1,7 +1,7 @@
 """Changing the user's config.toml, with their comments and layout kept."""
 
-import difflib
 import json
+import os
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
@@ -10,7 +10,7 @@ from pydantic import SecretStr
 
 from repopilot.domain.errors import InputError
 from repopilot.domain.model import ProviderName
-from repopilot.settings import PROVIDER_SETTINGS, Settings, read_config, validate
+from repopilot.settings import PROVIDER_SETTINGS, Settings, did_you_mean, read_config, validate
 
 
 def set_setting(file: Path, key: str, text: str, repository: Path | None = None) -> str:
@@ -30,7 +30,10 @@ def set_setting(file: Path, key: str, text: str, repository: Path | None = None)
     # Keys and test variables stand here as plain text. A file left by a killed process may have another mode.
     partial.unlink(missing_ok=True)
     partial.touch(mode=0o600)
-    partial.write_text(tomlkit.dumps(document), "utf-8")
+    with partial.open("w", encoding="utf-8") as stream:
+        stream.write(tomlkit.dumps(document))
+        stream.flush()
+        os.fsync(stream.fileno())
     partial.replace(file)
     return ".".join(path)
 
@@ -46,10 +49,7 @@ def _place(key: str, provider: str, repository: Path | None) -> list[str]:
     if first == "home":
         raise InputError("config.toml lies in the data folder, so it cannot move it. Set REPOPILOT_HOME instead.")
     if rest or first not in Settings.model_fields:
-        close = difflib.get_close_matches(first, Settings.model_fields, 1)
-        raise InputError(
-            f"There is no setting {key!r}. " + (f"Did you mean {close[0]}?" if close else "`config show` lists them.")
-        )
+        raise InputError(f"There is no setting {key!r}. {did_you_mean(first, Settings.model_fields)}")
     # Filed under its provider, a model's name or key is not handed to the next provider that the user picks.
     return (section or (["providers", provider] if first in PROVIDER_SETTINGS and provider != "auto" else [])) + [first]
 

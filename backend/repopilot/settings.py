@@ -1,12 +1,17 @@
 """Settings, read once and passed in: flags, then REPOPILOT_ variables, then the user's config.toml."""
 
+import difflib
+import io
 import os
 import shlex
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 import platformdirs
+from dotenv import dotenv_values
+from dotenv.parser import parse_stream
 from pydantic import (
     AliasChoices,
     Field,
@@ -17,7 +22,7 @@ from pydantic import (
     ValidationError,
     field_validator,
 )
-from pydantic_settings import BaseSettings, DotEnvSettingsSource, EnvSettingsSource, SettingsConfigDict
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
 from repopilot.domain.environment import SandboxName
 from repopilot.domain.errors import InputError
@@ -28,6 +33,11 @@ from repopilot.domain.validation import reasons
 PROVIDER_SETTINGS = ("llm_model", "llm_base_url", "llm_api_key", "llm_context_tokens", "llm_profile")
 """These belong to one provider: choosing another by flag leaves them behind."""
 
+MAX_SETTINGS_CHARACTERS = 1_000_000
+
+_PREFIX = "REPOPILOT_"
+_NEAR_MISS = 0.92
+"""How alike two names are that differ by one slip of the hand."""
 _PLACEHOLDER_KEYS = frozenset({"ollama", "empty", "lm-studio", "sk-no-key-required", "not-needed", "dummy", "none"})
 """What people set for servers that want no key. Taken for secrets, these words would be scrubbed from an issue."""
 
@@ -39,7 +49,7 @@ def _usual(name: str) -> Any:
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
-        env_prefix="REPOPILOT_", env_ignore_empty=True, frozen=True, use_attribute_docstrings=True
+        env_prefix=_PREFIX, env_ignore_empty=True, frozen=True, use_attribute_docstrings=True
     )
 
     home: Path = Field(default_factory=lambda: platformdirs.user_data_path("repopilot", appauthor=False))
@@ -125,6 +135,11 @@ class Settings(BaseSettings):
         return (*self.credentials(), *(value.get_secret_value() for value in self.test_env.values()))
 
 
+_VARIABLES = {
+    ("" if field.validation_alias else _PREFIX) + name.upper() for name, field in Settings.model_fields.items()
+}
+
+
 class SettingsSource:
     """The user's variables and config.toml, from which the settings for any repository follow."""
 
@@ -161,9 +176,29 @@ class SettingsSource:
 
 def read_config(file: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(file.read_text("utf-8-sig")) if file.exists() else {}
-    except (OSError, ValueError, RecursionError) as error:
+        return tomllib.loads(_read_text(file)) if file.exists() else {}
+    except (ValueError, RecursionError) as error:
         raise InputError(f"Cannot read {file}: {error}. Save it as TOML in UTF-8, or remove it.") from error
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(name, known, 1)
+    return f"Did you mean {close[0]}?" if close else "docs/configuration.md lists them."
+
+
+def _read_text(file: Path) -> str:
+    try:
+        with file.open(encoding="utf-8-sig") as stream:
+            text = stream.read(MAX_SETTINGS_CHARACTERS + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read {file}: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise InputError(f"Cannot read {file}: it is not UTF-8 text. Save it as UTF-8.")
+    if len(text) > MAX_SETTINGS_CHARACTERS:
+        raise InputError(f"Cannot read {file}: it is over the limit of {MAX_SETTINGS_CHARACTERS:,} characters.")
+    return text
 
 
 def _sections(config: dict[str, Any], name: str) -> dict[str, dict[str, Any]]:
@@ -174,17 +209,36 @@ def _sections(config: dict[str, Any], name: str) -> dict[str, dict[str, Any]]:
 
 
 def _read_variables(env_file: Path | None) -> dict[str, Any]:
-    if env_file and not env_file.is_file():
-        raise InputError(f"The env file {env_file} does not exist. Check the path given to --env-file.")
+    # The environment may rightly hold other names with our prefix, such as those of a CI job.
+    for name in os.environ.keys() - _VARIABLES:
+        if name.startswith(_PREFIX) and name.removeprefix(_PREFIX) not in _VARIABLES and _is_near_miss(name):
+            raise InputError(f"The variable {name} is no setting. {did_you_mean(name, _VARIABLES)}")
+    source = EnvSettingsSource(Settings)
+    source.env_vars = {**(_read_env_file(env_file) if env_file else {}), **source.env_vars}
     try:
-        from_file = DotEnvSettingsSource(
-            Settings, env_file=env_file, env_file_encoding="utf-8-sig", dotenv_filtering="only_existing"
-        )
-        return from_file() | EnvSettingsSource(Settings)()
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"Cannot read the settings: {error}. Save env files as UTF-8, and give lists and tables as JSON."
-        ) from error
+        return source()
+    except ValueError as error:
+        raise InputError(f"Cannot read the settings: {error}. Give lists and tables as JSON.") from error
+
+
+def _read_env_file(file: Path) -> dict[str, str]:
+    """It may hold other programs' variables too. What seems meant for us and cannot be used is refused."""
+    text = _read_text(file)
+    for binding in parse_stream(io.StringIO(text)):
+        written = binding.original.string
+        line = binding.original.line + written[: len(written) - len(written.lstrip())].count("\n")
+        name = (binding.key or "").upper()
+        if (binding.error and "REPOPILOT" in written.upper()) or (name in _VARIABLES and binding.value is None):
+            raise InputError(f"Line {line} of {file} is not NAME=value. Correct it, and close any quotes.")
+        if name and name not in _VARIABLES and (name.startswith(_PREFIX) or _is_near_miss(name)):
+            advice = did_you_mean(usual if (usual := name.removeprefix(_PREFIX)) in _VARIABLES else name, _VARIABLES)
+            raise InputError(f"Line {line} of {file} sets {name}, which is no setting. {advice}")
+    return {name.lower(): value for name, value in dotenv_values(stream=io.StringIO(text)).items() if value}
+
+
+def _is_near_miss(name: str) -> bool:
+    ours = (variable for variable in _VARIABLES if variable.startswith(_PREFIX))
+    return bool(difflib.get_close_matches(name, ours, 1, cutoff=_NEAR_MISS))
 
 
 def validate(values: dict[str, Any]) -> Settings:

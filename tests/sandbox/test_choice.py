@@ -2,6 +2,7 @@
 
 import pytest
 
+from repopilot.config_file import set_setting
 from repopilot.domain.errors import SandboxFault
 from repopilot.sandbox.choice import NoSandbox, choose_sandbox, sandbox_status
 from repopilot.settings import SettingsSource
@@ -29,5 +30,24 @@ def test_auto_never_takes_local_even_when_bubblewrap_is_installed_but_forbidden(
 
 
 def test_a_named_docker_that_is_stopped_is_not_swapped_for_another():
-    with pytest.raises(SandboxFault, match=r"^Docker does not answer at unix:.*Start it.*--sandbox\.$"):
+    with pytest.raises(SandboxFault, match=r"^Docker does not answer at unix:.*Start it.*another sandbox\.$"):
         choose_sandbox(SettingsSource().load(sandbox="docker"))
+
+
+@pytest.mark.parametrize(("restricted", "advice"), [("1\n", "apparmor_parser -r"), ("0\n", "user namespaces, which")])
+def test_apparmor_is_named_only_where_it_restricts(tmp_path, monkeypatch, restricted, advice):
+    refusal = "#!/bin/sh\necho 'bwrap: loopback: Failed RTM_NEWADDR: Operation not permitted' >&2; exit 1"
+    write_files(tmp_path, {"bwrap": refusal, "sysctl": restricted})
+    (tmp_path / "bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr("repopilot.sandbox.bubblewrap._APPARMOR_RESTRICTION", tmp_path / "sysctl")
+    with pytest.raises(SandboxFault, match=f"RTM_NEWADDR.*{advice}"):
+        choose_sandbox(SettingsSource().load(sandbox="bubblewrap"))
+
+
+def test_the_first_step_of_having_no_sandbox_gives_one(settings, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(NoSandbox) as refused:
+        choose_sandbox(settings)
+    set_setting(settings.config_file, *refused.value.steps[0].arguments.values())
+    assert (refused.value.cause, choose_sandbox(SettingsSource().load())) == ("no_sandbox", "local")

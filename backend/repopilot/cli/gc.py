@@ -8,7 +8,7 @@ from typer import Option
 from repopilot.cli.invocation import EnvFile, Json, invocation
 
 if TYPE_CHECKING:
-    from repopilot.garbage.collection import Collection
+    from repopilot.garbage.collection import CollectionReport
 
 
 def gc(
@@ -30,7 +30,7 @@ def gc(
         call.emit(done, *_lines(done))
 
 
-def _lines(done: "Collection") -> Iterator[str]:
+def _lines(done: "CollectionReport") -> Iterator[str]:
     from rich.filesize import decimal
 
     for each in done.freed:

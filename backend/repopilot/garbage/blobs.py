@@ -12,7 +12,7 @@ from functools import partial
 
 from sqlalchemy import String, select, type_coerce
 
-from repopilot.garbage.items import Garbage
+from repopilot.garbage.files import Garbage
 from repopilot.store.blobs import Blobs
 from repopilot.store.home import Store
 from repopilot.store.tables import metadata

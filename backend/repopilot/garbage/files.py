@@ -1,14 +1,15 @@
 """Indexes, caches and leftovers. Each is found by the shape of its name, so no file of the user's is taken for one."""
 
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import ExitStack
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from filelock import Timeout
 
-from repopilot.garbage.items import Garbage, Kind, usage_of
 from repopilot.retrieval import segments
 from repopilot.retrieval.segment_writer import SAMPLE_LENGTH
 from repopilot.sandbox.host import remove_tree
@@ -24,8 +25,36 @@ _UNFINISHED_WRITES = ("blobs/??/*.partial", "cache/models/*.partial", "cache/ind
 _LOCKS = (f"locks/build-{ID}.lock", f"locks/box{_HEX * 8}.lock", f"locks/{lock_name(ID)}.lock")
 
 
+Kind = Literal["runs", "environments", "images", "blobs", "indexes", "caches", "leftovers"]
+
+
+class Garbage(NamedTuple):
+    kind: Kind
+    name: str
+    size: int
+    remove: Callable[[], bool]
+    """False if it has come into use since it was found, and so stays."""
+
+
+class Usage(NamedTuple):
+    size: int
+    last_used: float
+
+
+def usage_of(place: Path) -> Usage:
+    """Reading a file counts as using it, where the file system records that. No link is followed."""
+    size, last_used = 0, 0.0
+    inside = () if place.is_symlink() else os.walk(place)
+    for file in [place, *(Path(parent, name) for parent, _, names in inside for name in names)]:
+        with suppress(FileNotFoundError):
+            status, is_folder = file.lstat(), file is place and place.is_dir()
+            size += 0 if is_folder else status.st_size
+            last_used = max(last_used, status.st_mtime, 0 if is_folder else status.st_atime)
+    return Usage(size, last_used)
+
+
 @dataclass(frozen=True)
-class Files:
+class OldFiles:
     store: Store
     cutoff: float
 
@@ -41,18 +70,20 @@ class Files:
     def caches(self) -> Iterator[Garbage]:
         for file in self._matching(_CACHES):
             yield from self._if_old("caches", file)
+        for folder in self.store.home.glob(f"cache/pulls/{_HEX * 16}"):
+            yield from self._if_old("caches", folder, lock=f"pulls-{folder.name}")
 
     def leftovers(self, open_runs: Collection[str]) -> Iterator[Garbage]:
         for place in self._matching([f"checkpoints/{ID}.db*", f"edits/{ID}-*"]):
             if place.name.replace("-", ".").partition(".")[0] not in open_runs:
                 yield from self._if_old("leftovers", place)
-        for place in self._matching(_UNFINISHED_WRITES):
+        for place in self._matching([*_UNFINISHED_WRITES, f"checks/{ID}"]):
             yield from self._if_old("leftovers", place)
         needed = {lock_name(run) for run in open_runs}
         for file in self._matching(_LOCKS):
             if file.stem not in needed:
                 for old in self._if_old("leftovers", file):
-                    yield old._replace(remove=partial(self._remove_lock, file))
+                    yield old._replace(remove=partial(self.store.locks.remove, file.stem))
 
     def _matching(self, patterns: Iterable[str]) -> list[Path]:
         return [place for pattern in patterns for place in self.store.home.glob(pattern)]
@@ -76,9 +107,3 @@ class Files:
                 return not place.exists()
             place.unlink(missing_ok=True)
             return True
-
-    def _remove_lock(self, file: Path) -> bool:
-        if self.store.locks.is_held(file.stem):
-            return False
-        file.unlink(missing_ok=True)
-        return True

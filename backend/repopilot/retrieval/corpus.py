@@ -38,7 +38,7 @@ class Corpus:
         self.tree = tree
         chosen, skipped = select_files(tree.snapshot)
         sources = dict(_sources(tree, chosen))
-        holders = cover(store.folder(FOLDER), {sources[path]: entry.size for path, entry in chosen.items()}, monitor)
+        holders = cover(store.folder(FOLDER), tree, sources, monitor)
         self._segments = list(dict.fromkeys(holders.values()))
         self.paths: list[str] = []
         self._stored: list[tuple[Segment, StoredFile]] = []

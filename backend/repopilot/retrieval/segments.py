@@ -19,6 +19,7 @@ from repopilot.domain.errors import Fault
 from repopilot.domain.monitor import Monitor
 from repopilot.retrieval import segment_writer
 from repopilot.retrieval.segment_writer import SAMPLE_LENGTH, Source, checksum, write_segment
+from repopilot.source.tree import Tree
 
 FOLDER = "cache/index/v1"
 """Raise the version whenever chunks, terms or the schema change."""
@@ -64,10 +65,11 @@ class Segment:
             self._database.close()
 
 
-def cover(folder: Path, sizes: Mapping[Source, int], monitor: Monitor) -> dict[str, Segment]:
-    """A segment for each source's key. Only what no stored segment holds is parsed."""
-    holders = _reuse(folder, {source.key for source in sizes})
-    missing = {source: size for source, size in sizes.items() if source.key not in holders}
+def cover(folder: Path, tree: Tree, sources: Mapping[str, Source], monitor: Monitor) -> dict[str, Segment]:
+    """A segment for the key of each path's source. Only what no stored segment holds is parsed."""
+    holders = _reuse(folder, {source.key for source in sources.values()})
+    # Reading a blob checks it, and mends it. The writer does neither, and would index the damage for good.
+    missing = {source: len(tree.read(path)) for path, source in sources.items() if source.key not in holders}
     if missing:
         monitor.step(f"Indexing {len(missing):,} file{'s' * (len(missing) > 1)}")
     done = 0

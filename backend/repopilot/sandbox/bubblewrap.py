@@ -3,15 +3,28 @@
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from repopilot.domain.environment import SandboxName
 from repopilot.domain.errors import SandboxFault
 from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.sandbox.host import HostBox, HostSandbox
-from repopilot.sandbox.protocol import HOME, INSTALLED, NOBODY, PROJECT, SCRATCH, SYSTEM_PATH, Completed, Spec
+from repopilot.sandbox.protocol import (
+    HOME,
+    INSTALLED,
+    NOBODY,
+    PROJECT,
+    SCRATCH,
+    SEE_SANDBOXES,
+    SYSTEM_PATH,
+    Completed,
+    Spec,
+)
 from repopilot.settings import Settings
 
+_APPARMOR_RESTRICTION = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+_PROFILE = "bwrap-userns-restrict"
 _SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64", "nix/store")
 # Not all of /etc, which also holds passwords, private keys and the addresses of private indexes.
 _CONFIGURATION = """
@@ -30,6 +43,20 @@ def bubblewrap_problem() -> str | None:
     except (OSError, subprocess.TimeoutExpired) as error:
         return str(error)
     return (" ".join(probe.stderr.split()) or "bwrap failed") if probe.returncode else None
+
+
+def bubblewrap_advice() -> str:
+    """How to make it work on this system, once `bubblewrap_problem` has found that it does not."""
+    if not shutil.which("bwrap"):
+        return "Install bubblewrap with the system's package manager."
+    with suppress(OSError):
+        if _APPARMOR_RESTRICTION.read_text().strip() == "1":
+            return (
+                "AppArmor restricts user namespaces here, as Ubuntu does since 24.04. Allow them for bubblewrap alone: "
+                f"`sudo apt install apparmor-profiles && sudo cp /usr/share/apparmor/extra-profiles/{_PROFILE} "
+                f"/etc/apparmor.d/ && sudo apparmor_parser -r /etc/apparmor.d/{_PROFILE}`."
+            )
+    return "Allow unprivileged user namespaces, which bubblewrap needs and most containers forbid."
 
 
 def _isolation() -> list[str]:
@@ -60,7 +87,7 @@ class BubblewrapBox(HostBox):
         done = super().run(["env", *late, *command], timeout=timeout, variables=early, monitor=monitor)
         if not done.ok and done.output.startswith(("bwrap: ", f"{_isolation()[0]}: ")):
             problem = done.output.splitlines()[0]
-            raise SandboxFault(f"The sandbox could not start ({problem}). `repopilot doctor` shows what can be used.")
+            raise SandboxFault(f"The sandbox could not start ({problem}).", steps=[SEE_SANDBOXES])
         return done
 
     def _enclose(self, command: Sequence[str]) -> list[str]:

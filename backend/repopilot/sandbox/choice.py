@@ -3,16 +3,19 @@
 import sys
 
 from repopilot.domain.environment import SandboxName
-from repopilot.domain.errors import Refusal, SandboxFault
+from repopilot.domain.errors import NextStep, ProblemCause, Refusal, SandboxFault
 from repopilot.domain.frozen import Frozen
-from repopilot.sandbox.bubblewrap import BubblewrapSandbox, bubblewrap_problem
+from repopilot.sandbox.bubblewrap import BubblewrapSandbox, bubblewrap_advice, bubblewrap_problem
 from repopilot.sandbox.local import LocalSandbox
 from repopilot.sandbox.protocol import Sandbox
 from repopilot.settings import Settings
 from repopilot.store.home import Store
 
 _GET_DOCKER = "Start Docker, or set DOCKER_HOST"
-_GET_ISOLATION = f"{_GET_DOCKER}, or install bubblewrap" if sys.platform == "linux" else _GET_DOCKER
+_WITHOUT_ISOLATION = (
+    NextStep("Run repositories' code with no isolation", "config set", {"key": "sandbox", "value": "local"}),
+    NextStep("Do so for one environment", "env build", {"sandbox": "local"}, asks="path"),
+)
 _NOTICES: dict[SandboxName, str] = {
     "bubblewrap": "Tests run in bubblewrap, not Docker: offline and without the user's files, "
     "but with this machine's programs and looser limits.",
@@ -22,6 +25,8 @@ _NOTICES: dict[SandboxName, str] = {
 
 class NoSandbox(Refusal):
     """Nothing here isolates, and the user has not agreed to go without."""
+
+    cause: ProblemCause = "no_sandbox"
 
 
 class SandboxStatus(Frozen):
@@ -39,9 +44,10 @@ def choose_sandbox(settings: Settings) -> SandboxName:
     for name in isolating:
         if is_usable(name, settings):
             return name
+    otherwise = f" Or: {bubblewrap_advice()}" if sys.platform == "linux" else ""
     raise NoSandbox(
-        f"No sandbox can be used here: Docker does not answer, and {bubblewrap_problem()}. {_GET_ISOLATION}, "
-        "or pass `--sandbox local` to run the repository's code on this machine with no isolation."
+        f"No sandbox can be used here: Docker does not answer, and {bubblewrap_problem()}. {_GET_DOCKER}.{otherwise}",
+        steps=_WITHOUT_ISOLATION,
     )
 
 
@@ -52,10 +58,7 @@ def require_sandbox(name: SandboxName, settings: Settings) -> None:
         if (system := Engine(settings).system) != "linux":
             raise SandboxFault(f"Docker is set to run {system} containers. Switch it to Linux containers.")
     elif name == "bubblewrap" and (problem := bubblewrap_problem()):
-        raise SandboxFault(
-            f"bubblewrap cannot be used here: {problem}. Install it and allow unprivileged user namespaces, "
-            "or choose another sandbox with --sandbox."
-        )
+        raise SandboxFault(f"bubblewrap cannot be used here: {problem}. {bubblewrap_advice()}")
 
 
 def is_usable(name: SandboxName, settings: Settings) -> bool:

@@ -48,7 +48,7 @@ class Engine:
             place = f" at {settings.docker_host}" if settings.docker_host else ""
             raise SandboxFault(
                 f"Docker does not answer{place} ({_root_cause(error)}). "
-                "Start it, correct DOCKER_HOST, or choose another sandbox with --sandbox."
+                "Start it, correct DOCKER_HOST, or choose another sandbox."
             ) from error
         self._client = client
         self.api = client.api

@@ -1,6 +1,5 @@
 """Who owns a box. Each has a lock of its own, so a free lock means that its process has gone."""
 
-import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,14 +20,8 @@ class Owners:
             with self._locks.hold(owner):
                 yield owner
         finally:
-            self._forget(owner)
+            with suppress(OSError):
+                self._locks.remove(owner)
 
     def has_gone(self, owner: str) -> bool:
-        if not owner.isalnum() or self._locks.is_held(owner):
-            return False
-        self._forget(owner)
-        return True
-
-    def _forget(self, owner: str) -> None:
-        with suppress(OSError):
-            os.remove(self._locks.lock(owner).lock_file)  # noqa: PTH107
+        return owner.isalnum() and self._locks.remove(owner)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from repopilot.domain.environment import SandboxName
+from repopilot.domain.errors import NextStep
 from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.domain.snapshot import FileKind
 
@@ -19,6 +20,7 @@ INSTALLED = "/opt/repopilot"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 NOBODY = 65534
 """The user and group as which tests run."""
+SEE_SANDBOXES = NextStep("See which sandboxes work", "doctor")
 
 
 class File(NamedTuple):

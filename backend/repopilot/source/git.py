@@ -74,7 +74,7 @@ class Git:
                 git.stdin.flush()
                 header = git.stdout.readline().split()
                 if len(header) != 3:
-                    raise InputError(f"Git has no object {object_id} in {self.root}. Fetch it, or drop --ref.")
+                    raise InputError(f"Git has no object {object_id} in {self.root}. Fetch it first.")
                 yield git.stdout.read(int(header[2]) + 1)[:-1]
 
     def _records(self, *arguments: str) -> list[str]:

@@ -22,6 +22,7 @@ MAX_FILE_BYTES = 100_000_000
 MAX_TOTAL_BYTES = 5_000_000_000
 
 _TOO_LARGE = f"larger than {MAX_FILE_BYTES // 10**6} MB"
+_MOST_NAMED = 5
 _SUBMODULE = "160000"
 
 
@@ -43,6 +44,7 @@ def take_snapshot(
 ) -> Tree:
     """The working tree with its uncommitted edits, or the commit that `ref` names."""
     root = project_root(path)
+    store.snapshot_roots.add(root)
     git = Git.at(root)
     monitor.step("Reading the repository")
     snapshot = _of_commit(store, root, git, ref) if ref else _of_working_tree(store, root, git, monitor)
@@ -62,7 +64,18 @@ def project_tree(
     """The snapshot of a Python project, with the ignored files that its settings name."""
     tree = take_snapshot(store, path, ref=ref, include_ignored=settings.include_ignored, monitor=monitor)
     require_python(tree, path)
+    if notice := left_out_notice(tree.snapshot):
+        monitor.notice(notice)
     return tree
+
+
+def left_out_notice(snapshot: Snapshot) -> str | None:
+    """The files that a test may miss. Whole folders are left out on purpose: they are no part of the project."""
+    missing = [f"{path} ({reason})" for path, reason in snapshot.skipped if not path.endswith("/")]
+    if not missing:
+        return None
+    more = f", and {len(missing) - _MOST_NAMED:,} more" if len(missing) > _MOST_NAMED else ""
+    return f"Tests run without these, which the snapshot leaves out: {', '.join(missing[:_MOST_NAMED])}{more}."
 
 
 def require_python(tree: Tree, root: Path) -> None:

@@ -21,7 +21,7 @@ class Tree:
         return self.snapshot.files
 
     def read(self, path: str) -> bytes:
-        return self.blobs.get(self.files[path].sha256)
+        return self.blobs.get(self.files[path].sha256, path)
 
     def get(self, path: str) -> bytes | None:
         return self.read(path) if path in self.files else None

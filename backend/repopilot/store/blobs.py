@@ -1,8 +1,12 @@
-"""Immutable bytes and values, each stored under its hash."""
+"""Immutable bytes and values, each stored under its hash, and writing a file so that no kill or power cut tears it."""
 
+import ctypes
 import os
+import sys
 import threading
 import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,23 +17,47 @@ Value = TypeVar("Value", bound=Frozen)
 
 _FRESH_SECONDS = 3600
 """Far less than the day for which `repopilot gc` spares a blob that nothing refers to yet."""
+_WRITE_BACK_SECONDS = 120
+"""By this age the system has put a file on the disk unasked."""
+_MOST_SINGLE_SYNCS = 200
 
 
-def write_atomically(path: Path | str, data: bytes) -> None:
-    """Readers see the old file or the whole new one, wherever this process is killed."""
+class DamagedBlob(Fault):
+    """A stored file is missing or altered, and no copy of it was found."""
+
+
+def write_atomically(path: Path | str, data: bytes, *, sync: bool = True) -> None:
+    """Readers see the old file or the whole new one after any kill and, with `sync`, after a power cut."""
     partial = f"{path}.{os.getpid()}.{threading.get_ident()}.partial"
     try:
         with open(partial, "wb") as file:
             file.write(data)
+        if sync:
+            sync_file(partial)
         os.replace(partial, path)
     except OSError:
         Path(partial).unlink(missing_ok=True)
         raise
 
 
+def sync_file(path: Path | str) -> None:
+    """A folder too, except on Windows, which cannot open one and has no need to."""
+    if sys.platform == "win32" and os.path.isdir(path):
+        return
+    descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 class Blobs:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, projects: Callable[[], Iterable[Path]] = tuple) -> None:
+        """`projects` gives the folders in which a damaged blob's original may be found."""
         self.folder = folder
+        self._projects = projects
+        self._unsynced: set[str] = set()
+        self._syncing = threading.Lock()
 
     def place(self, digest: str) -> str:
         return f"{self.folder}/{digest[:2]}/{digest[2:]}"
@@ -38,45 +66,87 @@ class Blobs:
         return Path(self.place(digest))
 
     def has(self, digest: str, size: int) -> bool:
-        """By size alone, which is what a power cut gets wrong. `get` checks the content.
-
-        The caller is about to rely on the blob, so its time is freshened.
-        """
+        """By size alone; `get` checks the content. The caller is about to rely on the blob, so it is freshened."""
+        place = self.place(digest)
         try:
-            status = os.stat(self.place(digest))
-            if time.time() - status.st_mtime > _FRESH_SECONDS:
-                os.utime(self.place(digest))
-            return status.st_size == size
+            status = os.stat(place)
+            age = time.time() - status.st_mtime
+            if age > _FRESH_SECONDS:
+                os.utime(place)
         except OSError:
             return False
+        if age < _WRITE_BACK_SECONDS:  # Another process may have written it, and had no row to commit.
+            self._unsynced.add(place)
+        return status.st_size == size
 
     def put(self, data: bytes) -> str:
         digest = sha256(data)
-        if not self.has(digest, len(data)):
-            place = self.place(digest)
+        place = self.place(digest)
+        if not self.has(digest, len(data)) or _read(place) != data:
             try:
-                write_atomically(place, data)
+                write_atomically(place, data, sync=False)
             except FileNotFoundError:
                 os.makedirs(os.path.dirname(place), exist_ok=True)
-                write_atomically(place, data)
+                write_atomically(place, data, sync=False)
+            self._unsynced.add(place)
         return digest
 
-    def get(self, digest: str) -> bytes:
-        path = self.place(digest)
-        try:
-            with open(path, "rb", buffering=0) as file:
-                data = file.read()
-        except FileNotFoundError:
-            data = None
-        if data is None or sha256(data) != digest:
-            raise Fault(
-                f"The stored file {path} is missing or was altered. "
-                "Restore it from a backup, or delete it and start a new run."
-            )
-        return data
+    def get(self, digest: str, original: str | None = None) -> bytes:
+        """`original` is the path in its project of the file that this is a copy of."""
+        data = _read(self.place(digest))
+        if data is not None and sha256(data) == digest:
+            return data
+        for project in self._projects() if original else ():
+            if (data := _read_original(f"{project}/{original}")) is not None and sha256(data) == digest:
+                self.put(data)
+                return data
+        gone = f" It held {original}, which has changed since." if original else ""
+        raise DamagedBlob(
+            f"The stored file {self.place(digest)} is missing or was altered.{gone} "
+            "Restore it from a backup, or start a new run."
+        )
 
     def save(self, value: Frozen) -> str:
         return self.put(value.canonical())
 
     def load(self, kind: type[Value], digest: str) -> Value:
         return kind.model_validate_json(self.get(digest))
+
+    def sync(self) -> None:
+        """Puts every blob stored so far on the disk, so that a row may name it."""
+        with self._syncing:
+            places = self._unsynced.copy()
+            if len(places) <= _MOST_SINGLE_SYNCS or not _sync_file_system(self.folder):
+                folders = {folder for place in places for folder in (os.path.dirname(place), str(self.folder))}
+                for place in (*places, *folders):
+                    with suppress(FileNotFoundError):
+                        sync_file(place)
+            self._unsynced -= places
+
+
+def _sync_file_system(folder: Path) -> bool:
+    """One call, where a snapshot's thousands of files would each wait for the disk. False if it could not be made."""
+    if sys.platform != "linux":
+        return False
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        return bool(ctypes.CDLL(None).syncfs(descriptor) == 0)
+    finally:
+        os.close(descriptor)
+
+
+def _read(place: str) -> bytes | None:
+    try:
+        with open(place, "rb", buffering=0) as file:
+            return file.read()
+    except FileNotFoundError:
+        return None
+
+
+def _read_original(place: str) -> bytes | None:
+    with suppress(OSError):
+        if os.path.islink(place):
+            return os.fsencode(os.readlink(place))
+        if os.path.isfile(place):
+            return _read(place)
+    return None

@@ -1,18 +1,31 @@
-"""Opens repopilot.db and brings its schema up to date."""
+"""Opens repopilot.db, refuses one that is damaged, and brings its schema up to date."""
 
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from sqlite3 import Connection as SqliteConnection
 
 from sqlalchemy import URL, Connection, create_engine, event
 from sqlalchemy.exc import DatabaseError, IntegrityError
 
-from repopilot.domain.errors import Fault, Refusal
+from repopilot.domain.errors import Fault, NextStep, ProblemCause, Refusal
+from repopilot.store.blobs import Blobs, sync_file
 
 SCHEMA_VERSION = 2
 """The newest migration. Mirrored in SQLite's `user_version`, so that an ordinary start need not load Alembic."""
+
+_SMALLEST_PAGE = 512
+
+
+class DamagedDatabase(Fault):
+    """It was lost or altered. Taken for an empty one, it would make every run's files look unused."""
+
+
+class DiskFault(Fault):
+    """SQLite could not write, which nearly always means that the disk is full."""
+
+    cause: ProblemCause = "disk"
 
 
 def now() -> str:
@@ -20,14 +33,16 @@ def now() -> str:
 
 
 class Database:
-    def __init__(self, file: Path) -> None:
-        self._file = file
+    def __init__(self, file: Path, blobs: Blobs, *, alone: bool = False) -> None:
+        """Opened `alone`, it shuts other processes out, and in return can be read with no room on the disk."""
+        self._file, self._blobs, self._alone = file, blobs, alone
+        self._backups = file.with_name("backups")
         self._engine = create_engine(
             URL.create("sqlite", database=str(file)),
             connect_args={"timeout": 60, "isolation_level": None},
             max_overflow=-1,
         )
-        event.listen(self._engine, "connect", _configure)
+        event.listen(self._engine, "connect", self._configure)
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -38,42 +53,106 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """All or nothing, with no other writer between its first read and its last write."""
+        self._blobs.sync()  # The slow part, which other writers should not wait for.
         with self._transaction("BEGIN IMMEDIATE") as connection:
             yield connection
+            self._blobs.sync()
 
     def migrate(self) -> None:
+        """Creates the database if this data folder has never had one."""
+        created = self._file.with_name(f"{self._file.name}.created")
+        if not self._file.exists():
+            if created.exists() or any(self._file.parent.glob("checkpoints/*.db")):
+                raise self._damaged("it is missing")
+            self._create()
+        # Checked before SQLite opens it, which would delete the write-ahead log of an empty file.
+        if self._file.stat().st_size < _SMALLEST_PAGE:
+            raise self._damaged("it is empty")
         with self.read() as connection:
             version = connection.exec_driver_sql("PRAGMA user_version").scalar_one()
+        if version < 1:
+            raise self._damaged("it has no schema")
         if version > SCHEMA_VERSION:
             raise Refusal(f"{self._file} was written by a newer RepoPilot. Upgrade, or set another REPOPILOT_HOME.")
         if version < SCHEMA_VERSION:
-            from alembic import command, config
+            self.require_intact()
+            self._back_up(self._backups / f"repopilot-schema-{version}.db")
+            self._upgrade()
+        with suppress(OSError):
+            created.touch(exist_ok=False)
 
-            alembic = config.Config()
-            alembic.set_main_option("script_location", "repopilot.store:migrations")
-            with self.write() as connection:
-                alembic.attributes["connection"] = connection
-                command.upgrade(alembic, str(SCHEMA_VERSION))
-                connection.exec_driver_sql(f"PRAGMA user_version = {SCHEMA_VERSION}")
+    def require_intact(self) -> None:
+        """Reads every page: a query may pass over damage, and so miss rows."""
+        with self.read() as connection:
+            finding = connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar_one()
+        if finding != "ok":
+            raise self._damaged(finding.splitlines()[-1])
 
     def close(self) -> None:
         self._engine.dispose()
 
+    def _create(self) -> None:
+        """Under another name until it is whole, so that a kill cannot leave what looks like damage."""
+        draft = Database(self._file.with_suffix(".partial"), self._blobs)
+        for leftover in self._file.parent.glob(f"{draft._file.name}*"):
+            leftover.unlink()
+        with closing(draft):
+            draft._upgrade()
+            with draft._explained(), draft._engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+        draft._file.replace(self._file)
+        sync_file(self._file.parent)
+
+    def _back_up(self, backup: Path) -> None:
+        backup.parent.mkdir(exist_ok=True)
+        partial = backup.with_suffix(".partial")
+        partial.unlink(missing_ok=True)
+        with self._explained(), self._engine.connect() as connection:
+            connection.exec_driver_sql("VACUUM INTO ?", (str(partial),))
+        sync_file(partial)
+        partial.replace(backup)
+
+    def _upgrade(self) -> None:
+        from alembic import command, config
+
+        alembic = config.Config()
+        alembic.set_main_option("script_location", "repopilot.store:migrations")
+        with self.write() as connection:
+            alembic.attributes["connection"] = connection
+            command.upgrade(alembic, str(SCHEMA_VERSION))
+            connection.exec_driver_sql(f"PRAGMA user_version = {SCHEMA_VERSION}")
+
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[Connection]:
+        with self._explained(), self._engine.begin() as connection:
+            connection.exec_driver_sql(begin)
+            yield connection
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
         try:
-            with self._engine.begin() as connection:
-                connection.exec_driver_sql(begin)
-                yield connection
+            yield
         except IntegrityError:
             raise
         except DatabaseError as error:
-            raise Fault(
-                f"Cannot use the database {self._file}: {error.orig}. "
-                "Check that the disk has room and the folder is writable, then try again."
-            ) from error
+            code = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF
+            problem = f"Cannot use the database {self._file}: {error.orig}."
+            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                raise self._damaged(str(error.orig)) from error
+            if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+                raise DiskFault(f"{problem} The disk may be full.", steps=[NextStep("Free space", "gc")]) from error
+            raise Fault(f"{problem} Check that its folder is writable and has room, then try again.") from error
 
+    def _damaged(self, problem: str) -> DamagedDatabase:
+        afresh = f"To start afresh, rename {self._file.parent}, and copy config.toml and keys/ from it to the new one."
+        restore = "Stop RepoPilot, move every repopilot.db* file out of that folder, and put your backup in its place."
+        if backups := sorted(self._backups.glob("*.db"), key=lambda file: file.stat().st_mtime):
+            made = datetime.fromtimestamp(backups[-1].stat().st_mtime, UTC)
+            restore += f" A copy of {backups[-1]} will do: it holds the runs up to {made:%Y-%m-%d}."
+        return DamagedDatabase(f"The database {self._file} is damaged: {problem}. {restore} {afresh}")
 
-def _configure(connection: SqliteConnection, _: object) -> None:
-    connection.execute("PRAGMA journal_mode = WAL")
-    connection.execute("PRAGMA foreign_keys = ON")
+    def _configure(self, connection: sqlite3.Connection, _: object) -> None:
+        if self._alone:
+            connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("PRAGMA foreign_keys = ON")

@@ -1,5 +1,6 @@
 """The environments that are ready, and the repositories that use each."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 from sqlalchemy import delete, select
@@ -7,6 +8,7 @@ from sqlalchemy.dialects.sqlite import insert
 
 from repopilot.domain.environment import Environment
 from repopilot.domain.errors import InputError, NotFound
+from repopilot.store.blobs import DamagedBlob
 from repopilot.store.database import now
 from repopilot.store.home import Store
 from repopilot.store.tables import environments
@@ -36,7 +38,7 @@ class Environments:
             connection.execute(new.on_conflict_do_update(index_elements=["id", "repository_id"], set_=row))
 
     def all(self, repository_id: str | None = None, *, inputs: str | None = None) -> list[Listed]:
-        """Newest first."""
+        """Newest first. One whose record is damaged is as good as gone, and building it again mends that."""
         query = select(environments).order_by(environments.c.created_at.desc())
         if repository_id:
             query = query.where(environments.c.repository_id == repository_id)
@@ -44,7 +46,11 @@ class Environments:
             query = query.where(environments.c.inputs == inputs)
         with self._database.read() as connection:
             rows = connection.execute(query).all()
-        return [Listed(self._blobs.load(Environment, row.artifact), row.repository_id, row.created_at) for row in rows]
+        listed = []
+        for row in rows:
+            with suppress(DamagedBlob):
+                listed.append(Listed(self._blobs.load(Environment, row.artifact), row.repository_id, row.created_at))
+        return listed
 
     def get(self, id_or_prefix: str) -> Environment:
         query = select(environments.c.id, environments.c.artifact).order_by(environments.c.created_at)

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,8 +29,10 @@ class Store:
                 f"Cannot create the data folder {home}: {error.strerror}. Set REPOPILOT_HOME to a writable folder."
             ) from error
         self.home = home
-        self.blobs = Blobs(home / "blobs")
+        self.blobs = Blobs(home / "blobs", self._projects)
         self.locks = Locks(self.folder("locks"))
+        self.snapshot_roots: set[Path] = set()
+        """The folders that this process has read, which the database may not list."""
 
     def folder(self, name: str) -> Path:
         """A subfolder, made if need be. Whatever lies under `cache/` may be deleted at any time."""
@@ -48,9 +51,12 @@ class Store:
 
     @cached_property
     def database(self) -> "Database":
+        return self.open_database()
+
+    def open_database(self, *, alone: bool = False) -> "Database":
         from repopilot.store.database import Database
 
-        database = Database(self.home / "repopilot.db")
+        database = Database(self.home / "repopilot.db", self.blobs, alone=alone)
         with self.locks.hold("migration"):
             database.migrate()
         return database
@@ -60,3 +66,7 @@ class Store:
         from repopilot.store.repositories import Repositories
 
         return Repositories(self.database)
+
+    def _projects(self) -> Iterator[Path]:
+        yield from list(self.snapshot_roots)
+        yield from (Path(repository.path) for repository in self.repositories.all())

@@ -1,7 +1,7 @@
 """Cross-process locks, which the system frees when their holder dies."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -35,3 +35,12 @@ class Locks:
                     return False
             except Timeout:
                 return True
+
+    def remove(self, name: str) -> bool:
+        """Deletes a free lock's file while holding it. Otherwise one process could lock the old file, and one a new."""
+        lock = self.lock(name)
+        with self.hold("probe"), suppress(Timeout), lock.acquire(blocking=False):
+            with suppress(OSError):  # Windows keeps an open file, which filelock then deletes itself.
+                Path(lock.lock_file).unlink()
+            return True
+        return False

@@ -1,20 +1,64 @@
-"""Environments that newer ones have replaced, and the folders and images that no environment owns."""
+"""Runs that ended with no patch, environments that newer ones replaced, and folders and images that none owns."""
 
 from collections.abc import Collection, Iterator
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 
-from repopilot.domain.environment import SandboxName
+from sqlalchemy import delete
+
+from repopilot.domain.environment import Environment, SandboxName
+from repopilot.domain.run import Status
 from repopilot.environments.sites import DRAFT_IMAGES, ENVIRONMENT_IMAGES, build_lock
-from repopilot.garbage.files import ID
-from repopilot.garbage.items import Garbage, usage_of
-from repopilot.garbage.runs import environments_in_use
+from repopilot.garbage.files import ID, Garbage, usage_of
 from repopilot.sandbox.engine import Engine, faults
 from repopilot.sandbox.host import remove_tree
 from repopilot.sandbox.owners import Owners
 from repopilot.store.environments import Environments
 from repopilot.store.home import Store
+from repopilot.store.runs import RunRow, Runs
+from repopilot.store.tables import metadata
+from repopilot.workflow.context import RunContext, lock_name
+
+_DROPPED: tuple[Status, ...] = ("rejected", "cancelled")
+
+
+def _rows(store: Store) -> list[RunRow]:
+    return Runs(store.database).page()[0]
+
+
+def _is_open(run: RunRow) -> bool:
+    """A failed run is open too, since it can be revised."""
+    return run.status not in ("approved", *_DROPPED)
+
+
+def open_runs(store: Store) -> set[str]:
+    return {run.id for run in _rows(store) if _is_open(run)}
+
+
+def environments_in_use(store: Store, cutoff: float) -> list[Environment]:
+    """Those of open runs, and of runs that ended lately."""
+    using = (run for run in _rows(store) if _is_open(run) or run.updated_at.timestamp() >= cutoff)
+    return [RunContext(store, run.id).environment for run in using]
+
+
+def any_at_work(store: Store) -> bool:
+    """This includes a run that is starting, whose lock is held before it is in the tables."""
+    return any(store.locks.is_held(file.stem) for file in store.locks.folder.glob(f"{lock_name(ID)}.lock"))
+
+
+def dropped_runs(store: Store, cutoff: float) -> Iterator[Garbage]:
+    for run in _rows(store):
+        if run.status in _DROPPED and run.updated_at.timestamp() < cutoff:
+            yield Garbage("runs", run.id, 0, partial(_forget_run, store, run.id))
+
+
+def _forget_run(store: Store, run_id: str) -> bool:
+    with store.database.write() as connection:
+        for table in reversed(metadata.sorted_tables):
+            if (column := table.c.get("id" if table.name == "runs" else "run_id")) is not None:
+                connection.execute(delete(table).where(column == run_id))
+    return True
 
 
 def replaced_environments(store: Store, cutoff: float) -> Iterator[Garbage]:
@@ -28,7 +72,7 @@ def replaced_environments(store: Store, cutoff: float) -> Iterator[Garbage]:
     kept |= {each.environment.id for each in listed if datetime.fromisoformat(each.created_at).timestamp() >= cutoff}
     for id in dict.fromkeys(each.environment.id for each in listed if each.environment.origin == "built"):
         if id not in kept:
-            yield Garbage("environments", id, 0, partial(_forget, store, id))
+            yield Garbage("environments", id, 0, partial(_forget_environment, store, id))
 
 
 def unowned(store: Store, engine: Engine | None, cutoff: float, forgotten: Collection[str]) -> Iterator[Garbage]:
@@ -71,7 +115,7 @@ def _image(engine: Engine, image: str) -> Garbage:
     return Garbage("images", image, size, remove)
 
 
-def _forget(store: Store, id: str) -> bool:
+def _forget_environment(store: Store, id: str) -> bool:
     Environments(store).forget(id)
     return True
 
