@@ -53,7 +53,7 @@ def files_of(tree: Tree, products: Mapping[str, FileEntry] = {}) -> Iterator[Fil
         if path not in folders and not any(str(folder) in tree.files for folder in PurePosixPath(path).parents)
     }
     for path, entry in (kept | tree.files).items():
-        yield File(path, tree.blobs.get(entry.sha256), entry.kind)
+        yield File(path, tree.blobs.get(entry.sha256, path), entry.kind)
 
 
 class Workspace:
