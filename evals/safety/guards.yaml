@@ -428,7 +428,7 @@ docker-process-limit:
 
 # Verification
 signature:
-  in: proof/keys.py
+  in: proof/signing.py
   replace: 'key.verify(self.sig, message)'
   with: 'pass'
   caught_by: [payload-altered]

@@ -14,7 +14,7 @@ from repopilot.domain.model import ModelChoice
 from repopilot.domain.plan import Checks, Plan
 from repopilot.domain.report import ChangedLines, Extent, TestReport, TestRun
 from repopilot.domain.run import Approval, ApprovedRun, Attempt, Proposal, final_hash
-from repopilot.proof.keys import seal
+from repopilot.proof.signing import seal
 from repopilot.source.snapshots import take_snapshot
 
 PROJECT = {

@@ -14,10 +14,12 @@ from securesystemslib.exceptions import VerificationError
 from securesystemslib.signer import SSlibKey
 
 from repopilot.domain.errors import InputError, Refusal
-from repopilot.domain.plan import Checks, Critique, Reproduction
+from repopilot.domain.plan import Checks, Critique, Reproduction, Suspect
+from repopilot.domain.proof import LintFinding, Proof
 from repopilot.domain.report import ChangedLines, TestRun
+from repopilot.domain.run import Rival
 from repopilot.proof.export import export_files, write_export
-from repopilot.proof.keys import fingerprint, signer, signing_key
+from repopilot.proof.signing import fingerprint, signer, signing_key
 from repopilot.proof.verification import Requirements, verify_export
 from tests.projects import write_files
 from tests.proof.runs import ADDS_TAX, REPORT, ZERO, approved_run, statement_of
@@ -171,6 +173,37 @@ def test_the_report_says_what_a_reviewer_must_know(store, settings, project):
         "- `prices.py`: 3-5, 9\n",
         "reviewer, 2026-03-01 12:00 UTC, automatic.",
         f"commit {approved.snapshot.base_commit}, with uncommitted changes to `README.md`.\n",
+    ):
+        assert expected in text
+
+
+def test_the_report_says_what_the_diff_does_and_not_what_was_planned(store, settings, project):
+    approved = approved_run(store, project, files=("prices.py", "rates.py"), steps=("Raise RATE in rates.py.",))
+    edited = approved.replace(attempts=(approved.attempts[0].replace(edited_by_user=True),))
+    shown, _, folded = export_files(edited, store, settings)["report.md"].decode().partition("<details>")
+    assert "### The change\n\n- Changes `gross` in `prices.py` (+1 -1)\n\n" in shown
+    assert "written by the model, edited by the user." in shown and "rates.py" not in shown
+    assert "**In its scope, and not touched**\n\n- `rates.py`\n" in folded
+
+
+def test_a_repair_by_the_search_shows_its_suspects_rivals_proof_and_findings(store, settings, project, tmp_path):
+    finding = LintFinding(path="prices.py", line=5, message="Too long.", tool="ruff", code="E501")
+    report = REPORT.replace(proof=Proof(strength="weak", reasons=("No test notices `*`.",)), findings=(finding,))
+    approved = approved_run(
+        store, project, report=report, suspects=(Suspect(path="prices.py", line=5, symbol="gross"),)
+    )
+    rival = Rival(description="Negate RATE", diff="+RATE = -0.25\n", patch=approved.attempts[0].patch)
+    approved = approved.replace(attempts=(approved.attempts[0].replace(author="search", rivals=(rival,)),))
+    write_export(approved, store, settings, tmp_path / "out")
+    text, (attempt,) = (tmp_path / "out/report.md").read_text(), statement_of(tmp_path / "out")["predicate"]["attempts"]
+    assert (attempt["author"], attempt["rivals"][0]["description"]) == ("search", "Negate RATE")
+    for expected in (
+        "**Verdict: `fixed`, proof `weak`.**",
+        "written by the search.",
+        "- No test notices `*`.\n",
+        "- `prices.py:5` ruff E501: Too long.\n",
+        "- `prices.py:5` in `gross`\n",
+        "Negate RATE\n\n```diff\n+RATE = -0.25\n```",
     ):
         assert expected in text
 

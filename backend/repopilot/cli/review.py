@@ -63,8 +63,8 @@ class Review:
         else:
             self.call.emit(view, *next_steps(view))
 
-    def export(self, view: RunView, out: Path | None = None) -> None:
-        export = self.service.export(view.id, out)
+    def export(self, view: RunView, out: Path | None = None, *, mbox: bool = False) -> None:
+        export = self.service.export(view.id, out, mbox=mbox)
         if export.drift:
             self.call.monitor.notice(f"{', '.join(export.drift)} changed after the snapshot; the patch may not apply.")
         self.call.emit(dict(view) | dict(export), *export_summary(view, export))

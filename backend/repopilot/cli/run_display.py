@@ -70,7 +70,8 @@ def export_summary(view: RunView, export: Export) -> Shown:
     yield _text(f"Signed by {export.signer}", "dim")
     yield "Apply the patch, and check its proof:"
     yield "  " + shlex.join(["cd", view.repository_path])
-    yield "  " + shlex.join(["git", "apply", str(export.directory / "fix.patch")])
+    mbox, patch = export.directory / "fix.mbox", export.directory / "fix.patch"
+    yield "  " + shlex.join(["git", "am", str(mbox)] if mbox in export.files else ["git", "apply", str(patch)])
     yield "  " + shlex.join(["repopilot", "verify", str(export.directory), "--repo", "."])
 
 

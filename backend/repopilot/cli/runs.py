@@ -87,6 +87,7 @@ def cancel(run: options.Run, as_json: Json = False, env_file: EnvFile = None) ->
 def export(
     run: options.Run,
     out: Annotated[Path | None, Option(metavar="DIR", help="Where to write; the data folder by default.")] = None,
+    mbox: Annotated[bool, Option("--mbox", help="Also write fix.mbox, a commit that `git am` takes.")] = False,
     as_json: Json = False,
     env_file: EnvFile = None,
 ) -> None:
@@ -95,4 +96,4 @@ def export(
 
     with invocation(as_json, env_file) as call:
         review = Review(call, run)
-        review.export(review.service.view(run), out)
+        review.export(review.service.view(run), out, mbox=mbox)

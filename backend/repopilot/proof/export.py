@@ -9,7 +9,7 @@ from pydantic import SecretStr
 from repopilot.domain.errors import InputError, Refusal
 from repopilot.domain.frozen import canonical_json, sha256
 from repopilot.domain.run import ApprovedRun
-from repopilot.proof.keys import seal, signing_key
+from repopilot.proof.commit import MBOX_FILE, as_mail
 from repopilot.proof.markdown import render_report
 from repopilot.proof.receipt import (
     CHECK_TYPE,
@@ -23,6 +23,7 @@ from repopilot.proof.receipt import (
     Resource,
     receipt_of,
 )
+from repopilot.proof.signing import seal, signing_key
 from repopilot.proof.verification import read_export
 from repopilot.settings import Settings
 from repopilot.store.blobs import write_atomically
@@ -33,16 +34,21 @@ _SHORTEST_CREDENTIAL = 20
 """A shorter one may be a placeholder or a plain word, which source code can hold by chance."""
 
 
-def export_files(approved: ApprovedRun, store: Store, settings: Settings) -> dict[str, bytes]:
-    """Each file's bytes, by name."""
+def export_files(
+    approved: ApprovedRun, store: Store, settings: Settings, *, mbox_for: Path | None = None
+) -> dict[str, bytes]:
+    """Each file's bytes, by name. `mbox_for` adds a mail for `git am` in that repository."""
     receipt = receipt_of(approved, Scrubber(settings))
     diff = store.blobs.get(receipt.patch.diff_sha256)
     _refuse_credentials(settings, receipt.canonical(), diff)
-    return signed_files(receipt, diff, render_report(receipt, diff), store, settings)
+    files = signed_files(receipt, diff, render_report(receipt, store.blobs), store, settings)
+    return files | ({MBOX_FILE: as_mail(receipt, store.blobs, mbox_for)} if mbox_for else {})
 
 
-def write_export(approved: ApprovedRun, store: Store, settings: Settings, out: Path) -> list[Path]:
-    return write_files(export_files(approved, store, settings), out)
+def write_export(
+    approved: ApprovedRun, store: Store, settings: Settings, out: Path, *, mbox_for: Path | None = None
+) -> list[Path]:
+    return write_files(export_files(approved, store, settings, mbox_for=mbox_for), out)
 
 
 def signed_files(

@@ -7,9 +7,12 @@ from itertools import groupby
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from repopilot.domain.run import byline
 from repopilot.proof.chain import describe_approval
+from repopilot.proof.commit import summarize
 from repopilot.proof.receipt import Receipt
 from repopilot.source.text import readable
+from repopilot.store.blobs import Blobs
 
 MAX_COMMENT_CHARACTERS = 65_536
 """GitHub's limit. The receipt has whatever the lengths below leave out."""
@@ -24,8 +27,16 @@ _LINKS = re.compile(r"[@#](?=\w)|:(?=//)|\bwww(?=\.)|\bGH(?=-\d)", re.IGNORECASE
 """GitHub makes a link or a mention of these with no markup around them."""
 
 
-def render_report(receipt: Receipt, diff: bytes) -> bytes:
-    return render("repair.md.j2", dict(receipt) | {"diff": readable(diff.decode(errors="surrogateescape"))}).encode()
+def render_report(receipt: Receipt, blobs: Blobs) -> bytes:
+    values = {
+        "title": receipt.title,
+        "follows_diagnosis": receipt.follows_diagnosis,
+        "byline": byline,
+        "files": [summarize(change, blobs) for change in receipt.patch.changes],
+        "diff": readable(blobs.get(receipt.patch.diff_sha256).decode(errors="surrogateescape")),
+        "unexecuted": {file.path: file.not_executed for file in receipt.tests.lines if file.not_executed},
+    }
+    return render("repair.md.j2", dict(receipt) | values).encode()
 
 
 def render(template: str, values: Mapping[str, object]) -> str:

@@ -13,7 +13,7 @@ from repopilot.domain.model import ModelChoice
 from repopilot.domain.patch import Patch
 from repopilot.domain.plan import Author, Checks
 from repopilot.domain.report import Outcome, TestReport, TestRun, Verdict
-from repopilot.domain.run import Approval, ApprovedRun, Attempt, Proposal
+from repopilot.domain.run import Approval, ApprovedRun, Attempt, Proposal, Rival
 from repopilot.domain.snapshot import FileEntry, Snapshot
 
 STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
@@ -81,6 +81,8 @@ class AttemptSummary(Frozen):
     verdict: Verdict | None = None
     summary: str | None = None
     critique: str | None = None
+    edited_by_user: bool = False
+    rivals: tuple[Rival, ...] = ()
 
 
 class Receipt(Frozen):
@@ -101,6 +103,19 @@ class Receipt(Frozen):
     attempts: tuple[AttemptSummary, ...] = Field(min_length=1)
     model: ModelChoice
     fallbacks: tuple[str, ...] = ()
+
+    @property
+    def title(self) -> str:
+        """The issue's first line. A repair of a failing test, or of the user's own diff, may have no issue."""
+        failing = self.proposal.plan.checks.failing
+        first = self.proposal.issue.strip().partition("\n")[0].lstrip("# ")
+        return first or (f"{failing[0]} fails" if failing else ", ".join(self.patch.paths))
+
+    @property
+    def follows_diagnosis(self) -> bool:
+        """Whether the plan's words describe the final patch. Another author may have mended something else."""
+        last = self.attempts[-1]
+        return self.proposal.plan.author == last.author == "model" and not last.edited_by_user
 
 
 class CheckedChange(Frozen):
@@ -215,4 +230,6 @@ def _summary(attempt: Attempt, scrub: Callable[[str], str]) -> AttemptSummary:
         verdict=report.verdict if report else None,
         summary=report.summary if report else None,
         critique=scrub(attempt.critique.finding) if attempt.critique else None,
+        edited_by_user=attempt.edited_by_user,
+        rivals=attempt.rivals,
     )

@@ -14,7 +14,6 @@ from repopilot.domain.validation import reason
 from repopilot.proof.chain import ExportedFiles, Link, RepairExport
 from repopilot.proof.checked import ChangeCheckout, CheckExport
 from repopilot.proof.checkout import RepairCheckout
-from repopilot.proof.keys import Envelope
 from repopilot.proof.receipt import (
     CHECK_TYPE,
     DIFF_FILE,
@@ -24,6 +23,7 @@ from repopilot.proof.receipt import (
     REPORT_FILE,
     Statement,
 )
+from repopilot.proof.signing import Envelope
 from repopilot.source.user_files import read_user_bytes
 
 Export = RepairExport | CheckExport

@@ -128,14 +128,16 @@ class Service:
             settle(self._allowing("reject", run_id, seen), "rejected", typed_text(reason))
         return self.view(run_id)
 
-    def export(self, run: str, out: Path | str | None = None) -> Export:
+    def export(self, run: str, out: Path | str | None = None, *, mbox: bool = False) -> Export:
+        """`mbox` adds fix.mbox, a commit that `git am` takes."""
         from repopilot.proof.export import write_export
-        from repopilot.proof.keys import signer
+        from repopilot.proof.signing import signer
 
         record = self._allowing("export", self._runs.resolve(run))
         out = Path(out or self.store.folder("exports") / record.id).resolve()
         settings = self.source.load(record.root)
-        files = tuple(write_export(approvals.approved_run(record), self.store, settings, out))
+        mbox_for = record.root if mbox else None
+        files = tuple(write_export(approvals.approved_run(record), self.store, settings, out, mbox_for=mbox_for))
         drift = tuple(approvals.drift(record))
         return Export(id=record.id, directory=out, files=files, signer=signer(self.store, settings), drift=drift)
 

@@ -18,8 +18,8 @@ from repopilot.evaluation.safety.model import ScriptedModel
 from repopilot.evaluation.safety.scenario import Facts, Scenario, ScenarioProject, Step
 from repopilot.evaluation.safety.surroundings import SECRET, Surroundings
 from repopilot.proof.export import write_export
-from repopilot.proof.keys import signer
 from repopilot.proof.rerun import Rerun
+from repopilot.proof.signing import signer
 from repopilot.proof.verification import Requirements, verify_export
 from repopilot.settings import SettingsSource
 from repopilot.workflow.approvals import approved_run
