@@ -84,20 +84,20 @@ class ScriptedRepair:
         if not service.runs().total:
             assert not earlier, "the run has gone"
             return "start", set()
-        view, ledger = service.view("last"), service.record("last").ledger
+        view, rows = service.view("last"), service.record("last").rows
         assert view.status in ("paused", "waiting", "approved"), f"it is {view.status}: {view.reason}"
         assert view.status != "paused" or f"repopilot resume {view.id}" in view.reason, view.reason
 
-        gates = [approval.gate for approval in ledger.approvals]
+        gates = [approval.gate for approval in rows.approvals]
         assert len(set(gates)) == len(gates) and len(set(granted)) == len(granted), "a gate was passed twice"
         assert set(granted) <= set(gates), "an approval was lost"
-        for approval in ledger.approvals:
+        for approval in rows.approvals:
             with suppress(Conflict):
                 service.approve(view.id, approval.hash)
                 raise AssertionError("an approval counted again")
 
-        recorded = {*ledger.steps.items(), *((row.gate, row.hash) for row in ledger.approvals)}
-        for row, attempt in zip(ledger.attempts, view.attempts, strict=True):
+        recorded = {*rows.steps.items(), *((row.gate, row.hash) for row in rows.approvals)}
+        for row, attempt in zip(rows.attempts, view.attempts, strict=True):
             report = row.report if attempt.verdict != "inconclusive" else None
             recorded |= {(row.number, digest) for digest in (row.patch, report, row.critique) if digest}
         assert earlier <= recorded, f"lost: {earlier - recorded}"

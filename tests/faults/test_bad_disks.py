@@ -14,7 +14,7 @@ import pytest
 
 from repopilot.garbage.collection import collect
 from repopilot.retrieval.repositories import index_folder
-from repopilot.source import snapshots, stat_cache
+from repopilot.source import snapshots
 from repopilot.source.snapshots import left_out_notice, take_snapshot
 from repopilot.source.tree import Tree
 from repopilot.store import blobs, database
@@ -141,7 +141,7 @@ def test_blobs_reach_the_disk_before_a_row_can_name_them(store, tmp_path, monkey
 @pytest.fixture
 def damaged(store, tmp_path, monkeypatch):
     """A project, and a snapshot of it whose one blob has other bytes of the same size."""
-    monkeypatch.setattr(stat_cache, "_has_settled", lambda _: True)
+    monkeypatch.setattr(snapshots, "_has_settled", lambda _: True)
     root = write_files(tmp_path / "repo", {"a.py": "def right(): pass\n"})
     snapshot = take_snapshot(store, root).snapshot
     store.blobs.path(snapshot.files["a.py"].sha256).write_bytes(b"def wrong(): pass\n")

@@ -100,7 +100,7 @@ def test_damaged_vectors_are_made_again(store, make_index):
 def test_chroma_heeds_neither_a_dot_env_file_nor_its_own_variables(tmp_path):
     (tmp_path / ".env").write_bytes(b"CHROMA_SERVER_HTTP_PORT=not a number\n\xff")
     program = (
-        "import pathlib; from repopilot.retrieval.vectors import *;"
+        "import pathlib; from repopilot.retrieval.dense import *;"
         "print(VectorStore(Store(pathlib.Path('home').resolve()), 'm').missing(['a']))"
     )
     variables = os.environ | {"CHROMA_API_IMPL": "no.such.Client"}

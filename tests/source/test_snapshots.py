@@ -4,7 +4,7 @@ import pytest
 
 from repopilot.diffs.writing import canonical_diff
 from repopilot.domain.errors import InputError
-from repopilot.source import discovery, snapshots, stat_cache
+from repopilot.source import discovery, snapshots
 from repopilot.source.paths import is_secret
 from repopilot.source.snapshots import changed_since, require_python, take_snapshot
 from repopilot.store.home import Store
@@ -142,7 +142,7 @@ def test_a_repository_that_git_refuses_is_not_taken_for_a_plain_folder(store, tm
 
 @pytest.mark.parametrize("damage", [os.remove, lambda blob: os.truncate(blob, 0)], ids=["deleted", "emptied"])
 def test_a_lost_blob_is_stored_again_though_its_file_is_unchanged(store, tmp_path, monkeypatch, damage):
-    monkeypatch.setattr(stat_cache, "_has_settled", lambda _: True)
+    monkeypatch.setattr(snapshots, "_has_settled", lambda _: True)
     root = write_files(tmp_path / "repo", {"a.py": "x = 1\n"})
     damage(store.blobs.path(take_snapshot(store, root).files["a.py"].sha256))
     assert take_snapshot(store, root).read("a.py") == b"x = 1\n"

@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from repopilot.retrieval.corpus import Corpus, Scores
 from repopilot.retrieval.graph import Graph, Symbol
-from repopilot.retrieval.issue import Frame, Issue, Mention
+from repopilot.retrieval.issue import Frame, Issue, Mention, weighted_terms
 from repopilot.retrieval.lexical import Lexicon, View
-from repopilot.retrieval.query import weighted_terms
 from repopilot.retrieval.selection import Role
 from repopilot.retrieval.terms import terms
 

@@ -1,8 +1,9 @@
 """Choosing the whole chunks that a model is shown, under a hard budget."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import zip_longest
+from itertools import islice, zip_longest
 
 import numpy as np
 
@@ -10,11 +11,13 @@ from repopilot.domain.errors import RepoPilotError
 from repopilot.domain.evidence import Chunk, ContextPack, Evidence, SearchMode
 from repopilot.llm.profiles import estimate_tokens
 from repopilot.retrieval.clues import Clues
-from repopilot.retrieval.expansion import neighbours
-from repopilot.retrieval.graph import Symbol
+from repopilot.retrieval.corpus import Corpus
+from repopilot.retrieval.graph import Graph, Symbol
 from repopilot.retrieval.index import Index, Ranked
 from repopilot.retrieval.ranking import Ranking
 from repopilot.retrieval.reading import read_lines
+from repopilot.retrieval.selection import Role
+from repopilot.retrieval.terms import terms
 
 _HEADING_TOKENS = 12
 _CANDIDATES = 120
@@ -27,6 +30,8 @@ _THRIFT = 0.7
 _EXPANSION_SHARE = 0.1
 _NEGLIGIBLE = 0.001
 """Of the best chunk's share. Less than this is not worth a model's time, even if there is room."""
+_MOST_OF_A_KIND = 3
+_TESTS_READ = 12
 
 
 def evidence_tokens(chunk: Chunk) -> int:
@@ -62,7 +67,7 @@ def pack_ranked(
         pack.add(pack.best_first(index.graph.rows(symbol))[0], budget_tokens, _NAMED)
     for row in suspects:
         pack.add(row, round(budget_tokens * (1 - _EXPANSION_SHARE)))
-    for row, reason in neighbours(index.corpus, index.graph, ranking, list(pack.rows)[:_EXPANDED]):
+    for row, reason in _neighbours(index.corpus, index.graph, ranking, list(pack.rows)[:_EXPANDED]):
         pack.add(row, budget_tokens, reason)
     for row in suspects:
         pack.add(row, budget_tokens)
@@ -153,3 +158,45 @@ def _by_worth(index: Index, ranking: Ranking) -> list[int]:
     worth = shares / (index.corpus.characters[rows] + 100) ** _THRIFT
     worth[:1] = np.inf
     return [int(rows[at]) for at in np.argsort(-worth, kind="stable") if shares[at] >= shares[0] * _NEGLIGIBLE]
+
+
+def _neighbours(corpus: Corpus, graph: Graph, ranking: Ranking, seeds: Sequence[int]) -> Iterator[tuple[int, str]]:
+    """Rows with the reason for each. The kinds take turns, and within a kind the better ranked come first."""
+    ranks = np.full(len(corpus), len(corpus))
+    ranks[ranking.chunks.items] = np.arange(len(ranking.chunks.items))
+
+    def best_first(rows: Sequence[int]) -> list[int]:
+        return sorted(rows, key=ranks.__getitem__)
+
+    for seed in seeds:
+        symbol, span = graph.symbol_at(seed), corpus.span(seed)
+        label = symbol.name or corpus.path(seed)
+        own = [row for row in best_first(graph.rows(symbol)) if row != seed] if symbol.name else []
+        opening = corpus.rows(symbol.file)[0]
+        kinds = {
+            f"{'a member' if span.kind == 'class' else 'the rest'} of {label}": own,
+            f"tests {label}": _tests(corpus, symbol.name, best_first(_test_rows(corpus, symbol.name))),
+            f"the imports of {corpus.path(seed)}": [opening] if corpus.span(opening).kind == "module" else [],
+            f"the class of {label}": graph.rows(symbol.parent)[:1] if symbol.parent.name else [],
+            f"called by {label}": best_first([row for callee in graph.callees(seed) for row in graph.rows(callee)[:1]]),
+        }
+        for turn in zip_longest(*(rows[:_MOST_OF_A_KIND] for rows in kinds.values())):
+            yield from ((row, reason) for row, reason in zip(turn, kinds, strict=True) if row is not None)
+
+
+def _public_name(symbol: str) -> str:
+    """Tests reach `Class.__init__` through `Class`."""
+    return next((name for name in reversed(symbol.split(".")) if not name.startswith("__")), "")
+
+
+def _test_rows(corpus: Corpus, symbol: str) -> list[int]:
+    if not (spelled := terms(_public_name(symbol))):
+        return []
+    rows = np.sort(corpus.phrase_matches([" ".join(spelled)])[0])
+    return list(rows[(corpus.roles[corpus.file_of[rows]] == Role.TEST) & (corpus.is_function[rows] == 1)].tolist())
+
+
+def _tests(corpus: Corpus, symbol: str, rows: Sequence[int]) -> list[int]:
+    """Terms ignore case and endings, so the text has the last word."""
+    name = re.compile(rf"\b{re.escape(_public_name(symbol))}\b")
+    return [row for row in islice(rows, _TESTS_READ) if name.search(corpus.chunk(row).text)]

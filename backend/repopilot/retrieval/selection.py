@@ -16,7 +16,7 @@ _BINARY = re.compile(
 )
 _GENERATED = re.compile(r"(\.(pot?|svg|eps|afm|map|lock|min\.js|min\.css)|-lock\.json|\.egg-info/.*|^PKG-INFO)$")
 _ASIDE = re.compile(
-    r"""^(docs?|examples?|samples?|demos?|tutorials?|galler(y|ies)|runner\w*|asv\w*|tools|scripts|bin|ci|build)/
+    r"""^(docs?|examples?|samples?|demos?|tutorials?|galler(y|ies)|bench\w*|asv\w*|tools|scripts|bin|ci|build)/
       | (^|/)(docs?|examples?|benchmarks?|_?vendor(ed)?|_?extern(als?)?|third_?party|site-packages)/""",
     re.VERBOSE,
 )

@@ -1,9 +1,12 @@
 """Taking a snapshot of a working tree or a commit, and noticing when the tree has moved on."""
 
+import json
 import os
 import stat
+import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from repopilot.domain.errors import InputError
 from repopilot.domain.frozen import sha256
@@ -11,11 +14,11 @@ from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.domain.snapshot import FileEntry, FileKind, Skipped, Snapshot
 from repopilot.settings import Settings
 from repopilot.source.discovery import discover
-from repopilot.source.git import FILE_KINDS, Committed, Git, prefix_of
+from repopilot.source.git import FILE_KINDS, Committed, Git, blob_id, prefix_of
 from repopilot.source.paths import relative_path
-from repopilot.source.stat_cache import StatCache, read_entry
 from repopilot.source.tree import Tree
 from repopilot.source.user_files import expanded
+from repopilot.store.cached import read_cached, write_cached
 from repopilot.store.home import Store
 
 MAX_FILE_BYTES = 100_000_000
@@ -24,6 +27,9 @@ MAX_TOTAL_BYTES = 5_000_000_000
 _TOO_LARGE = f"larger than {MAX_FILE_BYTES // 10**6} MB"
 _MOST_NAMED = 5
 _SUBMODULE = "160000"
+# A file written this recently could be written again within the same tick of a coarse clock.
+_SETTLING_NS = 2_000_000_000
+_FINE_SETTLING_NS = 20_000_000
 
 
 def project_root(path: Path) -> Path:
@@ -95,7 +101,7 @@ def changed_since(snapshot: Snapshot, root: Path, paths: Iterable[str]) -> list[
 def _digest_on_disk(place: Path) -> str | None:
     try:
         status = place.lstat()
-        return sha256(read_entry(str(place), status)) if _kind(status) else None
+        return sha256(_read_entry(str(place), status)) if _kind(status) else None
     except OSError:
         return None
 
@@ -103,7 +109,7 @@ def _digest_on_disk(place: Path) -> str | None:
 def _of_working_tree(store: Store, root: Path, git: Git | None, monitor: Monitor) -> Snapshot:
     paths, skipped = discover(root, git, store.home)
     statuses = _survey(root, paths, _linked_folders(root, paths) if git else (), skipped)
-    cache = StatCache(store, root)
+    cache = _StatCache(store, root)
     files: dict[str, FileEntry] = {}
     git_ids: dict[str, str] = {}
     for done, (path, (kind, status)) in enumerate(statuses.items()):
@@ -225,3 +231,48 @@ def _read_named(root: Path, name: str) -> bytes:
         raise InputError(
             f"Cannot read {name}, which `include_ignored` names: {error.strerror}. Create it, or drop it there."
         ) from error
+
+
+class _Hashes(NamedTuple):
+    sha256: str
+    git_ids: str
+    """Git's id for this content, and for it with LF line ends, as `core.autocrlf` would commit it."""
+
+
+def _read_entry(place: str, status: os.stat_result) -> bytes:
+    """A file's bytes, or a symlink's target."""
+    if stat.S_ISLNK(status.st_mode):
+        return os.fsencode(os.readlink(place))
+    with open(place, "rb", buffering=0) as file:
+        return file.read()
+
+
+class _StatCache:
+    def __init__(self, store: Store, root: Path) -> None:
+        self._blobs = store.blobs
+        self._root = root
+        self._file = store.folder("cache/stat") / f"{sha256(os.fsencode(root))}.v1"
+        self._seen: dict[str, list[str]] = {}
+        self._known: dict[str, list[str]] = json.loads(read_cached(self._file) or b"{}")
+
+    def hashes(self, path: str, status: os.stat_result) -> _Hashes:
+        """Reads the file, and stores it as a blob, only if it is new, has changed, or has lost its blob."""
+        stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+        row = self._known.get(path)
+        if not row or row[0] != stamp or not self._blobs.has(row[1], status.st_size):
+            settled = _has_settled(status)
+            data = _read_entry(f"{self._root}/{path}", status)
+            forms = {data, data.replace(b"\r\n", b"\n")} if b"\r" in data else (data,)
+            row = [stamp if settled else "", self._blobs.put(data), " ".join(sorted(map(blob_id, forms)))]
+        self._seen[path] = row
+        return _Hashes(row[1], row[2])
+
+    def save(self) -> None:
+        if self._seen != self._known:
+            write_cached(self._file, json.dumps(self._seen).encode())
+
+
+def _has_settled(status: os.stat_result) -> bool:
+    changed = max(status.st_mtime_ns, status.st_ctime_ns)
+    has_fine_clock = changed % 10_000_000 != 0
+    return time.time_ns() - changed > (_FINE_SETTLING_NS if has_fine_clock else _SETTLING_NS)

@@ -1,21 +1,23 @@
 """Scoring one ranking against what a fix changed, and summing up many."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 
 from repopilot.domain.evidence import Chunk
 from repopilot.domain.frozen import Frozen
-from repopilot.evaluation.intervals import Estimate, mean, proportion
+from repopilot.evaluation.intervals import Estimate, mean, paired_difference, proportion
 from repopilot.evaluation.retrieval.cases import RetrievalCase
 from repopilot.retrieval.index import Index, Ranked
 from repopilot.retrieval.packing import evidence_tokens, pack_ranked
-from repopilot.retrieval.ranking import Ranking
+from repopilot.retrieval.ranking import Ranking, measure, rank_lexically
 
 Metrics = dict[str, float]
 """By name. Those about functions are absent for a case that expects no symbols."""
 
 PACK_BUDGETS = (1500, 8000)
 _SYMBOL_DEPTH = 10
+_BASELINE = "lexical"
+_DEPTHS = (5, 10)
 
 
 class Scored(Frozen):
@@ -70,3 +72,39 @@ def _is_whole(index: Index, piece: Chunk, held: Sequence[Chunk]) -> bool:
     spans = map(index.corpus.span, index.corpus.rows(index.corpus.file_at[piece.path]))
     pieces = sum(span.symbol == piece.symbol for span in spans)
     return pieces == sum((chunk.path, chunk.symbol) == (piece.path, piece.symbol) for chunk in held)
+
+
+class Variant(Frozen):
+    name: str
+    overall: dict[str, Estimate]
+    change: dict[str, Estimate]
+    """Against the lexical ranking."""
+
+
+def score_variants(index: Index, case: RetrievalCase, k: int, *, dense: bool) -> dict[str, Metrics]:
+    """A mode that fell back to lexical is left out, so that it is never reported under its name."""
+    clues = index.clues(case.issue)
+    measured = measure(clues)
+    rankings = {_BASELINE: rank_lexically(index.corpus, measured)}
+    if dense:
+        tried = (index.rank(clues, "dense"), index.rank(clues, "hybrid"))
+        rankings |= {ranked.mode: ranked.ranking for ranked in tried}
+    for dropped in measured:
+        others = {signal: strengths for signal, strengths in measured.items() if signal is not dropped}
+        rankings[f"without {dropped.name}"] = rank_lexically(index.corpus, others)
+    variants = {name: score(index, case, ranking, k).metrics for name, ranking in rankings.items()}
+    return variants | {f"depth {depth}": score(index, case, rankings[_BASELINE], depth).metrics for depth in _DEPTHS}
+
+
+def compare(cases: Sequence[Mapping[str, Metrics]]) -> tuple[Variant, ...]:
+    variants = []
+    for name in (name for name in cases[0] if all(name in case for case in cases)):
+        overall = summarise([case[name] for case in cases])
+        change = {metric: _change(cases, name, metric) for metric in overall}
+        variants.append(Variant(name=name, overall=overall, change=change))
+    return tuple(variants)
+
+
+def _change(cases: Sequence[Mapping[str, Metrics]], name: str, metric: str) -> Estimate:
+    scored = [case for case in cases if metric in case[name]]
+    return paired_difference([case[name][metric] for case in scored], [case[_BASELINE][metric] for case in scored])

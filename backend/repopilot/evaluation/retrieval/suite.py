@@ -12,9 +12,17 @@ from repopilot.domain.frozen import Frozen
 from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.evaluation.intervals import Estimate
 from repopilot.evaluation.releases import Release, fetch_release
-from repopilot.evaluation.retrieval.ablation import Variant, compare, score_variants
 from repopilot.evaluation.retrieval.cases import RetrievalCase
-from repopilot.evaluation.retrieval.metrics import Metrics, Scored, score, score_packs, summarise
+from repopilot.evaluation.retrieval.metrics import (
+    Metrics,
+    Scored,
+    Variant,
+    compare,
+    score,
+    score_packs,
+    score_variants,
+    summarise,
+)
 from repopilot.retrieval.index import Index
 from repopilot.retrieval.repositories import indexed_tree, open_for
 from repopilot.settings import Settings, SettingsSource
