@@ -42,8 +42,10 @@ test-page: $(INSTALLED) $(NODE_MODULES)
 	else echo "The browser tests were skipped: install Chromium, or set CHROMIUM to its path."; fi
 
 # Needs Docker at DOCKER_HOST and Ollama at OLLAMA_HOST; see docs/architecture.md.
-test-services: $(INSTALLED)
+test-services: $(INSTALLED) $(NODE_MODULES)
 	$(BIN)/pytest -m services
+	npm --prefix frontend run build
+	npm --prefix frontend run e2e:services
 
 lock: $(INSTALLED)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-annotate \

@@ -6,6 +6,7 @@ import os
 import shlex
 import tomllib
 from collections.abc import Iterable
+from copy import copy
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -148,6 +149,16 @@ class SettingsSource:
         self._variables = _read_variables(env_file)
         home = validate(_pick({**self._variables, **self._flags}, "home")).home
         self.config_file = home / "config.toml"
+
+    def with_flags(self, **flags: object) -> "SettingsSource":
+        other = copy(self)
+        other._flags = self._flags | _given(flags)
+        return other
+
+    @property
+    def overridden(self) -> set[str]:
+        """The settings over which config.toml has no say."""
+        return {*self._variables, *self._flags}
 
     @property
     def asks_for_local(self) -> bool:

@@ -56,8 +56,31 @@ test("a stale tab keeps what it showed, and its approval is told what changed", 
   await expect(region(page, "Diagnosis")).toContainText("which average meets");
 });
 
+test("an open dialog does not act on a run that has moved on, and the trace follows the run", async ({
+  page,
+  context,
+  workshop,
+}) => {
+  const [address, trace] = [await workshop.start(), await context.newPage()];
+  await page.goto(address);
+  await button(page, "Revise").click();
+  await page.getByLabel("Feedback", { exact: true }).fill("Mind average too.");
+  await trace.goto(`${address}/trace`);
+  await expectStatus(trace, "Review the plan");
+
+  await workshop.post(`${address.replace("runs", "tasks")}/pause`, {});
+
+  await expectStatus(trace, "Paused");
+  expect((await region(trace, "Audit trace").getByRole("listitem").last().boundingBox())!.height).toBeLessThan(80);
+  await expect(page.getByRole("dialog")).toContainText("has moved on since you opened this");
+  await expect(button(page, "Revise the run")).toBeDisabled();
+  await button(page, "Take the current state").click();
+  await button(page, "Revise the run").click();
+  await expect(region(page, "Diagnosis")).toContainText("which average meets");
+});
+
 test("of two tabs that approve at once, one counts", async ({ page, context, workshop }) => {
-  const [address, other] = [await workshop.start({ provider: "none" }), await context.newPage()];
+  const [address, other] = [await workshop.start({ provider: "none", no_search: true }), await context.newPage()];
   const tabs = [page, other];
   for (const tab of tabs) await tab.goto(address);
   for (const tab of tabs) await expectStatus(tab, "Review the plan");

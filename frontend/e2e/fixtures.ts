@@ -47,13 +47,13 @@ export async function reachGate2(page: Page) {
   }).toPass({ intervals: [100] });
 }
 
-/** axe finds nothing serious, in light and in dark, and nothing is wider than half a laptop's screen. */
+/** axe finds nothing serious, in light and in dark, and nothing is wider than a phone's screen. */
 export async function expectAccessible(page: Page) {
   const axe = () => new AxeBuilder({ page }).setLegacyMode().options({ resultTypes: ["violations"] });
   const size = page.viewportSize()!;
   const light = await axe().analyze();
   await page.emulateMedia({ colorScheme: "dark" });
-  await page.setViewportSize({ width: 640, height: size.height });
+  await page.setViewportSize({ width: 375, height: size.height });
   const dark = await axe().withRules("color-contrast").analyze();
   const serious = [...light.violations, ...dark.violations].filter(
     ({ impact }) => impact === "serious" || impact === "critical",
@@ -61,7 +61,10 @@ export async function expectAccessible(page: Page) {
   expect(serious.flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html} ${node.failureSummary}`))).toEqual(
     [],
   );
-  expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBeLessThanOrEqual(640);
+  expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBeLessThanOrEqual(375);
+  expect(await page.locator("dialog").evaluateAll((all) => all.some((it) => it.scrollWidth > it.clientWidth))).toBe(
+    false,
+  );
   await page.emulateMedia({ colorScheme: "light" });
   await page.setViewportSize(size);
 }

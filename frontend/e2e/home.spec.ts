@@ -1,3 +1,5 @@
+import { renameSync } from "node:fs";
+import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { button, expect, expectAccessible, expectStatus, region, test } from "./fixtures";
 import { ISSUE } from "./workshop";
@@ -30,9 +32,9 @@ test("a repository's code is searched, with why each result was found", async ({
   await expectAccessible(page);
 });
 
-test("the form says before starting that code will leave the machine", async ({ page }) => {
-  await page.goto("/new");
-  await page.getByText("Model and test suite").click();
+test("the form says before starting that code will leave the machine", async ({ page, workshop }) => {
+  await page.goto(`/new?repository=${await workshop.repository()}`);
+  await page.getByText("Model and search").click();
   await page.getByLabel("Provider").selectOption("gemini");
 
   await expect(page.getByText("Code will leave this machine")).toBeVisible();
@@ -46,6 +48,8 @@ test("a browser without the token is told how to get in, and an unknown run is n
   await context.clearCookies();
   await page.goto("/");
   await expect(page.getByRole("heading", { name: "Open the address that the server printed" })).toBeVisible();
+  await page.goto("/?token=wrong");
+  await expect(page.getByRole("heading", { name: "That is not this server's token" })).toBeVisible();
 
   await page.goto(`/runs/unknown${workshop.address.search}`);
   await expect(page).toHaveURL("/runs/unknown");
@@ -68,4 +72,42 @@ test("the API's documentation needs no other server", async ({ page }) => {
   await page.goto("/docs");
 
   await expect(page.getByRole("button", { name: /generate-patch Generate Patch/ })).toBeVisible();
+});
+
+test("a new repair outlives leaving its page and a reload, and a double click starts one run", async ({
+  page,
+  workshop,
+}) => {
+  const issue = page.getByLabel("Issue", { exact: true });
+  await workshop.repository("hostile");
+  await page.goto(`/repositories/${await workshop.repository()}`);
+  await page.getByRole("link", { name: "New repair" }).click();
+  await expect(page.getByLabel("Repository", { exact: true })).toHaveValue(await workshop.repository());
+  await issue.fill(`Doubled wombat: ${ISSUE}`);
+
+  await page.getByRole("link", { name: "Settings" }).click();
+  await button(page, "Try it").click();
+  await expect(page.getByText("The model answered")).toBeVisible();
+  await expectAccessible(page);
+  await page.reload();
+  await page.getByRole("link", { name: "New repair" }).click();
+  await expect(issue).toHaveValue(/Doubled wombat/);
+  await button(page, "Start the repair").dblclick();
+
+  await expectStatus(page, "Review the plan");
+  await page.goto("/?q=wombat");
+  await expect(page.getByRole("list", { name: "Runs" }).getByRole("listitem")).toHaveCount(1);
+});
+
+test("a repository that has moved says so, and can be removed", async ({ page, workshop }) => {
+  const id = await workshop.repository("moving");
+  renameSync(join(workshop.folder, "moving"), join(workshop.folder, "moved"));
+  await page.goto(`/repositories/${id}`);
+  await expect(page.getByText("This folder has been moved or deleted")).toBeVisible();
+
+  await button(page, "Remove").click();
+  await button(page, "Remove the repository").click();
+
+  await expect(region(page, "Repositories")).toContainText("calculator");
+  await expect(region(page, "Repositories")).not.toContainText("moving");
 });

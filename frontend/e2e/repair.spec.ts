@@ -75,26 +75,40 @@ test("a failed attempt stands beside its retry, with the critic's finding", asyn
   await expect(first!).toContainText(/Failed.*test_divide.*left \* right.*It multiplies where it should divide\./s);
   await expect(second!).toContainText("Fixed");
   await expectAccessible(page);
+  await first!.getByRole("button", { name: "Read its tests" }).click();
+  await page.getByRole("dialog").getByRole("button", { name: "Traceback" }).first().click();
+  await expect(page.getByRole("dialog").last()).toContainText("assert");
+  await page.keyboard.press("Escape");
+  await expect(page.getByRole("dialog")).toContainText("Broken 2");
 });
 
 test("a pasted diff is tested with no model, and can be edited and tested again", async ({ page, workshop }) => {
-  await page.goto(await workshop.start({ provider: "none" }));
+  await page.goto(await workshop.start({ provider: "none", no_search: true }));
   await expect(region(page, "Diagnosis")).toContainText("with no model");
   await button(page, "Approve the plan").click();
-  await button(page, "Paste your diff").click();
+  await button(page, "Write the patch").click();
+  await page.getByRole("radio", { name: "Paste a diff" }).check();
   const diff = page.getByLabel("Diff", { exact: true });
-  await diff.fill("not a diff");
-  await button(page, "Test this diff").click();
-  await expect(page.getByRole("alert")).toContainText("The diff names no file");
+  await diff.fill(OWN_DIFF.replace("+        raise", "stray = 1\n+        raise"));
+  await button(page, "Test this patch").click();
+  await expect(page.getByRole("alert")).toContainText(/line 6/i);
   const saved = Buffer.from(`\ufeff${OWN_DIFF.replaceAll("\n", "\r\n")}`);
   await page.getByLabel("Load a file").setInputFiles({ name: "fix.patch", mimeType: "text/plain", buffer: saved });
   await expect(diff).toHaveValue(OWN_DIFF);
-  await button(page, "Test this diff").click();
+  await button(page, "Test this patch").click();
   await expect(region(page, "Verdict")).toContainText("No regressions");
+  await expect(region(page, "Patch").getByRole("listitem").first()).toContainText("Not run");
 
   await button(page, "Edit the patch").click();
-  await diff.fill((await diff.inputValue()).replace("+    if right", "+    left += 1\n+    if right"));
-  await diff.press("Control+Enter");
+  const editor = page.getByRole("textbox", { name: "Text of calculator.py" });
+  await editor.pressSequentially("    left += 1");
+  await editor.press("Enter");
+  await page.keyboard.press("Escape");
+  await page.reload();
+  await button(page, "Edit the patch").click();
+  await expect(editor).toContainText("left += 1");
+  await expectAccessible(page);
+  await editor.press("Control+Enter");
 
   await expectStatus(page, "Failed");
   await expect(region(page, "Tests")).toContainText("Broken 2");
@@ -102,6 +116,8 @@ test("a pasted diff is tested with no model, and can be edited and tested again"
   await button(page, "Traceback").first().click();
   await expect(page.getByRole("dialog")).toContainText("assert");
   await page.keyboard.press("Escape");
+  await button(page, "Go back to this one").click();
+  await expect(region(page, "Verdict")).toContainText("No regressions");
   await page.getByRole("link", { name: "Trace" }).click();
   await expect(region(page, "Audit trace")).toContainText("0 model calls");
 });

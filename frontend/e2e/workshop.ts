@@ -34,6 +34,8 @@ export class Workshop {
   private server!: ChildProcess;
   setup!: Setup;
   address!: URL;
+  /** Over those of the set-up, for the next server that starts. */
+  variables: Record<string, string | undefined> = {};
 
   async open() {
     this.setup = JSON.parse(await firstLine(this.model)) as Setup;
@@ -94,6 +96,6 @@ export class Workshop {
 
   private get environment() {
     const others = Object.entries(process.env).filter(([name]) => !/^REPOPILOT_|_API_KEY$|^GITHUB_TOKEN$/.test(name));
-    return { ...Object.fromEntries(others), ...this.setup.variables };
+    return { ...Object.fromEntries(others), ...this.setup.variables, ...this.variables };
   }
 }

@@ -1,13 +1,15 @@
 // The frame around every page, and which page each address shows.
-import { KeyRound, MapPinOff, Moon, Plus, Sun, Unplug } from "lucide-react";
+import { KeyRound, MapPinOff, Moon, Plus, Settings, Sun, Unplug } from "lucide-react";
 import { useLayoutEffect } from "react";
-import { Link, Route, Switch } from "wouter";
+import { Link, Route, Switch, useSearchParams } from "wouter";
 import { useConnection } from "./api/connection";
 import { Home } from "./home/Home";
 import { NewRepair } from "./repair/NewRepair";
 import { RepositoryPage } from "./repositories/RepositoryPage";
 import { RunPage } from "./run/RunPage";
-import { Boundary, Empty } from "./ui/states";
+import { SettingsPage } from "./settings/SettingsPage";
+import { NextStepButton } from "./NextStepButton";
+import { Boundary, Empty, StepButton } from "./ui/states";
 import { usePreference } from "./ui/usePreference";
 
 export function App() {
@@ -24,19 +26,28 @@ export function App() {
           RepoPilot
         </Link>
         <nav aria-label="Main" className="row">
-          {!locked && (
-            <a className="button quiet" href="/docs">
-              API
-            </a>
-          )}
           <ThemeSwitch />
           {!locked && (
-            <Link href="/new" className="button">
-              <Plus /> New repair
-            </Link>
+            <>
+              <Link href="/settings" className="button quiet icon" aria-label="Settings">
+                <Settings />
+              </Link>
+              <Link href="/new" className="button">
+                <Plus /> <span>New repair</span>
+              </Link>
+            </>
           )}
         </nav>
       </header>
+      {connection === "silent" && (
+        <div className="offline" role="alert">
+          <Unplug />
+          <span>
+            <strong>The server is not answering.</strong> It may be frozen or overloaded, so this page may be out of
+            date.
+          </span>
+        </div>
+      )}
       {connection === "offline" && (
         <div className="offline" role="alert">
           <Unplug />
@@ -47,7 +58,9 @@ export function App() {
         </div>
       )}
       <main id="main" tabIndex={-1}>
-        <Boundary>{locked ? <Locked /> : <Pages />}</Boundary>
+        <StepButton value={NextStepButton}>
+          <Boundary>{locked ? <Locked /> : <Pages />}</Boundary>
+        </StepButton>
       </main>
     </>
   );
@@ -58,6 +71,7 @@ function Pages() {
     <Switch>
       <Route path="/" component={Home} />
       <Route path="/new" component={NewRepair} />
+      <Route path="/settings" component={SettingsPage} />
       <Route path="/repositories/:id">{({ id }) => <RepositoryPage key={id} id={id} />}</Route>
       <Route path="/runs/:id/:step?">{({ id, step }) => <RunPage key={id} id={id} step={step} />}</Route>
       <Route>
@@ -70,8 +84,15 @@ function Pages() {
 }
 
 function Locked() {
+  // The server takes a right token out of the address.
+  const wrong = useSearchParams()[0].has("token");
   return (
-    <Empty icon={KeyRound} title="Open the address that the server printed" page>
+    <Empty
+      icon={KeyRound}
+      title={wrong ? "That is not this server's token" : "Open the address that the server printed"}
+      page
+    >
+      {wrong && <p>The address may have been cut short, or be from another server or data folder.</p>}
       <p>
         RepoPilot reads your files and runs code, so it needs a token even on this machine. The address that{" "}
         <code>repopilot serve</code> prints ends in <code>?token=…</code> and signs this browser in.

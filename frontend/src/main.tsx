@@ -2,6 +2,7 @@ import { QueryClientProvider } from "@tanstack/react-query";
 import { StrictMode } from "react";
 import { createRoot } from "react-dom/client";
 import { queries } from "./api/client";
+import { checkConnection } from "./api/connection";
 import { App } from "./App";
 import "./styles/base.css";
 import "./styles/controls.css";
@@ -9,6 +10,7 @@ import "./styles/layout.css";
 import "./styles/code.css";
 import "./styles/run.css";
 
+void checkConnection();
 createRoot(document.getElementById("root")!).render(
   <StrictMode>
     <QueryClientProvider client={queries}>

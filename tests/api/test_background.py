@@ -31,6 +31,7 @@ def test_events_follow_a_run_that_another_process_drives(calculator, client, slo
     messages = [first, *stream]
 
     assert (first["task"]["status"], first["task"]["stage"]) == ("running", "plan") and first["task"]["progress"]
+    assert first["under_way"]["kind"] == "model"
     assert messages[-1]["task"]["status"] == "waiting"
     trace = client.get(f"/api/tasks/{job.run_id}/trace").json()["items"]
     assert [event for message in messages for event in message["trace"]] == trace

@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from repopilot.settings import SettingsSource
-from tests.api.calls import events, post, refusal
+from tests.api.calls import events, post, refusal, start
 from tests.projects import write_files
 
 
@@ -76,6 +76,17 @@ def test_a_moved_repository_is_said_to_have_moved(project, client):
     assert client.get(path).json()["missing"]
     for answer in (client.get(f"{path}/environment"), client.post(f"{path}/tasks", json={"issue": "x"})):
         assert refusal(answer) == (404, "not_found") and "moved or deleted" in answer.json()["error"]
+
+
+def test_a_removed_repository_keeps_its_runs_and_comes_back_when_added(calculator, client):
+    task = start(client, calculator, provider="none")
+
+    assert client.delete(f"/api/repositories/{task['repository_id']}").is_success
+
+    assert client.get("/api/repositories").json()["items"] == []
+    assert client.get(f"/api/tasks/{task['id']}").json() == task
+    post(client, "/repositories", path=str(calculator))
+    assert client.get("/api/repositories").json()["items"][0]["environment"]
 
 
 def test_a_search_says_when_it_did_not_read_the_whole_query(project, client):

@@ -10,8 +10,8 @@ from schemathesis.specs.openapi.checks import response_schema_conformance, statu
 from tests.api.calls import approve, settled, start
 
 EXAMPLES = 12
-# It takes no input, and installs packages.
-NOT_FUZZED = {"/api/example"}
+# They install packages, or would point the model at a generated address.
+NOT_FUZZED = {"/api/example", "/api/settings", "/api/settings/model", "/api/settings/model/try"}
 
 
 @pytest.fixture
@@ -26,7 +26,9 @@ def confine(case, folder):
         if isinstance(case.body.get("path"), str):
             case.body["path"] = f"{folder}/x{case.body['path'].replace('..', '')}"
         if case.path.endswith("/environments"):
-            case.body["interpreter"] = f"{folder}/no-python"
+            case.body |= {"interpreter": f"{folder}/no-python", "test_args": None}
+        if case.path.endswith("/checks"):
+            case.body |= {"pr": None, "build_env": False}
     if isinstance(case.query, dict):
         case.query.pop("follow", None)
 

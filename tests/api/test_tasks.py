@@ -72,6 +72,20 @@ def test_a_revision_makes_the_old_hash_stale(client, calculator):
     assert refusal(answer) == (409, "conflict") and "revision 2" in answer.json()["error"]
 
 
+def test_a_revision_or_a_rejection_is_bound_to_the_state_that_was_seen(client, calculator):
+    task = start(client, calculator, expect_change=["test_calculator.py::test_divide"])
+    path = f"/tasks/{task['id']}"
+
+    cleared = post(client, f"{path}/revise", clear=["expect_change"], seen=task["state"])
+
+    assert task["plan"]["checks"]["expect_change"] and not cleared["plan"]["checks"]["expect_change"]
+    for route, body in (("revise", {"feedback": "Again"}), ("reject", {})):
+        answer = client.post(f"/api{path}/{route}", json=body | {"seen": task["state"]})
+        assert refusal(answer) == (409, "conflict")
+        assert "repopilot " not in answer.json()["explanation"]["message"]
+    assert post(client, f"{path}/reject", seen=cleared["state"])["status"] == "rejected"
+
+
 def test_runs_are_paged_filtered_and_shared_with_the_command_line(client, calculator, cli):
     waiting, rejected = (start(client, calculator, issue=f"divide fails {word}") for word in ("first", "second"))
     assert cli("reject", rejected["id"]).returncode == 0

@@ -51,13 +51,14 @@ def script(folder):
         return BREAKING if first_try else scripted.patch_reply(scripted.CALCULATOR_FIX)
 
     critique = scripted.critique_reply(finding="It multiplies where it should divide.", advice=ADVICE)
-    return scripted.calculator_script(plan=plan, patch=patch, critique=critique)
+    return scripted.calculator_script(plan=plan, patch=patch, critique=critique, trial="OK")
 
 
 def prepare(folder, sandbox):
     store, source = Store(folder / "home"), (EXAMPLE / "calculator.py").read_text()
     hostile = {"calculator.py": source.replace("    return left / right", f"    # {HOSTILE}\n    return left / right")}
-    for name, files in (("calculator", {}), ("hostile", hostile), ("drifting", {}), ("unprepared", {})):
+    projects = {name: {} for name in ("calculator", "drifting", "moving", "unprepared")}
+    for name, files in (projects | {"hostile": hostile, "changing": {"notes.txt": "Some notes.\n"}}).items():
         root = shutil.copytree(EXAMPLE, folder / name, ignore=shutil.ignore_patterns("__pycache__", ".*"))
         committed_project(root, files)
         if name != "unprepared":

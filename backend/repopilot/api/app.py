@@ -12,7 +12,7 @@ from fastapi.security import HTTPBearer
 from repopilot.api.background import Background
 from repopilot.api.errors import Problem, handle_errors
 from repopilot.api.guard import LOOPBACK, MAX_BODY_BYTES, Guard
-from repopilot.api.routes import operations, repositories, steering, system, tasks
+from repopilot.api.routes import operations, repositories, settings, steering, tasks
 from repopilot.workflow.service import Service
 
 PAGE = Path(__file__).with_name("static")
@@ -31,7 +31,7 @@ def bare_app() -> FastAPI:
     app = FastAPI(
         title="RepoPilot",
         summary="Repairs a Python repository from an issue. A task is a run, and no route gets round a gate.",
-        version=system.VERSION,
+        version=settings.VERSION,
         docs_url=None,
         redoc_url=None,
         lifespan=_lifespan,
@@ -45,7 +45,7 @@ def bare_app() -> FastAPI:
         dependencies=[Depends(HTTPBearer(auto_error=False))],
         responses={"4XX": {"model": Problem, "description": "What happened, and what to do next."}},
     )
-    for routes in (system, repositories, steering, tasks, operations):
+    for routes in (settings, repositories, steering, tasks, operations):
         api.include_router(routes.router)
     app.include_router(api)
     handle_errors(app)

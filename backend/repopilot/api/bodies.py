@@ -2,9 +2,9 @@
 
 import shlex
 from datetime import date
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, ConfigDict, Field
+from pydantic import AfterValidator, ConfigDict, Field, SecretStr
 
 from repopilot.domain.environment import SandboxName
 from repopilot.domain.evidence import SearchMode
@@ -12,7 +12,7 @@ from repopilot.domain.frozen import Frozen
 from repopilot.domain.model import ProviderName
 from repopilot.retrieval.results import MAX_PAGE_ITEMS
 from repopilot.source.user_files import expanded
-from repopilot.workflow.steering import Steering
+from repopilot.workflow.steering import Clearable, Steering
 
 
 def _full_path(typed: str) -> str:
@@ -30,7 +30,10 @@ def _shell_words(typed: str) -> str:
 # A constraint makes Pydantic check that a string is Unicode: JSON can spell half of a surrogate pair.
 Text = Annotated[str, Field(min_length=0)]
 Name = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^\x00-\x1f]*$")]
+Line = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00-\x1f]*$")]
 Names = Annotated[tuple[Name, ...], Field(max_length=1000)]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Count = Annotated[int, Field(ge=1, le=2**31)]
 FullPath = Annotated[str, Field(max_length=4096), AfterValidator(_full_path)]
 
 
@@ -85,15 +88,22 @@ class Steered(Body):
     """Tests that are meant to change, and so are no regression."""
     only: Names = ()
     """Selectors that narrow the suite."""
-    test_budget: float | None = Field(None, gt=0, allow_inf_nan=False)
+    test_budget: Seconds | None = None
     """Seconds for the suite."""
     environment: Name | None = None
     image: Name | None = None
     sandbox: SandboxName | None = None
+    max_tokens: Count | None = None
+    """For all the task's calls to a model."""
+    no_search: bool = False
+    """Do not search for small edits."""
+    search_seconds: Seconds | None = None
+    good: Name | None = None
+    """A commit on which the target passed, to bisect from."""
 
     @property
     def steering(self) -> Steering:
-        given = {name: getattr(self, name) for name in Steered.model_fields}
+        given = {name: value for name, value in self if name in Steering.__dataclass_fields__}
         given["patch"] = None if self.patch is None else self.patch.encode()
         return Steering(**given)
 
@@ -110,7 +120,18 @@ class Edits(Body):
     """The new text of files, with LF line ends, or null to delete one. They amend the newest patch."""
 
 
-class Revision(Steered, Edits):
+class Seen(Body):
+    seen: Name | None = None
+    """`state` of the task as the reviewer saw it. If the task has moved on since, the request gets 409."""
+
+
+class Revision(Steered, Edits, Seen):
+    clear: tuple[Clearable, ...] = ()
+    """The fields to empty."""
+    rival: Count | None = None
+    """Take this rival of the last attempt, counting from 1."""
+    attempt: Count | None = None
+    """Go back to the diff of this attempt."""
     feedback: Text = ""
     refresh: bool = False
     """Carry the plan and the diff to a new snapshot."""
@@ -141,5 +162,43 @@ class Execution(Body):
     """Your own diff, in place of the held one."""
 
 
-class Rejection(Body):
+class Rejection(Seen):
     reason: Annotated[str, Field(max_length=20_000)] = ""
+
+
+class Example(Body):
+    with_model: bool = True
+    """Use the configured model, which is downloaded if it has to be."""
+
+
+class NewModelSettings(Body):
+    provider: Literal["auto", ProviderName]
+    model: Line = ""
+    base_url: Line = ""
+    """Both empty for the provider's usual one."""
+    api_key: SecretStr | None = Field(None, max_length=10_000)
+    """Left out, the saved key stays. Empty, it is forgotten."""
+    send_key: bool = False
+    """Let a key that is already set go to this address."""
+
+
+class ModelTrial(Body):
+    download: bool = False
+    """Download the model if it is not here yet."""
+
+
+class Setting(Body):
+    key: Literal[
+        "build_timeout",
+        "embed_model",
+        "embedder",
+        "llm_context_tokens",
+        "llm_timeout",
+        "max_patch_bytes",
+        "max_patch_files",
+        "sandbox",
+        "sandbox_memory_mb",
+        "sandbox_processes",
+        "test_timeout",
+    ]
+    value: Name

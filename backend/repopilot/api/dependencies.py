@@ -1,9 +1,9 @@
-"""What routes are handed: the service, the background, and the parameters that several share."""
+"""What routes are handed: the service, the background, and the parameters and answers that several share."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
-from fastapi import Depends, Query, Request
+from fastapi import Depends, Query, Request, Response
 
 from repopilot.api.background import Background
 from repopilot.workflow.service import Service
@@ -11,6 +11,12 @@ from repopilot.workflow.service import Service
 POLL_SECONDS = 0.2
 """How often a stream of events looks for news. Other processes drive runs too, so there is nothing to subscribe to."""
 MAX_NUMBER = 2**31
+_BYTES = "application/octet-stream"
+DOWNLOAD: dict[int | str, dict[str, Any]] = {200: {"content": {_BYTES: {}}}}
+
+
+def attachment(name: str, content: bytes) -> Response:
+    return Response(content, headers={"Content-Disposition": f'attachment; filename="{name}"'}, media_type=_BYTES)
 
 
 async def _service(request: Request) -> Service:

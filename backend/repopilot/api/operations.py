@@ -1,4 +1,4 @@
-"""Long work that is not a run: making an environment, and preparing the example."""
+"""Long work that is not a run: making an environment, checking a change, trying a model or the example."""
 
 from collections import deque
 from datetime import UTC, datetime
@@ -8,11 +8,12 @@ from typing import Literal
 from pydantic import Field
 
 from repopilot.domain.environment import SandboxName
-from repopilot.domain.errors import Explanation, Stopped
+from repopilot.domain.errors import Explanation, Refusal, Stopped
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.monitor import Monitor, Unit
 from repopilot.domain.run import Progress
 from repopilot.source.snapshots import project_tree
+from repopilot.workflow.health import try_model
 from repopilot.workflow.job import Job
 from repopilot.workflow.service import Service
 
@@ -54,28 +55,43 @@ class MakeEnvironment(Frozen):
         ).id
 
 
+class TryModel(Frozen):
+    kind: Literal["model"] = "model"
+    download: bool
+
+    def perform(self, service: Service, monitor: Monitor) -> str:
+        monitor.step("Asking the model")
+        tried = try_model(service.source, {}, download=self.download, monitor=monitor)
+        if problem := tried.problem:
+            raise Refusal(problem.message, steps=problem.steps, cause=problem.cause)
+        if tried.reply is None:
+            raise Refusal(f"{tried.download} Allow the download." if tried.download else "No model is chosen.")
+        return tried.reply.text
+
+
 class TryExample(Frozen):
     kind: Literal["example"] = "example"
+    with_model: bool = True
 
     def start(self, service: Service, monitor: Monitor) -> Job:
         from repopilot.workflow.example import start_example
 
-        return start_example(service, monitor)
+        return start_example(service, monitor, with_model=self.with_model)
 
 
-OperationWork = MakeEnvironment | TryExample
+OperationWork = MakeEnvironment | TryModel | TryExample
 
 
 class OperationView(Frozen):
     id: str
-    kind: Literal["environment", "example"]
+    kind: Literal["environment", "check", "model", "example"]
     status: OperationStatus = "queued"
     progress: Progress | None = None
     log: tuple[str, ...] = ()
     """The last lines of its output."""
     notices: tuple[str, ...] = ()
     result: str | None = None
-    """The id of the environment, or of the example's run."""
+    """The id of the environment, the check or the example's run, or the model's reply."""
     error: str | None = None
     problem: Explanation | None = None
     """`error` as data."""

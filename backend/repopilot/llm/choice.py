@@ -19,7 +19,7 @@ def choose_model(settings: Settings) -> ModelChoice:
     provider = _detect(settings) if settings.provider == "auto" else settings.provider
     if provider == "none":
         return ModelChoice(provider="none")
-    found = PROVIDERS[provider].locate(_base_url(settings), _key(settings, provider), settings)
+    found = PROVIDERS[provider].locate(base_url(settings), api_key(settings, provider), settings)
     # The name comes first: it gives the parameters at work, as `e4b` does, where Ollama counts them all.
     billions = billions_in(found.model.rpartition("/")[2]) or found.billions
     suited = profile_for(billions, cloud=found.cloud, embedded=provider == "embedded")
@@ -38,7 +38,7 @@ def choose_model(settings: Settings) -> ModelChoice:
 
 def open_provider(choice: ModelChoice, settings: Settings) -> StreamingProvider:
     """Cheap: nothing is imported, downloaded or loaded until the first call."""
-    return PROVIDERS[choice.provider](choice, _key(settings, choice.provider), settings)
+    return PROVIDERS[choice.provider](choice, api_key(settings, choice.provider), settings)
 
 
 def diagnose(choice: ModelChoice, settings: Settings) -> Explanation | None:
@@ -63,8 +63,8 @@ def outside_a_run(problem: Explanation) -> Explanation:
 
 def _detect(settings: Settings) -> ProviderName:
     """A key alone never selects a provider: code leaves the machine only when the user has said where to."""
-    if url := _base_url(settings):
-        return "ollama" if OllamaServer(url.removesuffix("/v1"), _key(settings, "ollama")).is_ollama() else "openai"
+    if url := base_url(settings):
+        return "ollama" if OllamaServer(url.removesuffix("/v1"), api_key(settings, "ollama")).is_ollama() else "openai"
     model = settings.llm_model or ollama.DEFAULT_MODEL
     installed = OllamaServer(ollama_url(settings)).find(model)
     if installed and (settings.llm_model or not installed.remote_host):
@@ -73,7 +73,7 @@ def _detect(settings: Settings) -> ProviderName:
     return "embedded" if not settings.llm_model or "/" in model or Path(model).exists() else "ollama"
 
 
-def _base_url(settings: Settings) -> str | None:
+def base_url(settings: Settings) -> str | None:
     if not (url := (settings.llm_base_url or "").strip().rstrip("/").removesuffix("/chat/completions")):
         return None
     try:
@@ -90,7 +90,7 @@ def _base_url(settings: Settings) -> str | None:
     return url
 
 
-def _key(settings: Settings, provider: ProviderName) -> str | None:
+def api_key(settings: Settings, provider: ProviderName) -> str | None:
     # A run keeps its provider when the settings move on to another, whose key must not follow it there.
     general = settings.llm_api_key if settings.provider in ("auto", provider) else None
     if not (key := general or getattr(settings, PROVIDERS[provider].key_setting, None)):

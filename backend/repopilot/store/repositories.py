@@ -3,14 +3,14 @@
 import os
 from pathlib import Path
 
-from sqlalchemy import select, update
+from sqlalchemy import ColumnElement, exists, select, update
 from sqlalchemy.dialects.sqlite import insert
 
 from repopilot.domain.errors import NotFound
 from repopilot.domain.frozen import sha256
 from repopilot.domain.run import Repository
 from repopilot.store.database import Database, now
-from repopilot.store.tables import repositories
+from repopilot.store.tables import repositories, runs
 
 _SHOWN = repositories.c[*Repository.model_fields]
 
@@ -30,7 +30,12 @@ class Repositories:
     def mark_indexed(self, repository_id: str, snapshot: str) -> None:
         change = update(repositories).where(repositories.c.id == repository_id)
         with self._database.write() as connection:
-            connection.execute(change.values(snapshot=snapshot, indexed_at=now()))
+            connection.execute(change.values(snapshot=snapshot, indexed_at=now(), removed_at=None))
+
+    def remove(self, repository_id: str) -> None:
+        """Its row stays, since its runs and environments refer to it."""
+        with self._database.write() as connection:
+            connection.execute(update(repositories).filter_by(id=repository_id).values(removed_at=now()))
 
     def get(self, repository_id: str) -> Repository:
         with self._database.read() as connection:
@@ -40,6 +45,15 @@ class Repositories:
         return Repository(**row._mapping)
 
     def all(self) -> list[Repository]:
+        return self._where()
+
+    def listed(self) -> list[Repository]:
+        """Without those that the user has removed, and has not indexed or repaired since."""
+        removed_at = repositories.c.removed_at
+        repaired = exists().where(runs.c.repository_id == repositories.c.id, runs.c.created_at > removed_at)
+        return self._where(removed_at.is_(None) | repaired)
+
+    def _where(self, *conditions: ColumnElement[bool]) -> list[Repository]:
+        query = select(*_SHOWN).where(*conditions).order_by(repositories.c.name, repositories.c.id)
         with self._database.read() as connection:
-            rows = connection.execute(select(*_SHOWN).order_by(repositories.c.name, repositories.c.id))
-            return [Repository(**row._mapping) for row in rows]
+            return [Repository(**row._mapping) for row in connection.execute(query)]

@@ -17,7 +17,7 @@ NAME = "buggy_calculator"
 ISSUE = "divide should raise a clear ValueError when right is zero"
 
 
-def start_example(service: Service, monitor: Monitor = SILENT) -> Job:
+def start_example(service: Service, monitor: Monitor = SILENT, *, with_model: bool = True) -> Job:
     """Copies the example into the data folder, builds its environment, and starts a run on it."""
     root = service.store.folder("examples") / NAME
     shutil.copytree(_source(), root, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__", ".*"))
@@ -30,7 +30,8 @@ def start_example(service: Service, monitor: Monitor = SILENT) -> Job:
         monitor.notice("Neither Docker nor bubblewrap is here, so the example's tests run with no isolation.")
     tree = take_snapshot(service.store, root, monitor=monitor)
     environment = build_environment(root, tree, settings, service.store, sandbox=sandbox, monitor=monitor)
-    return service.start(root, ISSUE, Steering(environment=environment.id, sandbox=sandbox), monitor=monitor)
+    steering = Steering(environment=environment.id, sandbox=sandbox, provider=None if with_model else "none")
+    return service.start(root, ISSUE, steering, monitor=monitor)
 
 
 def _source() -> Path:

@@ -1,6 +1,7 @@
 // The typed client. Every type here is generated from the server's OpenAPI document.
-import { QueryClient } from "@tanstack/react-query";
+import { QueryClient, useMutation } from "@tanstack/react-query";
 import createClient from "openapi-fetch";
+import { useEffect, useRef } from "react";
 import { onReconnect, setConnection } from "./connection";
 import type { components, paths } from "./schema";
 
@@ -16,7 +17,18 @@ onReconnect(() => void queries.invalidateQueries());
 
 export const byId = (id: string) => ({ params: { path: { id } } });
 
-/** The body of a good answer. Anything else is thrown with a message for the user. */
+export class ApiError extends Error {
+  readonly cause;
+  readonly steps;
+
+  constructor({ cause, message, steps }: Api["Explanation"]) {
+    super(message);
+    this.cause = cause;
+    this.steps = steps;
+  }
+}
+
+/** The body of a good answer. Anything else is thrown with a message for the user, and the server's next steps. */
 export async function answer<Body>(
   request: Promise<{ data?: Body; error?: Api["Problem"]; response: Response }>,
 ): Promise<Body> {
@@ -25,6 +37,25 @@ export async function answer<Body>(
     throw new Error("The server does not answer. Try again once it is back.");
   });
   if (response.status === 401) setConnection("locked");
-  if (data === undefined) throw new Error(error?.error ?? `The server answered with status ${response.status}.`);
+  if (error?.explanation) throw new ApiError(error.explanation);
+  if (data === undefined) throw new Error(`The server answered with status ${response.status}.`);
   return data;
+}
+
+/** A request that changes something. It is not sent again while it is under way. */
+export function useRequest<Result, Input = void>(
+  request: (input: Input) => Promise<Result>,
+  onSuccess?: (result: Result) => unknown,
+) {
+  const { mutate, reset, data, error, isPending } = useMutation({ mutationFn: request, onSuccess });
+  // `isPending` reaches the button only with the next render, and a second click can come before that.
+  const underWay = useRef(false);
+  // "The server does not answer" must not outlast the server's return.
+  useEffect(() => (error ? onReconnect(reset) : undefined), [error, reset]);
+  function send(input: Input) {
+    if (underWay.current) return;
+    underWay.current = true;
+    mutate(input, { onSettled: () => (underWay.current = false) });
+  }
+  return { send, data, error, busy: isPending };
 }

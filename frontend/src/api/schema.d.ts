@@ -40,6 +40,67 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/settings": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Read Settings */
+        get: operations["read_settings"];
+        put?: never;
+        /**
+         * Change Setting
+         * @description Saves one of the settings that a next step may advise. Addresses and keys are not among them.
+         */
+        post: operations["change_setting"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/settings/model": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        /**
+         * Choose Provider
+         * @description Gets 409 if a key that the server already has would go to another server, unless `send_key` allows that.
+         */
+        put: operations["choose_provider"];
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/settings/model/try": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Try Model
+         * @description Sends the saved model a few words, and no code. `result` is then its reply.
+         */
+        post: operations["try_model"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/repositories": {
         parameters: {
             query?: never;
@@ -72,7 +133,11 @@ export interface paths {
         get: operations["read_repository"];
         put?: never;
         post?: never;
-        delete?: never;
+        /**
+         * Remove Repository
+         * @description Takes it off the list until it is indexed or repaired again. Its folder, runs and environments stay.
+         */
+        delete: operations["remove_repository"];
         options?: never;
         head?: never;
         patch?: never;
@@ -1043,6 +1108,15 @@ export interface components {
             /** Tokens */
             tokens: number;
         };
+        /** Example */
+        Example: {
+            /**
+             * With Model
+             * @description Use the configured model, which is downloaded if it has to be.
+             * @default true
+             */
+            with_model?: boolean;
+        };
         /** Execution */
         Execution: {
             /**
@@ -1336,6 +1410,37 @@ export interface components {
              */
             notices: string[];
         };
+        /** ModelSettings */
+        ModelSettings: {
+            /**
+             * Provider
+             * @enum {string}
+             */
+            provider: "auto" | "ollama" | "gemini" | "openai" | "anthropic" | "embedded" | "none";
+            /**
+             * Providers
+             * @description What each would use if it were chosen.
+             */
+            providers: {
+                [key: string]: components["schemas"]["ProviderSettings"];
+            };
+            /**
+             * Overridden
+             * @description The settings that the server was given as variables or flags, over which the file has no say.
+             */
+            overridden: string[];
+            /** Config File */
+            config_file: string;
+        };
+        /** ModelTrial */
+        ModelTrial: {
+            /**
+             * Download
+             * @description Download the model if it is not here yet.
+             * @default false
+             */
+            download?: boolean;
+        };
         /** NewEnvironment */
         NewEnvironment: {
             /**
@@ -1370,6 +1475,36 @@ export interface components {
              * @description Arguments for every pytest run, as typed in a shell. Saved likewise.
              */
             test_args?: string | null;
+        };
+        /** NewModelSettings */
+        NewModelSettings: {
+            /**
+             * Provider
+             * @enum {string}
+             */
+            provider: "auto" | "ollama" | "gemini" | "openai" | "anthropic" | "embedded" | "none";
+            /**
+             * Model
+             * @default
+             */
+            model?: string;
+            /**
+             * Base Url
+             * @description Both empty for the provider's usual one.
+             * @default
+             */
+            base_url?: string;
+            /**
+             * Api Key
+             * @description Left out, the saved key stays. Empty, it is forgotten.
+             */
+            api_key?: string | null;
+            /**
+             * Send Key
+             * @description Let a key that is already set go to this address.
+             * @default false
+             */
+            send_key?: boolean;
         };
         /** NewRepository */
         NewRepository: {
@@ -1442,6 +1577,24 @@ export interface components {
             /** Sandbox */
             sandbox?: ("docker" | "bubblewrap" | "local") | null;
             /**
+             * Max Tokens
+             * @description For all the task's calls to a model.
+             */
+            max_tokens?: number | null;
+            /**
+             * No Search
+             * @description Do not search for small edits.
+             * @default false
+             */
+            no_search?: boolean;
+            /** Search Seconds */
+            search_seconds?: number | null;
+            /**
+             * Good
+             * @description A commit on which the target passed, to bisect from.
+             */
+            good?: string | null;
+            /**
              * Issue
              * @description The issue's text, or its address on GitHub. Optional with `failing`.
              * @default
@@ -1489,7 +1642,7 @@ export interface components {
              * Kind
              * @enum {string}
              */
-            kind: "environment" | "example";
+            kind: "environment" | "check" | "model" | "example";
             /**
              * Status
              * @default queued
@@ -1510,7 +1663,7 @@ export interface components {
             notices: string[];
             /**
              * Result
-             * @description The id of the environment, or of the example's run.
+             * @description The id of the environment, the check or the example's run, or the model's reply.
              */
             result: string | null;
             /** Error */
@@ -1739,6 +1892,15 @@ export interface components {
              */
             disagreements: components["schemas"]["Divergence"][];
         };
+        /** ProviderSettings */
+        ProviderSettings: {
+            /** Model */
+            model: string;
+            /** Base Url */
+            base_url: string;
+            /** Has Key */
+            has_key: boolean;
+        };
         /**
          * Readiness
          * @description What a repair that started now would use.
@@ -1752,6 +1914,7 @@ export interface components {
              * @description Why there is no environment, unless that is only because none has been made.
              */
             obstacle: string | null;
+            download: components["schemas"]["Download"] | null;
         };
         /**
          * Recipe
@@ -1826,10 +1989,31 @@ export interface components {
         /** Rejection */
         Rejection: {
             /**
+             * Seen
+             * @description `state` of the task as the reviewer saw it. If the task has moved on since, the request gets 409.
+             */
+            seen?: string | null;
+            /**
              * Reason
              * @default
              */
             reason?: string;
+        };
+        /** Repository */
+        Repository: {
+            /** Id */
+            id: string;
+            /** Path */
+            path: string;
+            /** Name */
+            name: string;
+            /**
+             * Snapshot
+             * @description The digest of the snapshot that was indexed last.
+             */
+            snapshot: string | null;
+            /** Indexed At */
+            indexed_at: string | null;
         };
         /** RepositoryView */
         RepositoryView: {
@@ -1913,6 +2097,11 @@ export interface components {
         /** Revision */
         Revision: {
             /**
+             * Seen
+             * @description `state` of the task as the reviewer saw it. If the task has moved on since, the request gets 409.
+             */
+            seen?: string | null;
+            /**
              * Edits
              * @description The new text of files, with LF line ends, or null to delete one. They amend the newest patch.
              * @default {}
@@ -1980,6 +2169,40 @@ export interface components {
             image?: string | null;
             /** Sandbox */
             sandbox?: ("docker" | "bubblewrap" | "local") | null;
+            /**
+             * Max Tokens
+             * @description For all the task's calls to a model.
+             */
+            max_tokens?: number | null;
+            /**
+             * No Search
+             * @description Do not search for small edits.
+             * @default false
+             */
+            no_search?: boolean;
+            /** Search Seconds */
+            search_seconds?: number | null;
+            /**
+             * Good
+             * @description A commit on which the target passed, to bisect from.
+             */
+            good?: string | null;
+            /**
+             * Clear
+             * @description The fields to empty.
+             * @default []
+             */
+            clear?: ("files" | "test" | "keep_test" | "failing" | "expect_change" | "only" | "test_budget" | "max_tokens" | "good")[];
+            /**
+             * Rival
+             * @description Take this rival of the last attempt, counting from 1.
+             */
+            rival?: number | null;
+            /**
+             * Attempt
+             * @description Go back to the diff of this attempt.
+             */
+            attempt?: number | null;
             /**
              * Feedback
              * @default
@@ -2234,6 +2457,16 @@ export interface components {
              */
             notice: string | null;
         };
+        /** Setting */
+        Setting: {
+            /**
+             * Key
+             * @enum {string}
+             */
+            key: "build_timeout" | "embed_model" | "embedder" | "llm_context_tokens" | "llm_timeout" | "max_patch_bytes" | "max_patch_files" | "sandbox" | "sandbox_memory_mb" | "sandbox_processes" | "test_timeout";
+            /** Value */
+            value: string;
+        };
         /** SkippedFile */
         SkippedFile: {
             /** Path */
@@ -2340,6 +2573,8 @@ export interface components {
              * @description The events since the last message.
              */
             trace: components["schemas"]["TraceEvent"][];
+            /** @description The model call or test run that has begun. It comes in `trace` once it has ended. */
+            under_way: components["schemas"]["TraceEvent"] | null;
         };
         /** TestCounts */
         TestCounts: {
@@ -2668,6 +2903,134 @@ export interface operations {
             };
         };
     };
+    read_settings: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ModelSettings"];
+                };
+            };
+            /** @description What happened, and what to do next. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    change_setting: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Setting"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ModelSettings"];
+                };
+            };
+            /** @description What happened, and what to do next. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    choose_provider: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NewModelSettings"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ModelSettings"];
+                };
+            };
+            /** @description What happened, and what to do next. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    try_model: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ModelTrial"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["OperationView"];
+                };
+            };
+            /** @description What happened, and what to do next. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     list_repositories: {
         parameters: {
             query?: {
@@ -2751,6 +3114,37 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["RepositoryView"];
+                };
+            };
+            /** @description What happened, and what to do next. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    remove_repository: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Repository"];
                 };
             };
             /** @description What happened, and what to do next. */
@@ -3592,7 +3986,11 @@ export interface operations {
             path?: never;
             cookie?: never;
         };
-        requestBody?: never;
+        requestBody?: {
+            content: {
+                "application/json": components["schemas"]["Example"] | null;
+            };
+        };
         responses: {
             /** @description Successful Response */
             202: {

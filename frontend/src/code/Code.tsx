@@ -1,5 +1,5 @@
 // Source lines with their numbers, and console output.
-import { useEffect, useMemo, useRef } from "react";
+import { useEffect, useMemo, useRef, type CSSProperties } from "react";
 import { Plain } from "../ui/text";
 import { highlight, type Token } from "./highlight";
 
@@ -20,21 +20,26 @@ interface CodeProps {
   path: string;
   firstLine?: number;
   marked?: { start_line: number; end_line: number };
+  /** How suspect some lines are, from 0 to 1. */
+  scores?: Map<number, number>;
 }
 
-export function Code({ text, path, firstLine = 1, marked }: CodeProps) {
+export function Code({ text, path, firstLine = 1, marked, scores }: CodeProps) {
   const lines = useMemo(() => highlight(text.replace(/\n$/, "").split("\n"), path), [text, path]);
   return (
     <div className="code">
       {lines.map((tokens, index) => {
         const number = firstLine + index;
         const isMarked = marked && number >= marked.start_line && number <= marked.end_line;
+        const score = scores?.get(number);
+        const shade = score === undefined ? undefined : ({ "--score": score } as CSSProperties);
         return (
-          <div key={number} className={isMarked ? "line marked" : "line"}>
+          <div key={number} className={isMarked ? "line marked" : shade ? "line suspect" : "line"} style={shade}>
             <span className="number" data-number={number} />
             <span className="source">
               <Tokens tokens={tokens} />
             </span>
+            {score !== undefined && <span className="score">{score.toFixed(2)}</span>}
           </div>
         );
       })}

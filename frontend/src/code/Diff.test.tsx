@@ -4,7 +4,6 @@ import { Diff } from "./Diff";
 
 const diff = {
   text: "--- a/a.py\n+++ b/a.py\n@@ -1 +1,4 @@\n x\n+ran\n+missed\n+# comment\n",
-  sha256: "",
   files: ["a.py"],
 };
 
@@ -18,4 +17,17 @@ test.each([false, true])("written lines are marked as run or not run (split: %s)
     ["Not run by the tests", "missed"],
   ]);
   expect(screen.queryByText("1 line not run")).not.toBeNull();
+});
+
+test.each([false, true])("a remark follows its line, or names a line that is not shown (split: %s)", (split) => {
+  const remark = { path: "a.py", label: "Not run", tone: "warn" as const };
+  const remarks = [
+    { ...remark, line: 3, message: "Near." },
+    { ...remark, line: 90, message: "Far." },
+    { ...remark, path: "b.py", line: 1, message: "Elsewhere." },
+  ];
+
+  const { container } = render(<Diff diff={diff} split={split} remarks={remarks} />);
+
+  expect(container.textContent).toMatch(/missedNot run Near\.# comment.*a\.py:90 Far\..*b\.py:1 Elsewhere\./);
 });

@@ -1,26 +1,31 @@
-// A diff, unified or split, with each line that it wrote marked as run or not run by the tests.
-import { memo, useMemo, type ReactNode } from "react";
+// A diff, unified or split, with what running the tests showed set beside the lines that it wrote.
+import { memo, useId, useMemo, useState, type ReactNode } from "react";
 import type { Api } from "../api/client";
 import { Segments } from "../ui/controls";
 import { count } from "../ui/format";
 import { Badge, Card } from "../ui/surfaces";
-import { Plain } from "../ui/text";
+import { Plain, Words } from "../ui/text";
 import { usePreference } from "../ui/usePreference";
 import { Tokens } from "./Code";
 import { readDiff, sideBySide, type FileDiff, type Line } from "./hunks";
+import { FileTree } from "./FileTree";
+import type { Remark } from "./remarks";
 
 // The browser lays out only the blocks near the screen, yet finds text in all of them.
 const BLOCK_ROWS = 25;
+// Past this many files a tree leads the way, and only the files that have remarks start open.
+const FEW_FILES = 6;
 const SIGNS = { context: "", added: "+", removed: "−" };
 
 type Ran = Map<number | undefined, boolean>;
 
 interface DiffProps {
-  diff: Api["DiffView"];
+  diff: Pick<Api["DiffView"], "text" | "files">;
   lines?: Api["ChangedLines"][];
+  remarks?: Remark[];
 }
 
-export function DiffCard({ title, diff, lines }: DiffProps & { title: string }) {
+export function DiffCard({ title, diff, lines, remarks }: DiffProps & { title: string }) {
   const [layout, setLayout] = usePreference("diff", ["unified", "split"]);
   const options = [
     ["unified", "Unified"],
@@ -36,7 +41,7 @@ export function DiffCard({ title, diff, lines }: DiffProps & { title: string }) 
       aside={<Segments label="Layout of the diff" value={layout} options={options} onChange={setLayout} />}
       flush
     >
-      <Diff diff={diff} lines={lines} split={layout === "split"} />
+      <Diff diff={diff} lines={lines} remarks={remarks} split={layout === "split"} />
       {!!lines?.length && (
         <footer className="legend">
           <span>
@@ -51,51 +56,109 @@ export function DiffCard({ title, diff, lines }: DiffProps & { title: string }) 
   );
 }
 
-export const Diff = memo(function Diff({ diff, lines, split = false }: DiffProps & { split?: boolean }) {
-  const files = useMemo(() => readDiff(diff.text, diff.files), [diff]);
-  return files.map((file) => (
-    <File key={file.path} file={file} traced={lines?.find(({ path }) => path === file.path)} split={split} />
-  ));
+export const Diff = memo(function Diff({ diff, lines, remarks = [], split = false }: DiffProps & { split?: boolean }) {
+  const files = useMemo(() => readDiff(diff.text, diff.files), [diff.text, diff.files]);
+  const id = useId();
+  const many = files.length > FEW_FILES;
+  function reveal(path: string) {
+    const file = document.getElementById(id + path) as HTMLDetailsElement;
+    file.open = true;
+    file.scrollIntoView();
+    file.querySelector("summary")!.focus();
+  }
+  return (
+    <>
+      {many && <FileTree files={files} remarks={remarks} onChoose={reveal} />}
+      {files.map((file, index) => {
+        const own = remarks.filter(({ path }) => path === file.path);
+        const traced = lines?.find(({ path }) => path === file.path);
+        const props = { file, traced, remarks: own, split };
+        return <File key={`${index}/${file.path}`} id={id + file.path} {...props} open={!many || own.length > 0} />;
+      })}
+      <Remarks remarks={remarks.filter(({ path }) => !diff.files.includes(path))} placed />
+    </>
+  );
 });
 
-function File({ file, traced, split }: { file: FileDiff; traced?: Api["ChangedLines"]; split: boolean }) {
+interface FileProps {
+  file: FileDiff;
+  traced?: Api["ChangedLines"];
+  remarks: Remark[];
+  split: boolean;
+}
+
+function File({ id, open: opensAtFirst, ...props }: FileProps & { id: string; open: boolean }) {
+  const [open, setOpen] = useState(opensAtFirst);
+  const { file, traced } = props;
+  const missed = traced?.not_executed.length ?? 0;
+  return (
+    <details id={id} className="file" open={open} onToggle={(event) => setOpen(event.currentTarget.open)}>
+      <summary>
+        <span className="mono path">
+          <Plain>{file.oldPath ? `${file.oldPath} → ${file.path}` : file.path}</Plain>
+        </span>
+        {file.change !== "edited" && <Badge>{file.change}</Badge>}
+        {file.note && <Badge>{file.note}</Badge>}
+        <span className="grow" />
+        {missed > 0 && <Badge tone="warn">{count(missed, "line")} not run</Badge>}
+        <span className="ink good figure">+{file.added}</span>
+        <span className="ink bad figure">−{file.removed}</span>
+      </summary>
+      {open && <Hunks {...props} />}
+    </details>
+  );
+}
+
+function Hunks({ file, traced, remarks, split }: FileProps) {
   const { executed = [], not_executed: missed = [] } = traced ?? {};
   const ran: Ran = new Map([...executed.map((n) => [n, true] as const), ...missed.map((n) => [n, false] as const)]);
-  const rows = file.hunks.flatMap((hunk): ReactNode[] => [
+  const hunks = useMemo(() => file.hunks(), [file]);
+  const inView = new Set(hunks.flatMap((hunk) => hunk.lines.map((line) => line.after)));
+  function remarksOn(line?: Line) {
+    const here = remarks.filter((remark) => remark.line === line?.after);
+    return here.length ? [<Remarks key={`remarks-${line?.after}`} remarks={here} />] : [];
+  }
+  const rows = hunks.flatMap((hunk): ReactNode[] => [
     <div key={hunk.header} className="hunk">
       {hunk.header}
     </div>,
     ...(split
-      ? sideBySide(hunk.lines).map(([before, after]) => (
+      ? sideBySide(hunk.lines).flatMap(([before, after]) => [
           <div key={`${before?.before}-${after?.after}`} className="pair">
             <Row line={before} numbers={[before?.before]} ran={ran} />
             <Row line={after} numbers={[after?.after]} ran={ran} />
-          </div>
-        ))
-      : hunk.lines.map((line) => (
-          <Row key={`${line.before}-${line.after}`} line={line} numbers={[line.before, line.after]} ran={ran} />
-        ))),
+          </div>,
+          ...remarksOn(after),
+        ])
+      : hunk.lines.flatMap((line) => [
+          <Row key={`${line.before}-${line.after}`} line={line} numbers={[line.before, line.after]} ran={ran} />,
+          ...remarksOn(line),
+        ])),
   ]);
   return (
-    <details className="file" open>
-      <summary>
-        <span className="mono path">
-          <Plain>{file.path}</Plain>
-        </span>
-        {file.change !== "edited" && <Badge>{file.change}</Badge>}
-        <span className="grow" />
-        {missed.length > 0 && <Badge tone="warn">{count(missed.length, "line")} not run</Badge>}
-        <span className="ink good figure">+{file.added}</span>
-        <span className="ink bad figure">−{file.removed}</span>
-      </summary>
-      <div className="code diff">
-        {Array.from({ length: Math.ceil(rows.length / BLOCK_ROWS) }, (_, block) => (
-          <div key={block} className={block ? "block" : undefined}>
-            {rows.slice(block * BLOCK_ROWS, (block + 1) * BLOCK_ROWS)}
-          </div>
+    <div className="code diff">
+      {Array.from({ length: Math.ceil(rows.length / BLOCK_ROWS) }, (_, block) => (
+        <div key={block} className={block ? "block" : undefined}>
+          {rows.slice(block * BLOCK_ROWS, (block + 1) * BLOCK_ROWS)}
+        </div>
+      ))}
+      <Remarks remarks={remarks.filter(({ line }) => !inView.has(line))} placed />
+    </div>
+  );
+}
+
+/** With `placed`, each names its line, which the diff does not show. */
+function Remarks({ remarks, placed }: { remarks: Remark[]; placed?: boolean }) {
+  return (
+    remarks.length > 0 && (
+      <ul className="remarks">
+        {remarks.map(({ path, line, label, tone, message }, index) => (
+          <li key={index}>
+            <Badge tone={tone}>{label}</Badge> <Words>{placed ? `\`${path}:${line}\` ${message}` : message}</Words>
+          </li>
         ))}
-      </div>
-    </details>
+      </ul>
+    )
   );
 }
 

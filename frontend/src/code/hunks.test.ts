@@ -1,15 +1,15 @@
 import { expect, test } from "vitest";
-import { readDiff, recount, sideBySide } from "./hunks";
+import { readDiff, sideBySide } from "./hunks";
 import { highlight } from "./highlight";
 
 const header = (path: string) => `diff --git a/${path} b/${path}\n--- a/${path}\n+++ b/${path}\n`;
-const linesOf = (body: string) => readDiff(header("a.py") + body, ["a.py"])[0]!.hunks[0]!.lines;
+const linesOf = (body: string) => readDiff(header("a.py") + body, ["a.py"])[0]!.hunks()[0]!.lines;
 
 test("lines are numbered on each side, and named by the project's paths", () => {
   const [file] = readDiff(`${header("sub/a.py")}@@ -7,2 +7,3 @@\n keep\n-old\n+new\n+more\n`, ["a.py"]);
 
   expect(file).toMatchObject({ path: "a.py", change: "edited", added: 2, removed: 1 });
-  expect(file!.hunks[0]!.lines.map(({ before, after }) => [before, after])).toEqual([
+  expect(file!.hunks()[0]!.lines.map(({ before, after }) => [before, after])).toEqual([
     [7, 7],
     [8, undefined],
     [undefined, 8],
@@ -30,7 +30,7 @@ test("new, empty and deleted files keep their places", () => {
     ["new", 1, 0],
     ["deleted", 0, 1],
   ]);
-  expect(files[1]!.hunks[0]).toMatchObject({ header: "@@ -0,0 +1,1 @@", lines: [{ after: 1 }] });
+  expect(files[1]!.hunks()[0]).toMatchObject({ header: "@@ -0,0 +1,1 @@", lines: [{ after: 1 }] });
 });
 
 test("code that looks like a diff's own lines is shown as code", () => {
@@ -69,8 +69,18 @@ test("highlighting keeps every character on its line", () => {
   expect([tokens[2]![0]!.kind, tokens[5]![0]!.kind]).toEqual(["string", "keyword"]);
 });
 
-test("the counts of a diff edited by hand are corrected, file by file", () => {
-  const edited = `${header("a.py")}@@ -1 +1 @@\n-a\n+b\n+c\n\n d\n--- a/b.py\n+++ b/b.py\n@@ -5,9 +5,9 @@\n-e\n\n\n`;
+test("renames, modes and binary files are named, though they have no lines", () => {
+  const text = [
+    "diff --git a/sub/old.py b/sub/new.py\nsimilarity index 100%\nrename from sub/old.py\nrename to sub/new.py\n",
+    "diff --git a/sub/run.sh b/sub/run.sh\nold mode 100644\nnew mode 100755\n",
+    "diff --git a/sub/x.png b/sub/x.png\nindex 1111111..2222222 100644\nGIT binary patch\nliteral 1\nIcmZ?d000O8\n\n",
+    `${header("sub/z.py")}@@ -1 +1 @@\n-a\n+b\n`,
+  ].join("");
 
-  expect(recount(edited).match(/^@@.*/gm)).toEqual(["@@ -1,3 +1,4 @@", "@@ -5,1 +5,0 @@"]);
+  expect(readDiff(text, ["new.py", "run.sh", "x.png", "z.py"])).toMatchObject([
+    { path: "new.py", oldPath: "old.py", change: "renamed" },
+    { path: "run.sh", note: "mode 100755" },
+    { path: "x.png", note: "binary" },
+    { path: "z.py", added: 1 },
+  ]);
 });

@@ -19,20 +19,37 @@ export interface Hunk {
 
 export interface FileDiff {
   path: string;
-  change: "new" | "deleted" | "edited";
+  /** Where a renamed file was. */
+  oldPath?: string;
+  change: "new" | "deleted" | "renamed" | "edited";
+  /** A change that has no lines to show. */
+  note?: string;
   added: number;
   removed: number;
-  hunks: Hunk[];
+  /** Highlighting is the cost of a large diff, so it waits until a file is opened. */
+  hunks: () => Hunk[];
 }
 
 /** `paths` are the project's names for the files, in order. The diff's own start at the git root. */
 export function readDiff(text: string, paths: readonly string[]): FileDiff[] {
-  return parsePatch(text).map((file, index) => {
-    const path = paths[index] ?? "";
-    const hunks = file.hunks.map((hunk) => readHunk(hunk, path));
-    const total = (kind: Line["kind"]) => hunks.flatMap((hunk) => hunk.lines).filter((it) => it.kind === kind).length;
-    const change = file.isCreate ? "new" : file.isDelete ? "deleted" : "edited";
-    return { path, change, added: total("added"), removed: total("removed"), hunks };
+  return (text ? parsePatch(text) : []).map((file, index) => {
+    const name = (file.isDelete ? file.oldFileName : file.newFileName) ?? "";
+    // A file that becomes a symlink takes two parts of the diff, so the order alone does not name the rest.
+    const isIts = (path?: string) => name.endsWith(`/${path}`);
+    const path = (isIts(paths[index]) ? paths[index] : paths.findLast(isIts)) ?? paths[index] ?? name;
+    const total = (sign: string) => file.hunks.flatMap((hunk) => hunk.lines).filter((it) => it[0] === sign).length;
+    const isBinary = file.isBinary ?? (file.hunks.length === 0 && !file.isCreate && !file.isDelete && !file.isRename);
+    const root = file.newFileName?.slice(0, -path.length) ?? "";
+    const newMode = file.oldMode && file.newMode && file.oldMode !== file.newMode && `mode ${file.newMode}`;
+    return {
+      path,
+      oldPath: file.isRename ? file.oldFileName?.slice(root.length) : undefined,
+      change: file.isCreate ? "new" : file.isDelete ? "deleted" : file.isRename ? "renamed" : "edited",
+      note: newMode || (isBinary ? "binary" : undefined),
+      added: total("+"),
+      removed: total("-"),
+      hunks: () => file.hunks.map((hunk) => readHunk(hunk, path)),
+    };
   });
 }
 
@@ -83,23 +100,4 @@ export function sideBySide(lines: Line[]): Pair[] {
     else (pairs[unmatched++] ??= [undefined, undefined])[1] = line;
   }
   return pairs;
-}
-
-/** Corrects the line counts of each hunk after an edit by hand, as `git apply --recount` does. */
-export function recount(diff: string) {
-  const lines = diff.replace(/\n+$/, "").split("\n");
-  const startsFile = (at: number) =>
-    lines[at]!.startsWith("diff ") ||
-    (lines[at]!.startsWith("--- ") && !!lines[at + 1]?.startsWith("+++ ") && !!lines[at + 2]?.startsWith("@@ "));
-  const counted = lines.map((line, at) => {
-    const header = /^@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@/.exec(line);
-    if (!header) return line;
-    let [before, after] = [0, 0];
-    for (let next = at + 1; next < lines.length && /^([-+ \\]|$)/.test(lines[next]!) && !startsFile(next); next++) {
-      if (!/^[+\\]/.test(lines[next]!)) before++;
-      if (!/^[-\\]/.test(lines[next]!)) after++;
-    }
-    return `@@ -${header[1]},${before} +${header[2]},${after} @@`;
-  });
-  return `${counted.join("\n")}\n`;
 }

@@ -1,7 +1,7 @@
 // The first page: runs, repositories, and what this machine would repair with.
 import { RepositoryList } from "../repositories/RepositoryList";
+import { SetupStatus } from "../settings/SetupStatus";
 import { RunList } from "./RunList";
-import { SetupStatus } from "./SetupStatus";
 
 export function Home() {
   return (

@@ -48,7 +48,6 @@ export function RunList() {
             type="search"
             aria-label="Search runs"
             placeholder="Title, repository or id"
-            maxLength={200}
             value={q}
             onChange={(event) => go({ q: event.target.value })}
           />

@@ -1,9 +1,9 @@
 // What a first-time user sees in place of the runs.
-import { useMutation } from "@tanstack/react-query";
 import { Play } from "lucide-react";
 import { Link, useLocation } from "wouter";
-import { answer, api } from "../api/client";
+import { answer, api, useRequest } from "../api/client";
 import { OperationLog } from "../repositories/OperationLog";
+import { downloadSize, useStatus } from "../settings/SetupStatus";
 import { Button } from "../ui/controls";
 import { Failure } from "../ui/states";
 
@@ -15,7 +15,9 @@ const STEPS = [
 
 export function Welcome() {
   const [, navigate] = useLocation();
-  const example = useMutation({ mutationFn: () => answer(api.POST("/api/example")) });
+  const health = useStatus().data;
+  const example = useRequest((with_model: boolean) => answer(api.POST("/api/example", { body: { with_model } })));
+  const hasModel = health && health.model.provider !== "none" && health.checks[0]?.ok;
   return (
     <section className="card welcome stack">
       <h1>From an issue to a patch that carries its proof</h1>
@@ -28,15 +30,24 @@ export function Welcome() {
         ))}
       </ol>
       <div className="row wrap">
-        <Button kind="primary" busy={example.isPending} onClick={() => example.mutate()}>
+        <Button kind="primary" busy={example.busy} onClick={() => example.send(false)}>
           <Play /> Try the example
         </Button>
+        {hasModel && (
+          <Button busy={example.busy} onClick={() => example.send(true)}>
+            {health.download
+              ? `Download ${downloadSize(health.download)} and try it with a model`
+              : "Try it with your model"}
+          </Button>
+        )}
         <Link href="/new" className="button">
           Repair your own repository
         </Link>
       </div>
       <small>
-        The example is a small calculator that divides by zero. Its environment is built first, which installs pytest.
+        The example is a small project with a bug, and needs no model. Its environment is built first, which installs
+        pytest.
+        {health?.model.hosted && " With your model, its code leaves this machine."}
       </small>
       <Failure error={example.error} />
       {example.data && (

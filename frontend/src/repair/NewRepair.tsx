@@ -1,17 +1,20 @@
 // Starting a repair.
-import { useMutation } from "@tanstack/react-query";
-import { Plus, ShieldCheck } from "lucide-react";
+import { ShieldCheck } from "lucide-react";
 import { useState, type ReactNode } from "react";
-import { useLocation, useSearchParams } from "wouter";
-import { answer, api, byId, type Api } from "../api/client";
-import { AddRepository } from "../repositories/AddRepository";
+import { useLocation } from "wouter";
+import { answer, api, byId, useRequest, type Api } from "../api/client";
 import { EnvironmentCard } from "../repositories/EnvironmentCard";
-import { useReadiness, useRepositories } from "../repositories/queries";
+import { useEnvironment, useRepositories } from "../repositories/queries";
+import { RepositoryField, useChosenRepository } from "../repositories/RepositoryField";
 import { Button, Field, Form } from "../ui/controls";
+import { useDraft } from "../ui/drafts";
 import { Failure, Loaded } from "../ui/states";
 import { Banner } from "../ui/surfaces";
 import * as fields from "./fields";
-import { steeringOf } from "./steering";
+import { BLANK, steeringOf } from "./steering";
+
+export const REPAIR_DRAFT = "repair";
+const EMPTY = { ...BLANK, issue: "", ref: "" };
 
 export function NewRepair() {
   const repositories = useRepositories();
@@ -26,114 +29,129 @@ export function NewRepair() {
 
 function RepairForm({ repositories }: { repositories: Api["RepositoryView"][] }) {
   const [, navigate] = useLocation();
-  const [address, setAddress] = useSearchParams();
-  const repository = repositories.find(({ id }) => id === address.get("repository")) ?? repositories[0];
-  const choose = (id: string) => setAddress({ repository: id }, { replace: true });
-  const [adding, setAdding] = useState(false);
-  const [issue, setIssue] = useState("");
-  const [ref, setRef] = useState("");
-  const form = fields.useDraft();
-  const suited = useReadiness(repository?.id);
-  const { readiness, current } = fields.useDraftReadiness(repository?.id, form.draft);
-  const environment = suited.data?.environment;
-  const unisolated = environment?.sandbox === "local";
-  const start = useMutation({
-    mutationFn(id: string) {
+  const repository = useChosenRepository(repositories);
+  const form = useDraft(REPAIR_DRAFT, EMPTY);
+  const { draft, bind } = form;
+  const filled = (...names: (keyof typeof EMPTY)[]) => names.some(form.isEdited);
+  const ownDiff = draft.patch.trim() !== "";
+  const usesModel = !!repository && !repository.missing && !ownDiff;
+  const { readiness, current } = fields.useDraftReadiness(usesModel ? repository.id : undefined, draft);
+  const status = useEnvironment(repository?.id);
+  const unisolated = status.data?.environment?.sandbox === "local";
+  const start = useRequest(
+    (id: string) => {
       const sandbox = unisolated ? ("local" as const) : null;
-      const body = { ...steeringOf(form.draft), issue, ref: ref.trim() || null, sandbox };
+      const body = { ...steeringOf(draft), issue: draft.issue, ref: draft.ref.trim() || null, sandbox };
       return answer(api.POST("/api/repositories/{id}/tasks", { ...byId(id), body }));
     },
-    onSuccess: (run) => navigate(`/runs/${run.id}`),
-  });
+    (run) => [navigate(`/runs/${run.id}`), form.discard()],
+  );
   const lacking = !repository
-    ? "Add a repository first."
-    : suited.data && !environment
+    ? "Choose a repository first."
+    : !status.isPending && !status.data?.environment
       ? "The repository needs an environment first."
-      : !issue.trim() && !form.draft.failing.trim() && "Give the issue, or name a failing test.";
+      : !draft.issue.trim() && !draft.failing.trim() && "Give the issue, or name a failing test.";
 
   return (
     <div className="columns roomy">
-      <Form className="card" onSubmit={() => repository && start.mutate(repository.id)}>
+      <Form className="card" onSubmit={() => repository && start.send(repository.id)}>
         <div className="card-body stack">
-          <div className="row bottom">
-            <div className="grow">
-              <Field
-                label="Repository"
-                options={repository ? repositories.map((it) => [it.id, `${it.name} (${it.path})`]) : [["", "None yet"]]}
-                value={repository?.id ?? ""}
-                onChange={choose}
-              />
-            </div>
-            <Button aria-label="Add a repository" onClick={() => setAdding(true)}>
-              <Plus /> Add
-            </Button>
-          </div>
+          <RepositoryField all={repositories} />
           <Field
             label="Issue"
             hint="Its text, or its address on GitHub. A traceback helps most."
             placeholder="What goes wrong, and what should happen instead?"
             rows={8}
-            value={issue}
-            onChange={setIssue}
             fromFile
+            {...bind("issue")}
           />
           <fields.FailingField {...form} />
         </div>
-        <Optional title="Scope and commit" hint="By default the plan proposes the files">
+        <Optional
+          title="Scope and commit"
+          hint="By default the plan proposes the files"
+          filled={filled("files", "ref")}
+        >
           <fields.ScopeField {...form} />
           <Field
             label="Commit"
             hint="In place of the working tree with its uncommitted edits."
             placeholder="HEAD"
-            value={ref}
-            onChange={setRef}
             code
+            {...bind("ref")}
           />
         </Optional>
-        <Optional title="Your own reproduction" hint="By default the model writes one">
+        <Optional
+          title="Your own reproduction"
+          hint="By default the model writes one"
+          filled={filled("test", "no_test", "keep_test")}
+        >
           <fields.ReproductionFields {...form} />
         </Optional>
-        <Optional title="Your own diff" hint="Have it tested, with no model">
-          <Field label="Diff" hint="As git diff writes it." rows={10} code fromFile {...form.bind("patch")} />
+        <Optional title="Your own diff" hint="Have it tested, with no model" filled={filled("patch")}>
+          <fields.DiffField {...form} rows={10} />
         </Optional>
-        <Optional title="Model and test suite" hint="By default as configured, with every test">
+        <Optional
+          title="Model and search"
+          hint="By default as in the settings"
+          filled={filled("provider", "model", "max_tokens", "good", "no_search", "search_seconds")}
+        >
           <fields.ModelFields {...form} unchosen="As configured" />
+          <fields.SearchFields {...form} />
+        </Optional>
+        <Optional
+          title="Test suite"
+          hint="By default every test"
+          filled={filled("only", "expect_change", "test_budget")}
+        >
           <fields.SuiteFields {...form} />
         </Optional>
         <div className="card-body stack ruled">
-          {form.draft.patch.trim() ? (
+          {ownDiff && (
             <Banner tone="good" icon={ShieldCheck} title="Your code stays on this machine" role="status">
               Your own diff calls no model.
             </Banner>
-          ) : (
-            repository && <fields.Destination readiness={readiness} />
           )}
+          {usesModel && <fields.Destination {...form} readiness={readiness} />}
           {unisolated && (
             <Banner tone="warn" title="The tests will run with no isolation">
               The repository's code can reach the network and your files. A model's diff is shown to you before it runs.
             </Banner>
           )}
           <Failure error={start.error} />
-          <div className="row">
+          <div className="row wrap">
             <small className="grow">{lacking || "Nothing that a model writes runs until you approve its plan."}</small>
-            <Button type="submit" kind="primary" busy={start.isPending} disabled={!!lacking || !current}>
+            {filled(...(Object.keys(EMPTY) as (keyof typeof EMPTY)[])) && (
+              <Button kind="quiet" onClick={() => form.discard()}>
+                Clear the form
+              </Button>
+            )}
+            <Button type="submit" kind="primary" busy={start.busy} disabled={!!lacking || !current || !status.data}>
               Start the repair
             </Button>
           </div>
         </div>
       </Form>
-      {repository && <EnvironmentCard key={repository.id} repository={repository} readiness={suited} />}
-      {adding && <AddRepository onClose={() => setAdding(false)} onAdded={choose} />}
+      {repository && <EnvironmentCard key={repository.id} repository={repository} />}
     </div>
   );
 }
 
-function Optional({ title, hint, children }: { title: string; hint: string; children: ReactNode }) {
+interface OptionalProps {
+  title: string;
+  hint: string;
+  /** A part that holds something starts open, so that nothing is sent unseen. */
+  filled: boolean;
+  children: ReactNode;
+}
+
+function Optional({ title, hint, filled, children }: OptionalProps) {
+  const [open] = useState(filled);
   return (
-    <details className="file optional">
+    <details className="file optional" open={open}>
       <summary>
         <strong className="grow">{title}</strong>
-        <small>{hint}</small>
+        <small>{filled ? "Filled in" : hint}</small>
       </summary>
       <div className="card-body stack">{children}</div>
     </details>

@@ -1,25 +1,27 @@
 // The fields that steer a repair, at its start and in a revision.
 import type { UseQueryResult } from "@tanstack/react-query";
-import { CloudUpload, ShieldCheck } from "lucide-react";
+import { CloudUpload, Download, ShieldCheck } from "lucide-react";
 import { useEffect, useState } from "react";
 import type { Api } from "../api/client";
 import { useReadiness } from "../repositories/queries";
 import { modelName } from "../run/labels";
-import { Checkbox, Field } from "../ui/controls";
-import { Loaded } from "../ui/states";
+import { downloadSize } from "../settings/SetupStatus";
+import { Button, Checkbox, Field } from "../ui/controls";
+import type { DraftForm } from "../ui/drafts";
+import { Failure, Skeleton } from "../ui/states";
 import { Banner } from "../ui/surfaces";
-import { BLANK, type Draft } from "./steering";
+import type { Draft } from "./steering";
 
-export function useDraft(initial: Draft = BLANK) {
-  const [draft, setDraft] = useState(initial);
-  const bind = <Name extends keyof Draft>(name: Name) => ({
-    value: draft[name],
-    onChange: (value: string | boolean) => setDraft((old) => ({ ...old, [name]: value })),
-  });
-  return { draft, bind };
-}
+type Props = Pick<DraftForm<Draft>, "draft" | "bind">;
 
-type Props = ReturnType<typeof useDraft>;
+export const PROVIDERS: Record<Api["ModelChoice"]["provider"], string> = {
+  ollama: "Ollama",
+  embedded: "Embedded",
+  openai: "OpenAI-compatible",
+  anthropic: "Anthropic",
+  gemini: "Gemini",
+  none: "No model",
+};
 
 /** What a repair would use with the draft's model, asked once the typing stops. Until then it is not `current`. */
 export function useDraftReadiness(repository: string | undefined, { provider, model: typed }: Draft) {
@@ -29,12 +31,17 @@ export function useDraftReadiness(repository: string | undefined, { provider, mo
     return () => clearTimeout(timer);
   }, [typed]);
   const readiness = useReadiness(repository, provider || undefined, model.trim() || undefined);
-  return { readiness, current: model === typed && readiness.isSuccess };
+  return { readiness, current: !repository || (model === typed && readiness.isSuccess) };
 }
 
 export function ScopeField({ bind }: Props) {
-  const hint = "The only files that the patch may touch, one on each line.";
+  const hint = "The only files that the patch may touch, one on each line. Leave it empty to let the plan choose.";
   return <Field label="Scope" hint={hint} placeholder="src/package/module.py" rows={2} code {...bind("files")} />;
+}
+
+export function DiffField({ bind, rows }: Props & { rows: number }) {
+  const hint = "As git diff or git format-patch writes it. It is sent exactly as it is.";
+  return <Field label="Diff" hint={hint} rows={rows} code fromFile {...bind("patch")} />;
 }
 
 export function FailingField({ bind }: Props) {
@@ -87,46 +94,76 @@ export function SuiteFields({ bind }: Props) {
         />
       </div>
       <div className="halves">
-        <Field label="Time budget in seconds" type="number" min={1} {...bind("test_budget")} />
+        <Field label="Time budget in seconds" type="number" min={0.1} step="any" {...bind("test_budget")} />
       </div>
     </>
   );
 }
 
 export function ModelFields({ bind, unchosen }: Props & { unchosen: string }) {
-  const providers: [Draft["provider"], string][] = [
-    ["", unchosen],
-    ["ollama", "Ollama"],
-    ["embedded", "Embedded"],
-    ["openai", "OpenAI-compatible"],
-    ["anthropic", "Anthropic"],
-    ["gemini", "Gemini"],
-    ["none", "None: I give the diff"],
-  ];
   return (
-    <div className="halves">
-      <Field label="Provider" options={providers} {...bind("provider")} />
+    <div className="thirds">
+      <Field label="Provider" options={[["", unchosen], ...Object.entries(PROVIDERS)]} {...bind("provider")} />
       <Field label="Model" placeholder={unchosen} code {...bind("model")} />
+      <Field label="Token limit" placeholder={unchosen} type="number" min={1} {...bind("max_tokens")} />
     </div>
   );
 }
 
-/** Whether code will leave the machine, said before anything is sent. */
-export function Destination({ readiness }: { readiness: UseQueryResult<Api["Readiness"]> }) {
+export function SearchFields({ draft, bind }: Props) {
   return (
-    <Loaded query={readiness}>
-      {({ model }) =>
-        model.hosted ? (
-          <Banner tone="warn" icon={CloudUpload} title="Code will leave this machine" role="status">
-            The issue and pieces of the source are sent to {modelName(model)}
-            {model.base_url && ` at ${model.base_url}`}.
-          </Banner>
-        ) : (
-          <Banner tone="good" icon={ShieldCheck} title="Your code stays on this machine" role="status">
-            {model.provider === "none" ? "No model is used: you give the diff." : `The model is ${modelName(model)}.`}
-          </Banner>
-        )
-      }
-    </Loaded>
+    <>
+      <div className="halves">
+        <Field label="Last good commit" hint="To find the commit that broke it." code {...bind("good")} />
+        {!draft.no_search && (
+          <Field label="Seconds for the edit search" type="number" min={0.1} step="any" {...bind("search_seconds")} />
+        )}
+      </div>
+      <Checkbox checked={draft.no_search} onChange={bind("no_search").onChange}>
+        Do not search for small edits
+      </Checkbox>
+    </>
+  );
+}
+
+/** Whether code will leave the machine, said before anything is sent. */
+export function Destination({ readiness, bind }: Props & { readiness: UseQueryResult<Api["Readiness"]> }) {
+  const withoutModel = (
+    <Button kind="small" onClick={() => [bind("provider").onChange("none"), bind("model").onChange("")]}>
+      Use no model
+    </Button>
+  );
+  if (readiness.error) return <Failure error={readiness.error} action={withoutModel} />;
+  if (!readiness.data) return <Skeleton />;
+  const { model, download } = readiness.data;
+  return (
+    <>
+      <ModelBanner model={model} />
+      {download && (
+        <Banner
+          tone="warn"
+          icon={Download}
+          title={`Starting downloads ${downloadSize(download)}`}
+          action={withoutModel}
+        >
+          The model is not on this machine yet.
+        </Banner>
+      )}
+    </>
+  );
+}
+
+export function ModelBanner({ model }: { model: Api["ModelChoice"] }) {
+  return model.hosted ? (
+    <Banner tone="warn" icon={CloudUpload} title="Code will leave this machine" role="status">
+      The issue and pieces of the source are sent to {modelName(model)}
+      {model.base_url && ` at ${model.base_url}`}.
+    </Banner>
+  ) : (
+    <Banner tone="good" icon={ShieldCheck} title="Your code stays on this machine" role="status">
+      {model.provider === "none"
+        ? "No model is used. Small edits are searched for, or you write the patch."
+        : `The model is ${modelName(model)}.`}
+    </Banner>
   );
 }

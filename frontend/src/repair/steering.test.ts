@@ -1,23 +1,52 @@
 import { expect, test } from "vitest";
-import { BLANK, steeringOf, type Draft } from "./steering";
+import { clashIn, draftOf, revisionOf, type RevisionDraft } from "./steering";
 
-const shown = { ...BLANK, files: "a.py", test: "def test_a(): ...\n", keep_test: "test_a.py" };
-const sent = (edits: Partial<Draft>) => steeringOf({ ...shown, ...edits }, shown);
+const shown = {
+  ...draftOf({ plan: null, scope: ["a.py"], max_tokens: 9000, search_seconds: 60, good: null }),
+  test: "def test_a(): ...\n",
+  keep_test: "test_a.py",
+  failing: "t.py::test_b",
+  expect_change: "t.py::test_c",
+  test_budget: "60",
+};
+const sent = (edits: Partial<RevisionDraft>) => revisionOf({ ...shown, ...edits }, shown);
 
-test("what was only shown is not sent, so it asks for no new plan", () => {
+test("what was only shown asks for no new plan, and one target does not drop the other", () => {
   expect(sent({ files: "a.py\n" })).toEqual({});
   expect(sent({ test: "def test_b(): ..." })).toEqual({ test: "def test_b(): ..." });
+  expect(sent({ provider: "none" })).toEqual({ provider: "none" });
+});
+
+test("the scope in view binds a new plan, unless it was emptied", () => {
+  expect(sent({ feedback: "Again" })).toEqual({ feedback: "Again", files: ["a.py"] });
+  expect(sent({ feedback: "Again", files: "" })).toEqual({ feedback: "Again", clear: ["files"] });
 });
 
 test("a list has one item on each line, and an item may hold spaces and commas", () => {
   expect(sent({ failing: " t.py::test[a, b] \r\n\r\nu.py" })).toEqual({ failing: ["t.py::test[a, b]", "u.py"] });
 });
 
-test("a reproduction that was emptied or switched off is dropped", () => {
-  expect(sent({ test: " " })).toEqual({ no_test: true });
-  expect(sent({ no_test: true, test: "edited", keep_test: "other.py" })).toEqual({ no_test: true });
+test.each(["test", "keep_test", "failing", "expect_change", "test_budget", "max_tokens"])(
+  "an emptied %s is cleared",
+  (name) => {
+    expect(sent({ [name]: " " })).toEqual({ clear: [name] });
+  },
+);
+
+test("a reproduction that is switched off is dropped, and the failing tests stay", () => {
+  expect(sent({ no_test: true, test: "edited", keep_test: "other.py" })).toEqual({ clear: ["test"] });
 });
 
-test("a diff keeps its trailing context line", () => {
-  expect(sent({ patch: "+a\n \n" })).toEqual({ patch: "+a\n \n" });
+test("a diff is sent exactly as typed, together with the other tabs", () => {
+  expect(sent({ patch: "@@ -1 +1 @@\nstray\n \n", only: "t.py" })).toEqual({
+    patch: "@@ -1 +1 @@\nstray\n \n",
+    only: ["t.py"],
+  });
+});
+
+test("parts that cannot go together are named, and neither is dropped", () => {
+  const edits = { "a.py": "" };
+  expect(clashIn(sent({ edits, only: "t.py" }))).toBeUndefined();
+  expect(clashIn(sent({ edits, feedback: "Again" }))).toContain("no feedback");
+  expect(clashIn(sent({ edits, patch: "+a" }))).toContain("both");
 });

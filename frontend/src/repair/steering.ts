@@ -6,6 +6,7 @@ export const BLANK = {
   patch: "",
   provider: "" as Api["ModelChoice"]["provider"] | "",
   model: "",
+  max_tokens: "",
   test: "",
   no_test: false,
   keep_test: "",
@@ -13,48 +14,125 @@ export const BLANK = {
   expect_change: "",
   only: "",
   test_budget: "",
+  no_search: false,
+  search_seconds: "",
+  good: "",
 };
 
 export type Draft = typeof BLANK;
+export type RevisionDraft = ReturnType<typeof draftOf>;
+type TextField = Exclude<keyof Draft, "no_test" | "no_search">;
+
+/** What a search gets that is turned on again with no time typed. */
+const SEARCH_SECONDS = 60;
+const CLEARABLE = [
+  "files",
+  "test",
+  "keep_test",
+  "failing",
+  "expect_change",
+  "only",
+  "test_budget",
+  "max_tokens",
+  "good",
+] as const;
 
 /** The run's steering as it stands, for the reviewer to edit. */
-export function draftOf({ plan }: Api["RunView"]): Draft {
-  if (!plan) return BLANK;
-  const { reproduction, failing, expect_change, only, budget_seconds } = plan.checks;
+export function draftOf(run: Pick<Api["RunView"], "plan" | "scope" | "max_tokens" | "search_seconds" | "good">) {
+  const { plan, scope, max_tokens, search_seconds, good } = run;
+  const { reproduction, failing = [], expect_change = [], only = [], budget_seconds } = plan?.checks ?? {};
   return {
     ...BLANK,
-    files: plan.files.filter((path) => path !== reproduction?.keep_at).join("\n"),
+    files: (plan?.files ?? scope).filter((path) => path !== reproduction?.keep_at).join("\n"),
     test: reproduction?.source ?? "",
     keep_test: reproduction?.keep_at ?? "",
     failing: failing.join("\n"),
     expect_change: expect_change.join("\n"),
     only: only.join("\n"),
     test_budget: budget_seconds?.toString() ?? "",
+    max_tokens: max_tokens?.toString() ?? "",
+    no_search: search_seconds === 0,
+    search_seconds: search_seconds ? search_seconds.toString() : "",
+    good: good ?? "",
+    feedback: "",
+    refresh: false,
+    /** The new text of each file that was edited. */
+    edits: {} as Record<string, string>,
+    /** The snapshot and the patch on which those edits were begun. */
+    editsOf: "",
   };
 }
 
-/** Only what differs from `before`: a scope that was merely shown must not make the model plan again. */
-export function steeringOf(draft: Draft, before: Draft = BLANK): Omit<Api["Revision"], "feedback" | "refresh"> {
-  const changed = (name: Exclude<keyof Draft, "no_test">) =>
-    (draft[name].trim() !== before[name].trim() && draft[name].trim()) || undefined;
-  const list = (name: Exclude<keyof Draft, "no_test">) =>
-    changed(name)
-      ?.split("\n")
-      .map((line) => line.trim())
-      .filter(Boolean);
-  const emptied = (name: "test" | "failing") => before[name] !== "" && draft[name].trim() === "";
-  const no_test = draft.no_test || ((emptied("test") || emptied("failing")) && !changed("test") && !changed("failing"));
+export const linesOf = (text: string) =>
+  text
+    .split("\n")
+    .map((line) => line.trim())
+    .filter(Boolean);
+
+/** What is filled in and differs from `shown`. */
+export function steeringOf(draft: Draft, shown: Draft = BLANK) {
+  const changed = (name: TextField) => (draft[name].trim() !== shown[name].trim() && draft[name].trim()) || undefined;
+  const list = (name: TextField) => (changed(name) ? linesOf(draft[name]) : undefined);
+  const number = (name: TextField) => (changed(name) ? Number(draft[name]) : undefined);
   return {
     files: list("files"),
     patch: changed("patch") && draft.patch,
     provider: draft.provider || undefined,
     model: changed("model"),
-    no_test: no_test || undefined,
-    test: no_test ? undefined : changed("test"),
-    keep_test: no_test ? undefined : changed("keep_test"),
+    max_tokens: number("max_tokens"),
+    no_test: draft.no_test || undefined,
+    test: draft.no_test ? undefined : changed("test") && draft.test,
+    keep_test: draft.no_test ? undefined : changed("keep_test"),
     failing: list("failing"),
     expect_change: list("expect_change"),
     only: list("only"),
-    test_budget: Number(changed("test_budget")) || undefined,
+    test_budget: number("test_budget"),
+    no_search: (draft.no_search && !shown.no_search) || undefined,
+    search_seconds: draft.no_search
+      ? undefined
+      : (number("search_seconds") ?? (shown.no_search ? SEARCH_SECONDS : undefined)),
+    good: changed("good"),
   };
 }
+
+export const givesDiff = ({ patch, edits }: Api["Revision"]) => !!(patch ?? edits);
+
+const namesModel = ({ provider, model }: Api["Revision"]) => !!model || (!!provider && provider !== "none");
+
+export const asksForPlan = (body: Api["Revision"]) =>
+  !givesDiff(body) &&
+  (!!(body.feedback ?? body.files ?? body.good) ||
+    !!body.clear?.some((name) => name === "files" || name === "good") ||
+    namesModel(body));
+
+/** Every field of every tab. One that was emptied is cleared. */
+export function revisionOf(draft: RevisionDraft, shown: RevisionDraft): Api["Revision"] {
+  const emptied = CLEARABLE.filter((name) => shown[name] !== "" && draft[name].trim() === "");
+  const clear = [...new Set([...emptied, ...(draft.no_test ? (["test"] as const) : [])])];
+  const body = {
+    ...steeringOf(draft, shown),
+    // It would drop the failing tests too, which the form still shows.
+    no_test: undefined,
+    clear: clear.length ? clear : undefined,
+    feedback: draft.feedback.trim() || undefined,
+    refresh: draft.refresh || undefined,
+    edits: Object.keys(draft.edits).length ? draft.edits : undefined,
+  };
+  // The scope in view binds a new plan. Sent alone, it would ask for one.
+  return asksForPlan(body) && draft.files.trim() ? { ...body, files: linesOf(draft.files) } : body;
+}
+
+/** Why the parts of a revision cannot go together. Nothing is dropped to make them fit. */
+export function clashIn(body: Api["Revision"]) {
+  if (body.patch && body.edits) return "You have both edited the files and pasted a diff. Discard one of them.";
+  if (givesDiff(body) && (body.feedback ?? namesModel(body)))
+    return "Your own patch calls no model, so it takes no feedback and no other model. Discard one or the other.";
+}
+
+/** The arguments of a next step, as a form holds them. */
+export const fieldsOf = (step: Api["NextStep"]) =>
+  Object.fromEntries(
+    Object.entries(step.arguments)
+      .filter(([name]) => name !== "run" && name !== "path")
+      .map(([name, value]) => [name, typeof value === "boolean" ? value : [value].flat().join("\n")]),
+  );

@@ -1,33 +1,33 @@
-import { useState } from "react";
 import { Button, Field, Form } from "../ui/controls";
+import { useDraft } from "../ui/drafts";
 import { Failure } from "../ui/states";
 import { Dialog } from "../ui/surfaces";
-import { useIndexing } from "./queries";
+import { rememberRepository, useIndexing } from "./queries";
 
 export function AddRepository({ onClose, onAdded }: { onClose: () => void; onAdded?: (id: string) => void }) {
-  const [path, setPath] = useState("");
-  const indexing = useIndexing();
-  function added({ id }: { id: string }) {
+  const { draft, bind, discard } = useDraft("folder", { path: "" });
+  const indexing = useIndexing((id) => {
+    discard();
+    rememberRepository(id);
     onAdded?.(id);
     onClose();
-  }
+  });
   return (
     <Dialog title="Add a repository" onClose={onClose}>
-      <Form onSubmit={() => indexing.mutate(path, { onSuccess: added })}>
+      <Form onSubmit={() => indexing.send(draft.path)}>
         <div className="card-body stack">
           <Field
             label="Folder"
             hint="Its full path on the machine where RepoPilot runs. It is only ever read."
             placeholder="~/code/my-project"
-            value={path}
-            onChange={setPath}
+            {...bind("path")}
             code
             required
           />
           <Failure error={indexing.error} />
         </div>
         <footer>
-          <Button type="submit" kind="primary" busy={indexing.isPending}>
+          <Button type="submit" kind="primary" busy={indexing.busy}>
             Add and index
           </Button>
         </footer>

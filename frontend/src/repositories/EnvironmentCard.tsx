@@ -1,15 +1,15 @@
 // Where a repository's tests would run, and making such a place.
-import { useMutation, type UseQueryResult } from "@tanstack/react-query";
 import { useState } from "react";
-import { answer, api, byId, type Api } from "../api/client";
-import { withoutCommands } from "../run/labels";
+import { answer, api, byId, useRequest, type Api } from "../api/client";
+import { linesOf } from "../repair/steering";
 import { Button, Field, Form, Hash, Segments } from "../ui/controls";
-import { count, number } from "../ui/format";
+import { useDraft } from "../ui/drafts";
+import { count, outcomes } from "../ui/format";
 import { Failure, Loaded } from "../ui/states";
-import { Badge, Card, Facts } from "../ui/surfaces";
+import { Badge, Card, Facts, Warnings } from "../ui/surfaces";
 import { Words } from "../ui/text";
 import { OperationLog } from "./OperationLog";
-import { refreshRepositories } from "./queries";
+import { refreshRepositories, useEnvironment } from "./queries";
 
 const SANDBOXES = [
   ["", "The strongest that is here"],
@@ -24,45 +24,44 @@ const ORIGINS = [
 
 const FIRST = "Tests need the project's dependencies. A repair never installs any, so that is a step of its own.";
 
+export const environmentDraftKey = (repository: string) => `environment/${repository}`;
+
 interface Props {
   repository: Api["RepositoryView"];
-  readiness: UseQueryResult<Api["Readiness"]>;
 }
 
-export function EnvironmentCard({ repository, readiness }: Props) {
-  const [replacing, setReplacing] = useState(false);
-  const [operation, setOperation] = useState(repository.operation);
-  if (repository.operation && repository.operation !== operation) setOperation(repository.operation);
-  const ready = readiness.data?.environment;
-  const state = repository.operation ? (
-    <Badge tone="info">Building</Badge>
-  ) : (
-    readiness.data && <Badge tone={ready ? "good" : "warn"}>{ready ? "Ready" : "Needed"}</Badge>
-  );
-  function begun(id: string) {
-    setOperation(id);
-    setReplacing(false);
-  }
+/** The same on every page that shows the repository. With `asks` off, it waits to be asked. */
+export function EnvironmentBadge({ repository, asks = true }: Props & { asks?: boolean }) {
+  const { data, isError } = useEnvironment(asks && !repository.missing ? repository.id : undefined);
+  if (repository.missing) return <Badge tone="bad">Folder is missing</Badge>;
+  if (repository.operation) return <Badge tone="info">Building</Badge>;
+  if (data?.environment) return <Badge tone="good">Ready</Badge>;
+  if (repository.failed_operation) return <Badge tone="bad">Build failed</Badge>;
+  return (data || isError) && <Badge tone="warn">Needs an environment</Badge>;
+}
+
+export function EnvironmentCard({ repository }: Props) {
+  const status = useEnvironment(repository.id);
+  const newest = repository.operation ?? repository.failed_operation;
+  const [operation, setOperation] = useState(newest);
+  if (newest && newest !== operation) setOperation(newest);
   return (
-    <Card title="Environment" aside={state}>
+    <Card title="Environment" aside={<EnvironmentBadge repository={repository} />}>
       {!repository.operation && (
-        <Loaded query={readiness}>
-          {({ environment, obstacle }) => (
+        <Loaded query={status}>
+          {(current) => (
             <>
-              {environment ? (
-                <EnvironmentFacts environment={environment} />
+              {current.environment ? (
+                <>
+                  <EnvironmentFacts environment={current.environment} />
+                  <Warnings items={current.environment.notices} />
+                </>
               ) : (
                 <p>
-                  <Words>{obstacle ? withoutCommands(obstacle, "build") : FIRST}</Words>
+                  <Words>{current.problem?.message ?? FIRST}</Words>
                 </p>
               )}
-              {environment && !replacing ? (
-                <Button kind="small start" onClick={() => setReplacing(true)}>
-                  Make another
-                </Button>
-              ) : (
-                <MakeEnvironment id={repository.id} rebuild={replacing} onBegun={begun} />
-              )}
+              <MakeEnvironment id={repository.id} status={current} onBegun={setOperation} />
             </>
           )}
         </Loaded>
@@ -81,60 +80,111 @@ export function EnvironmentFacts({ environment }: { environment: Api["Environmen
         ["Python", `${python}, ${count(Object.keys(packages).length, "package")}`],
         ["Image", image],
         ["As of", as_of],
-        ["When made", tests && `${number(tests.passed)} passed, ${number(tests.failed)} failed`],
+        ["When made", tests && outcomes(tests)],
         ["Id", <Hash value={id} what="the environment's id" />],
       ]}
     />
   );
 }
 
-function MakeEnvironment({ id, rebuild, onBegun }: { id: string; rebuild: boolean; onBegun: (id: string) => void }) {
-  const [origin, setOrigin] = useState<"build" | "adopt">("build");
-  const [interpreter, setInterpreter] = useState("");
-  const [python, setPython] = useState("");
-  const [asOf, setAsOf] = useState("");
-  const [sandbox, setSandbox] = useState("");
-  const make = useMutation({
-    mutationFn() {
-      const how = origin === "adopt" ? { interpreter } : { python: python || null, as_of: asOf || null, rebuild };
-      const body = { ...how, sandbox: SANDBOXES.find(([name]) => name === sandbox)?.[0] || null };
-      return answer(api.POST("/api/repositories/{id}/environments", { ...byId(id), body }));
-    },
-    async onSuccess(operation) {
+interface MakeProps {
+  id: string;
+  status: Api["EnvironmentStatus"];
+  onBegun: (operation: string) => void;
+}
+
+function MakeEnvironment({ id, status, onBegun }: MakeProps) {
+  const { draft, bind, isEdited, discard } = useDraft(environmentDraftKey(id), {
+    open: false,
+    origin: "build" as "build" | "adopt",
+    interpreter: "",
+    sandbox: "" as (typeof SANDBOXES)[number][0],
+    python: "",
+    as_of: "",
+    setup_commands: status.setup_commands.join("\n"),
+    test_args: status.test_args,
+  });
+  const adopts = draft.origin === "adopt";
+  function body(): Api["NewEnvironment"] {
+    const shared = { sandbox: draft.sandbox || null, test_args: isEdited("test_args") ? draft.test_args : null };
+    if (adopts) return { ...shared, interpreter: draft.interpreter };
+    return {
+      ...shared,
+      python: draft.python || null,
+      as_of: draft.as_of || null,
+      setup_commands: isEdited("setup_commands") ? linesOf(draft.setup_commands) : null,
+      rebuild: !!status.environment,
+    };
+  }
+  const make = useRequest(
+    () => answer(api.POST("/api/repositories/{id}/environments", { ...byId(id), body: body() })),
+    async (operation) => {
       await refreshRepositories();
+      // The rest stays, so that a build that fails can be tried again with one thing changed.
+      discard("open", "setup_commands", "test_args");
       onBegun(operation.id);
     },
-  });
+  );
+  const [optionsOpen] = useState((["sandbox", "python", "as_of"] as const).some(isEdited));
+  if (status.environment && !draft.open) {
+    return (
+      <Button kind="small start" onClick={() => bind("open").onChange(true)}>
+        Make another
+      </Button>
+    );
+  }
   return (
-    <Form className="stack" onSubmit={make.mutate}>
-      <Segments label="Kind of environment" value={origin} options={ORIGINS} onChange={setOrigin} />
-      {origin === "adopt" && (
+    <Form className="stack" onSubmit={make.send}>
+      <Segments label="Kind of environment" value={draft.origin} options={ORIGINS} onChange={bind("origin").onChange} />
+      {adopts && (
         <Field
           label="Interpreter"
           hint="It needs pytest and the project's dependencies."
           placeholder="~/code/my-project/.venv/bin/python"
-          value={interpreter}
-          onChange={setInterpreter}
           code
           required
+          {...bind("interpreter")}
         />
       )}
-      <details>
+      <details open={optionsOpen || draft.open}>
         <summary>Options</summary>
         <div className="stack">
-          <Field label="Sandbox" options={SANDBOXES} value={sandbox} onChange={setSandbox} />
-          {origin === "build" && (
-            <div className="halves">
-              <Field label="Python" placeholder="3.12" pattern="3\.\d{1,2}" value={python} onChange={setPython} />
-              <Field label="Packages as of" type="date" value={asOf} onChange={setAsOf} />
-            </div>
+          <Field label="Sandbox" options={SANDBOXES} {...bind("sandbox")} />
+          {!adopts && (
+            <>
+              <div className="halves">
+                <Field label="Python" placeholder="3.12" pattern="3\.\d{1,2}" {...bind("python")} />
+                <Field label="Packages as of" type="date" {...bind("as_of")} />
+              </div>
+              <Field
+                label="Set-up commands"
+                hint="One on each line, run in the build. Saved for this repository."
+                rows={2}
+                code
+                {...bind("setup_commands")}
+              />
+            </>
           )}
+          <Field
+            label="Test arguments"
+            hint="Given to every pytest run. Saved for this repository."
+            placeholder='-m "not slow"'
+            code
+            {...bind("test_args")}
+          />
         </div>
       </details>
       <Failure error={make.error} />
-      <Button type="submit" kind="start" busy={make.isPending}>
-        {origin === "adopt" ? "Use this virtualenv" : "Build the environment"}
-      </Button>
+      <div className="row">
+        <Button type="submit" busy={make.busy}>
+          {adopts ? "Use this virtualenv" : "Build the environment"}
+        </Button>
+        {status.environment && (
+          <Button kind="quiet" onClick={() => discard()}>
+            Keep this one
+          </Button>
+        )}
+      </div>
     </Form>
   );
 }

@@ -1,7 +1,7 @@
 // Long work that is not a run, with its live log.
-import { useMutation } from "@tanstack/react-query";
+import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
-import { answer, api, byId, type Api } from "../api/client";
+import { answer, api, byId, useRequest, type Api } from "../api/client";
 import { useEvents } from "../api/useEvents";
 import { Log } from "../code/Code";
 import { Button } from "../ui/controls";
@@ -13,18 +13,24 @@ type Operation = Api["OperationView"];
 
 const hasEnded = (operation?: Operation) => !!operation && !["queued", "running"].includes(operation.status);
 
-export function OperationLog({ id, onEnd }: { id: string; onEnd: (operation: Operation) => void }) {
+export function OperationLog({ id, onEnd }: { id: string; onEnd?: (operation: Operation) => void }) {
   const [operation, setOperation] = useState<Operation>();
-  const cancel = useMutation({ mutationFn: () => answer(api.POST("/api/operations/{id}/cancel", byId(id))) });
-  useEvents<Operation>(hasEnded(operation) ? null : `/api/operations/${id}/events`, (next) => {
-    setOperation(next);
-    if (hasEnded(next)) onEnd(next);
+  const cancel = useRequest(() => answer(api.POST("/api/operations/{id}/cancel", byId(id))));
+  // A stream cannot say why it was refused, as for an operation that the server no longer knows.
+  const known = useQuery({
+    queryKey: ["operation", id],
+    queryFn: () => answer(api.GET("/api/operations/{id}", byId(id))),
   });
-  const log = !!operation?.log.length && <Log label="Build log" text={operation.log.join("\n")} follow />;
+  useEvents<Operation>(hasEnded(operation) || !known.data ? null : `/api/operations/${id}/events`, (next) => {
+    setOperation(next);
+    if (hasEnded(next)) onEnd?.(next);
+  });
+  if (known.error && !known.data) return <Failure error={known.error} />;
+  const log = !!operation?.log.length && <Log label="Log" text={operation.log.join("\n")} follow />;
   if (operation?.status === "done") {
     return (
       <details>
-        <summary>Build log</summary>
+        <summary>Log</summary>
         {log}
       </details>
     );
@@ -37,13 +43,13 @@ export function OperationLog({ id, onEnd }: { id: string; onEnd: (operation: Ope
             progress={operation?.progress ?? null}
             otherwise={operation?.status === "queued" ? "Waiting for its turn" : "Starting"}
           />
-          <Button kind="small" busy={!cancel.isIdle && !cancel.isError} onClick={() => cancel.mutate()}>
+          <Button kind="small" busy={cancel.busy || !!cancel.data} onClick={() => cancel.send()}>
             Cancel
           </Button>
         </div>
       )}
       {operation?.status === "cancelled" && <Banner tone="neutral">Cancelled.</Banner>}
-      <Failure error={operation?.error ? { message: operation.error } : cancel.error} />
+      <Failure error={operation?.problem ?? cancel.error} />
       {operation?.notices.map((notice) => (
         <Banner key={notice} tone="warn">
           <Words>{notice}</Words>

@@ -1,14 +1,15 @@
 // The repositories on the first page, each with its id and the state of its index and environment.
 import { FolderGit2, Plus, Search } from "lucide-react";
-import { useState } from "react";
+import { useEffect, useRef, useState } from "react";
 import { Link } from "wouter";
 import type { Api } from "../api/client";
 import { Button, Hash } from "../ui/controls";
 import { Empty, Loaded } from "../ui/states";
-import { Badge, Card } from "../ui/surfaces";
+import { Card } from "../ui/surfaces";
 import { Plain } from "../ui/text";
 import { Ago } from "../ui/time";
 import { AddRepository } from "./AddRepository";
+import { EnvironmentBadge } from "./EnvironmentCard";
 import { useRepositories } from "./queries";
 
 export function RepositoryList() {
@@ -42,9 +43,17 @@ export function RepositoryList() {
 }
 
 function Row({ repository }: { repository: Api["RepositoryView"] }) {
-  const { id, name, path, indexed_at, environment, operation } = repository;
+  const { id, name, path, indexed_at } = repository;
+  // Judging an environment reads the working tree, so only the rows that come into view ask.
+  const row = useRef<HTMLLIElement>(null);
+  const [seen, setSeen] = useState(false);
+  useEffect(() => {
+    const observer = new IntersectionObserver((entries) => entries.some((it) => it.isIntersecting) && setSeen(true));
+    observer.observe(row.current!);
+    return () => observer.disconnect();
+  }, []);
   return (
-    <li className="stack tight">
+    <li ref={row} className="stack tight">
       <div className="row">
         <Link href={`/repositories/${id}`} className="title grow" title={path}>
           <Plain>{name}</Plain>
@@ -59,15 +68,7 @@ function Row({ repository }: { repository: Api["RepositoryView"] }) {
         </Link>
       </div>
       <div className="row wrap">
-        {operation ? (
-          <Badge tone="info">Building</Badge>
-        ) : environment ? (
-          <Badge tone="good">
-            Python {environment.python} · {environment.sandbox}
-          </Badge>
-        ) : (
-          <Badge tone="warn">No environment</Badge>
-        )}
+        <EnvironmentBadge repository={repository} asks={seen} />
         <small>
           {indexed_at ? (
             <>

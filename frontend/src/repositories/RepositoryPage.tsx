@@ -1,22 +1,24 @@
 // One repository: a search of its code, its index and its environment.
 import { useQuery } from "@tanstack/react-query";
 import { Search, SearchCode, SearchX } from "lucide-react";
-import { useState } from "react";
-import { Link, useSearchParams } from "wouter";
-import { answer, api, byId, type Api } from "../api/client";
+import { useEffect, useState } from "react";
+import { Link, useLocation, useSearchParams } from "wouter";
+import { answer, api, byId, useRequest, type Api } from "../api/client";
 import { Excerpt } from "../code/Excerpt";
 import { Button, Form, Hash } from "../ui/controls";
+import { useDraft } from "../ui/drafts";
 import { count } from "../ui/format";
 import { Empty, Failure, Loaded } from "../ui/states";
-import { Banner, Card, Facts } from "../ui/surfaces";
+import { Banner, Card, Dialog, Facts } from "../ui/surfaces";
 import { Plain, Words } from "../ui/text";
 import { Ago } from "../ui/time";
 import { EnvironmentCard } from "./EnvironmentCard";
-import { useIndexing, useReadiness, useRepository } from "./queries";
+import { refreshRepositories, rememberRepository, useIndexing, useRepository } from "./queries";
 
 export function RepositoryPage({ id }: { id: string }) {
   const query = useRepository(id);
-  const readiness = useReadiness(id);
+  const [removing, setRemoving] = useState(false);
+  useEffect(() => rememberRepository(id), [id]);
   return (
     <Loaded query={query}>
       {(repository) => (
@@ -31,27 +33,73 @@ export function RepositoryPage({ id }: { id: string }) {
                 <Plain>{repository.path}</Plain>
               </p>
             </div>
-            <Link href={`/new?repository=${id}`} className="button primary">
-              Repair this repository
-            </Link>
+            <Button onClick={() => setRemoving(true)}>Remove</Button>
+            {!repository.missing && (
+              <>
+                <Link href={`/new?repository=${id}`} className="button primary">
+                  Repair this repository
+                </Link>
+              </>
+            )}
           </header>
-          <div className="columns roomy">
-            <CodeSearch id={id} />
-            <div className="stack">
-              <IndexCard repository={repository} />
-              <EnvironmentCard repository={repository} readiness={readiness} />
+          {repository.missing ? (
+            <Banner tone="warn" title="This folder has been moved or deleted">
+              Put it back, or remove this entry and add the folder where it now is. Its runs stay readable.
+            </Banner>
+          ) : (
+            <div className="columns roomy">
+              <CodeSearch id={id} />
+              <div className="stack">
+                <IndexCard repository={repository} />
+                <EnvironmentCard repository={repository} />
+              </div>
             </div>
-          </div>
+          )}
+          {removing && <RemoveDialog id={id} onClose={() => setRemoving(false)} />}
         </div>
       )}
     </Loaded>
   );
 }
 
+function RemoveDialog({ id, onClose }: { id: string; onClose: () => void }) {
+  const [, navigate] = useLocation();
+  const remove = useRequest(
+    () => answer(api.DELETE("/api/repositories/{id}", byId(id))),
+    () => [navigate("/"), refreshRepositories()],
+  );
+  return (
+    <Dialog title="Remove this repository?" onClose={onClose}>
+      <div className="card-body stack">
+        <p>It leaves the list. Its folder is not touched, its runs stay, and you can add it again.</p>
+        <Failure error={remove.error} />
+      </div>
+      <footer>
+        <Button onClick={onClose}>Keep it</Button>
+        <Button kind="danger" busy={remove.busy} onClick={() => remove.send()}>
+          Remove the repository
+        </Button>
+      </footer>
+    </Dialog>
+  );
+}
+
+// A whole issue is a fine query, and too long for an address.
+const LONGEST_IN_ADDRESS = 1000;
+
 function CodeSearch({ id }: { id: string }) {
   const [address, setAddress] = useSearchParams();
-  const query = address.get("q") ?? "";
-  const [typed, setTyped] = useState(query);
+  const [long, setLong] = useState("");
+  const query = address.get("q") ?? long;
+  const { draft, bind, discard } = useDraft(`search/${id}`, { typed: query });
+  const { typed } = draft;
+  function search() {
+    if (typed === query) return void found.refetch();
+    const fits = typed.length <= LONGEST_IN_ADDRESS;
+    setAddress(fits ? { q: typed } : {});
+    setLong(fits ? "" : typed);
+    if (fits) discard();
+  }
   const found = useQuery({
     queryKey: ["search", id, query],
     queryFn: () => answer(api.POST("/api/repositories/{id}/search", { ...byId(id), body: { query, k: 10 } })),
@@ -60,16 +108,20 @@ function CodeSearch({ id }: { id: string }) {
   });
   return (
     <div className="stack">
-      <Form className="row" onSubmit={() => (typed === query ? void found.refetch() : setAddress({ q: typed }))}>
+      <Form className="row" onSubmit={search}>
         <label className="search grow">
           <Search />
-          <input
-            type="search"
+          <textarea
+            rows={1}
             aria-label="Search the code"
-            placeholder="A name, an error message, or what goes wrong"
-            maxLength={2000}
+            placeholder="A name, an error message, or a whole issue"
             value={typed}
-            onChange={(event) => setTyped(event.target.value)}
+            onChange={(event) => bind("typed").onChange(event.target.value)}
+            onKeyDown={(event) => {
+              if (event.key !== "Enter" || event.shiftKey || event.nativeEvent.isComposing) return;
+              event.preventDefault();
+              event.currentTarget.form?.requestSubmit();
+            }}
             required
           />
         </label>
@@ -85,12 +137,15 @@ function CodeSearch({ id }: { id: string }) {
         </Card>
       ) : (
         <Loaded query={found}>
-          {({ results, degraded, mode }) => (
+          {({ results, degraded, notice, mode }) => (
             <>
-              {degraded && (
-                <Banner tone="warn">
-                  <Words>{degraded}</Words>
-                </Banner>
+              {[notice, degraded].map(
+                (warning) =>
+                  warning && (
+                    <Banner key={warning} tone="warn">
+                      <Words>{warning}</Words>
+                    </Banner>
+                  ),
               )}
               <Card title="Results" aside={<small>{mode} search</small>} flush>
                 {results.length === 0 && <Empty icon={SearchX} title="Nothing matches" />}
@@ -110,7 +165,7 @@ function IndexCard({ repository }: { repository: Api["RepositoryView"] }) {
   const indexing = useIndexing();
   const report = indexing.data;
   const again = (
-    <Button kind="small" busy={indexing.isPending} onClick={() => indexing.mutate(repository.path)}>
+    <Button kind="small" busy={indexing.busy} onClick={() => indexing.send(repository.path)}>
       Index now
     </Button>
   );

@@ -1,6 +1,6 @@
 // What several pages ask about repositories. Every key starts alike, so one change refreshes them all.
-import { useMutation, useQuery } from "@tanstack/react-query";
-import { answer, api, byId, queries, type Api } from "../api/client";
+import { useQuery } from "@tanstack/react-query";
+import { answer, api, byId, queries, useRequest, type Api } from "../api/client";
 
 export const refreshRepositories = () => queries.invalidateQueries({ queryKey: ["repositories"] });
 
@@ -32,8 +32,21 @@ export function useReadiness(id: string | undefined, provider?: Api["ModelChoice
   });
 }
 
-export const useIndexing = () =>
-  useMutation({
-    mutationFn: (path: string) => answer(api.POST("/api/repositories", { body: { path } })),
-    onSuccess: refreshRepositories,
+export const useEnvironment = (id: string | undefined) =>
+  useQuery({
+    queryKey: ["repositories", id, "environment"],
+    queryFn: () => answer(api.GET("/api/repositories/{id}/environment", byId(id ?? ""))),
+    enabled: id !== undefined,
   });
+
+export const useIndexing = (onIndexed?: (id: string) => void) =>
+  useRequest(
+    (path: string) => answer(api.POST("/api/repositories", { body: { path } })),
+    ({ id }) => refreshRepositories().then(() => onIndexed?.(id)),
+  );
+
+export const lastRepository = () => localStorage.getItem("repository");
+
+export function rememberRepository(id: string | undefined) {
+  if (id) localStorage.setItem("repository", id);
+}

@@ -39,19 +39,21 @@ export function Citations({ citations }: { citations: Api["Citation"][] }) {
   );
 }
 
-function SourceDialog({ citation, onClose }: { citation: Api["Citation"]; onClose: () => void }) {
+/** Lines of a file in the run's snapshot. */
+export function useSource(path: string, from: number, to: number) {
   const { run } = useRun();
-  const { path, start_line, end_line, quote } = citation;
-  const query = {
-    path,
-    start_line: Math.max(1, start_line - SURROUNDING_LINES),
-    end_line: end_line + SURROUNDING_LINES,
-  };
-  const { data: file } = useQuery({
+  const query = { path, start_line: Math.max(1, from), end_line: to };
+  return useQuery({
     queryKey: ["source", run.snapshot.sha256, query],
     queryFn: () => answer(api.GET("/api/tasks/{id}/source", { params: { path: { id: run.id }, query } })),
     staleTime: Infinity,
   });
+}
+
+function SourceDialog({ citation, onClose }: { citation: Api["Citation"]; onClose: () => void }) {
+  const { run } = useRun();
+  const { path, start_line, end_line, quote } = citation;
+  const { data: file } = useSource(path, start_line - SURROUNDING_LINES, end_line + SURROUNDING_LINES);
   const evidence = run.context?.evidence.find(({ id, chunk }) => id === citation.evidence_id && chunk.path === path);
   // After a refresh the snapshot may hold a newer file than the one that was cited.
   const isSame = file && evidence && file.file_sha256 === evidence.chunk.file_sha256 && file.end_line >= end_line;

@@ -4,18 +4,15 @@ import { useState } from "react";
 import { api, byId } from "../api/client";
 import { Button, Checkbox } from "../ui/controls";
 import { count } from "../ui/format";
+import { Failure } from "../ui/states";
 import { Banner } from "../ui/surfaces";
 import { Words } from "../ui/text";
-import { RejectDialog } from "./dialogs";
-import { statusName, withoutCommands } from "./labels";
-import { ReviseDialog, type Way } from "./ReviseDialog";
-import { ActionFailure } from "./Standing";
+import { statusName } from "./labels";
 import { heldDiff, latestAttempt, type Run } from "./steps";
 import { useAction, useRun } from "./useRun";
 
 export function Decision() {
-  const { run, newer } = useRun();
-  const [dialog, setDialog] = useState<Way | "reject" | null>(null);
+  const { run, newer, openDialog } = useRun();
   const [hold, setHold] = useState(false);
   const { pending, actions } = run;
   const held = heldDiff(run);
@@ -28,16 +25,15 @@ export function Decision() {
 
   const attempt = latestAttempt(run);
   const needsDiff = run.paused_for === "pasted_diff";
-  const modelWillWrite = pending?.gate === "plan" && !run.proposed_diff && run.model.provider !== "none";
+  const diffToCome = pending?.gate === "plan" && !run.proposed_diff;
   const canGoOn = (actions.includes("approve") || actions.includes("resume")) && !needsDiff;
   const [title, meaning] = wording(run);
-  // Approving names a hash, so the server refuses a stale one. The rest would act on a state that is not shown.
+  // Approving names a hash, and the server's refusal of a stale one says what changed.
   const stale = !!newer;
-  const close = () => setDialog(null);
   return (
     <section className="decision" aria-label="Decision">
       <Overtaken />
-      <ActionFailure error={goOn.error} />
+      <Failure error={goOn.error} />
       <div className="row wrap">
         <div className="grow meaning">
           <strong>{title}</strong>{" "}
@@ -54,26 +50,26 @@ export function Decision() {
           </small>
         </div>
         <div className="row wrap">
-          {modelWillWrite && run.environment.sandbox !== "local" && (
+          {diffToCome && run.environment.sandbox !== "local" && (
             <Checkbox checked={hold} onChange={setHold}>
               Show me the diff before it runs
             </Checkbox>
           )}
           {actions.includes("reject") && (
-            <Button kind="danger" disabled={stale} onClick={() => setDialog("reject")}>
+            <Button kind="danger" disabled={stale} onClick={() => openDialog("reject")}>
               Reject
             </Button>
           )}
           <Button
-            kind={canGoOn || needsDiff ? "" : "primary"}
+            kind={canGoOn || needsDiff || run.status === "approved" ? "" : "primary"}
             disabled={stale}
-            onClick={() => setDialog(attempt?.report?.doubt_reproduction ? "tests" : "feedback")}
+            onClick={() => openDialog(attempt?.report?.doubt_reproduction ? "tests" : "feedback")}
           >
             Revise
           </Button>
           {(attempt ?? needsDiff) && (
-            <Button kind={needsDiff ? "primary" : ""} disabled={stale} onClick={() => setDialog("diff")}>
-              <Pencil /> {needsDiff ? "Paste your diff" : "Edit the patch"}
+            <Button kind={needsDiff ? "primary" : ""} disabled={stale} onClick={() => openDialog("edit")}>
+              <Pencil /> {needsDiff ? "Write the patch" : "Edit the patch"}
             </Button>
           )}
           {canGoOn && (
@@ -84,7 +80,6 @@ export function Decision() {
           )}
         </div>
       </div>
-      {dialog === "reject" ? <RejectDialog onClose={close} /> : dialog && <ReviseDialog way={dialog} onClose={close} />}
     </section>
   );
 }
@@ -99,6 +94,7 @@ function wording(run: Run): [title: string, meaning: string] {
     if (run.proposed_diff) return ["Gate 1", `Lets this diff and the tests run ${where}.`];
     return ["Gate 1", `Allows a patch to ${scope} only, tested ${where}.`];
   }
+  if (run.status === "approved") return ["Approved", "A revision starts a new run, and leaves this one as it is."];
   if (heldDiff(run)) return ["Held diff", `The tests would run it ${where}.`];
   if (run.paused_for === "pasted_diff") return ["Your turn", "No model is in use, so the run waits for your diff."];
   if (run.status === "failed") return ["Your turn", "Give feedback, change the tests, or write the patch yourself."];
@@ -127,7 +123,7 @@ function Overtaken() {
       <ul className="bullets">
         {since.slice(-3).map((event) => (
           <li key={event.id}>
-            <Words>{withoutCommands(event.summary, run.id)}</Words>
+            <Words>{event.summary}</Words>
           </li>
         ))}
       </ul>

@@ -1,112 +1,120 @@
-// The three ways to revise a run: plan again, judge by other tests, or give a diff.
+// Revising a run: plan again, judge by other tests, or write the patch. Every tab is sent together.
 import { useState } from "react";
-import { api, byId, type Api } from "../api/client";
-import { recount } from "../code/hunks";
+import type { Api } from "../api/client";
 import * as fields from "../repair/fields";
-import { BLANK, draftOf, steeringOf } from "../repair/steering";
+import { asksForPlan, clashIn, draftOf, givesDiff, revisionOf, type RevisionDraft } from "../repair/steering";
 import { Button, Checkbox, Field, Form, Segments } from "../ui/controls";
-import { Dialog } from "../ui/surfaces";
-import { ActionFailure } from "./Standing";
-import { latestAttempt } from "./steps";
-import { useAction, useRun } from "./useRun";
+import { useDraft } from "../ui/drafts";
+import { Failure } from "../ui/states";
+import { Banner, Dialog } from "../ui/surfaces";
+import { useRunAsOpened } from "./dialogs";
+import { FileEditor } from "./FileEditor";
+import { revise, revisionDraftKey, useAction, type ReviseTab } from "./useRun";
 
-const WAYS = [
-  ["feedback", "Feedback and scope"],
-  ["tests", "Tests"],
-  ["diff", "Your own diff"],
-] as const;
+const TABS: Record<ReviseTab, { label: string; names: (keyof RevisionDraft)[] }> = {
+  feedback: {
+    label: "Feedback and scope",
+    names: ["feedback", "files", "provider", "model", "max_tokens", "no_search", "search_seconds", "good"],
+  },
+  tests: {
+    label: "Tests",
+    names: ["test", "no_test", "keep_test", "failing", "expect_change", "only", "test_budget"],
+  },
+  edit: { label: "Edit the files", names: ["edits", "editsOf"] },
+  paste: { label: "Paste a diff", names: ["patch"] },
+};
+const ORDER = Object.keys(TABS) as ReviseTab[];
 
-export type Way = (typeof WAYS)[number][0];
+export const tabOf = (field: string) => ORDER.find((tab) => TABS[tab].names.some((name) => name === field));
 
-export function ReviseDialog({ way: first, onClose }: { way: Way; onClose: () => void }) {
-  const { run } = useRun();
-  const [way, setWay] = useState(first);
-  const [feedback, setFeedback] = useState("");
-  const [refresh, setRefresh] = useState(false);
-  const before = { ...draftOf(run), patch: (latestAttempt(run)?.diff ?? run.proposed_diff)?.text ?? "" };
-  const form = fields.useDraft(before);
-  const { draft } = form;
-  const otherModel = way !== "diff" && (draft.provider !== BLANK.provider || draft.model !== BLANK.model);
-  const chosen = { ...draft, provider: draft.provider || run.model.provider };
+export function ReviseDialog({ tab: first, onClose }: { tab: ReviseTab; onClose: () => void }) {
+  const { run, movedOn } = useRunAsOpened();
+  const [tab, setTab] = useState(first);
+  const shown = draftOf(run);
+  const form = useDraft(revisionDraftKey(run), shown);
+  const { draft, bind, isEdited, discard } = form;
+  const hasEdits = (tab: ReviseTab) => TABS[tab].names.some(isEdited);
+
+  const otherModel = isEdited("provider") || isEdited("model");
+  const chosen = { ...draft, provider: otherModel ? draft.provider || run.model.provider : draft.provider };
   const { readiness, current } = fields.useDraftReadiness(otherModel ? run.repository_id : undefined, chosen);
-
-  // Feedback and tests go together. A diff goes alone, so that within the approved scope it is tested at once.
-  const { patch, ...steering } = steeringOf(draft, before);
-  const change: Api["Revision"] =
-    way === "diff"
-      ? { patch: patch && before.patch ? recount(patch) : patch }
-      : { ...steering, provider: otherModel ? chosen.provider : undefined, feedback: feedback.trim() || undefined };
-  const body = { ...change, refresh: refresh || undefined };
-  const revise = useAction(({ id }) => api.POST("/api/tasks/{id}/revise", { ...byId(id), body }), onClose);
-  const replans = body.feedback ?? body.files ?? body.provider;
+  const body = revisionOf(chosen, shown);
+  const clash = clashIn(body);
+  const request = useAction(
+    () => revise(run, body),
+    () => [discard(), onClose()],
+  );
+  const tabs = ORDER.map(
+    (it) =>
+      [
+        it,
+        <>
+          {TABS[it].label} {hasEdits(it) && <span className="edited" role="img" aria-label="edited" />}
+        </>,
+      ] as const,
+  );
 
   return (
     <Dialog title="Revise this run" onClose={onClose} wide>
-      <Form onSubmit={revise.send}>
+      <Form onSubmit={request.send}>
         <div className="card-body stack">
-          <Segments label="What to revise" value={way} options={WAYS} onChange={setWay} />
-          {way === "feedback" && (
+          <div className="row wrap spread">
+            <Segments label="What to revise" value={tab} options={tabs} onChange={setTab} />
+            <Button kind="quiet small" disabled={!hasEdits(tab)} onClick={() => discard(...TABS[tab].names)}>
+              Discard this tab's edits
+            </Button>
+          </div>
+          {tab === "feedback" && (
             <>
               <Field
                 label="Feedback"
                 hint="Files and symbols that you name are pinned into the evidence."
                 placeholder="What is wrong with the plan or the patch, and where should it look?"
                 rows={5}
-                value={feedback}
-                onChange={setFeedback}
+                {...bind("feedback")}
               />
               <fields.ScopeField {...form} />
               <fields.ModelFields {...form} unchosen="Unchanged" />
+              <fields.SearchFields {...form} />
             </>
           )}
-          {way === "tests" && (
+          {tab === "tests" && (
             <>
               <fields.ReproductionFields {...form} />
               <fields.FailingField {...form} />
               <fields.SuiteFields {...form} />
             </>
           )}
-          {way === "diff" && (
-            <Field
-              label="Diff"
-              hint={
-                before.patch
-                  ? "Start each line with +, - or a space. The @@ counts are corrected for you."
-                  : "As git diff writes it."
-              }
-              rows={18}
-              code
-              fromFile
-              {...form.bind("patch")}
-            />
-          )}
-          {otherModel && <fields.Destination readiness={readiness} />}
+          {tab === "edit" && <FileEditor run={run} form={form} />}
+          {tab === "paste" && <fields.DiffField {...form} rows={18} />}
+          {otherModel && <fields.Destination {...form} readiness={readiness} />}
           {!run.snapshot.ref && (
-            <Checkbox checked={refresh} onChange={setRefresh}>
+            <Checkbox checked={draft.refresh} onChange={bind("refresh").onChange}>
               Take a new snapshot of the repository first
             </Checkbox>
           )}
         </div>
         <footer>
-          <ActionFailure error={revise.error} />
-          <small className="grow">
-            {way === "diff"
-              ? "No model is called. Within an approved scope the diff is tested at once; otherwise gate 1 shows it."
-              : replans || way === "feedback"
-                ? "A new plan is made, and waits at gate 1."
-                : "No model is called. The plan and any diff stay, and gate 1 shows the new tests."}
-          </small>
-          <Button onClick={onClose}>Cancel</Button>
+          {movedOn || (clash ? <Banner tone="warn">{clash}</Banner> : <Failure error={request.error} />)}
+          <small className="grow">{consequence(body)}</small>
+          <Button onClick={onClose}>Later</Button>
           <Button
             type="submit"
             kind="primary"
-            busy={revise.busy}
-            disabled={!Object.values(body).some(Boolean) || (otherModel && !current)}
+            busy={request.busy}
+            disabled={!!movedOn || !!clash || Object.values(body).every((it) => it === undefined) || !current}
           >
-            {way === "diff" ? "Test this diff" : "Revise the run"}
+            {givesDiff(body) ? "Test this patch" : "Revise the run"}
           </Button>
         </footer>
       </Form>
     </Dialog>
   );
+}
+
+function consequence(body: Api["Revision"]) {
+  if (Object.values(body).every((it) => it === undefined)) return "What you type here is kept until you send it.";
+  if (givesDiff(body)) return "No model is called. Alone and within an approved scope, your patch is tested at once.";
+  if (asksForPlan(body)) return "A new plan is made, and waits at gate 1.";
+  return "The plan and any diff stay.";
 }

@@ -1,17 +1,19 @@
 // One run: its heading, its stage rail, and the stage that the address names or that the run has reached.
 import { History, Pause } from "lucide-react";
-import { useState } from "react";
+import { useEffect } from "react";
 import { Link, Redirect } from "wouter";
 import { api, byId } from "../api/client";
+import { rememberRepository } from "../repositories/queries";
 import { Button, Hash } from "../ui/controls";
 import { capital } from "../ui/format";
-import { Loaded } from "../ui/states";
+import { Failure, Loaded, Working } from "../ui/states";
 import { Plain } from "../ui/text";
 import { Ago } from "../ui/time";
 import { Decision } from "./Decision";
-import { CancelDialog } from "./dialogs";
+import { CancelDialog, RejectDialog } from "./dialogs";
 import { StatusBadge, statusName } from "./labels";
-import { ActionFailure, Standing } from "./Standing";
+import { ReviseDialog } from "./ReviseDialog";
+import { Standing } from "./Standing";
 import { StageRail } from "./StageRail";
 import { EvidenceStage } from "./stages/EvidenceStage";
 import { ExportStage } from "./stages/ExportStage";
@@ -34,8 +36,10 @@ const STAGES = {
 };
 
 export function RunPage({ id, step: named }: { id: string; step?: string }) {
-  const live = useLiveRun(id);
-  const { run } = live;
+  const live = useLiveRun(id, named);
+  const { run, progress } = live;
+  const repository = run?.repository_id;
+  useEffect(() => rememberRepository(repository), [repository]);
   if (!run) return <Loaded query={live.query}>{() => null}</Loaded>;
   if (run.id !== id) return <Redirect to={`/runs/${run.id}${named ? `/${named}` : ""}`} replace />;
   const current = currentStep(run);
@@ -44,26 +48,36 @@ export function RunPage({ id, step: named }: { id: string; step?: string }) {
   return (
     <RunContext value={{ ...live, run }}>
       <title>{`${statusName(run)}: ${run.title} · RepoPilot`}</title>
-      <div className="stack run">
+      <div className="stack run-page">
         <Heading />
         <StageRail shown={step} />
         {step === current ? (
           <Standing />
         ) : (
-          <p className="elsewhere">
-            This view is read-only. <Link href={`/runs/${id}`}>Go to {capital(current)}, where the run stands</Link>
-          </p>
+          <div className="elsewhere stack tight">
+            {run.status === "running" && <Working progress={progress} otherwise="Working" />}
+            <Link href={`/runs/${id}`}>Go to {capital(current)}, where the run stands</Link>
+          </div>
         )}
         <Stage />
         {step === current && <Decision key={run.revision + (run.pending?.hash ?? run.status)} />}
       </div>
+      <OpenDialog />
     </RunContext>
   );
 }
 
+/** Outside the stage and the decision bar, so that it stays open when the run moves on. */
+function OpenDialog() {
+  const { dialog, openDialog } = useRun();
+  const close = () => openDialog(undefined);
+  if (dialog === "reject") return <RejectDialog onClose={close} />;
+  if (dialog === "cancel") return <CancelDialog onClose={close} />;
+  return dialog && <ReviseDialog key={dialog} tab={dialog} onClose={close} />;
+}
+
 function Heading() {
-  const { run } = useRun();
-  const [cancelling, setCancelling] = useState(false);
+  const { run, openDialog } = useRun();
   const pause = useAction(({ id }) => api.POST("/api/tasks/{id}/pause", byId(id)));
   return (
     <>
@@ -100,14 +114,13 @@ function Heading() {
             </Button>
           )}
           {run.actions.includes("cancel") && (
-            <Button kind="small" onClick={() => setCancelling(true)}>
+            <Button kind="small" onClick={() => openDialog("cancel")}>
               Cancel run
             </Button>
           )}
         </div>
       </header>
-      <ActionFailure error={pause.error} />
-      {cancelling && <CancelDialog onClose={() => setCancelling(false)} />}
+      <Failure error={pause.error} />
     </>
   );
 }

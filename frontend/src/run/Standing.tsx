@@ -1,26 +1,22 @@
 // What the run is doing, or why it has stopped.
 import { useQuery } from "@tanstack/react-query";
 import { Ban, CirclePause, Eye } from "lucide-react";
-import type { ReactNode } from "react";
 import { answer, api, byId } from "../api/client";
 import { Button } from "../ui/controls";
-import { Failure, Working } from "../ui/states";
+import { Explained, Failure, Working } from "../ui/states";
 import { Banner } from "../ui/surfaces";
 import { Plain, Words } from "../ui/text";
-import { withoutCommands } from "./labels";
-import { heldDiff, latestAttempt } from "./steps";
+import { heldDiff, isVerdict, problemOf } from "./steps";
 import { Timeline } from "./Timeline";
-import { useAction, useRun } from "./useRun";
+import { revise, useAction, useRun } from "./useRun";
 
 const RECENT_EVENTS = 4;
 
 export function Standing() {
   const { run, trace, progress, queued } = useRun();
-  const said = withoutCommands(run.reason ?? "", run.id);
-  const reason = said && <Words>{said}</Words>;
-  const summary = latestAttempt(run)?.report?.summary;
-  // The verdict has a banner of its own.
-  const isVerdict = run.stage === "test" && summary && run.reason?.startsWith(summary);
+  const problem = problemOf(run);
+  // A verdict has a banner of its own.
+  const why = problem && !isVerdict(run) && <Explained problem={problem} />;
   switch (run.status) {
     case "running":
       return (
@@ -42,12 +38,22 @@ export function Standing() {
             Read it, then run the tests, edit it or ask for another.
           </Banner>
         );
-      return !isVerdict && <Paused>{reason}</Paused>;
+      return (
+        why && (
+          <Banner
+            tone={run.paused_for === "fault" ? "warn" : "neutral"}
+            icon={CirclePause}
+            title="Paused, with every finished step kept"
+          >
+            {why}
+          </Banner>
+        )
+      );
     case "failed":
       return (
-        !isVerdict && (
+        why && (
           <Banner tone="bad" title="The run needs your help">
-            {reason}
+            {why}
           </Banner>
         )
       );
@@ -55,33 +61,12 @@ export function Standing() {
     case "cancelled":
       return (
         <Banner tone="neutral" icon={Ban} title={`This run was ${run.status}`}>
-          {reason}
+          {run.reason && <Words>{run.reason}</Words>}
         </Banner>
       );
     case "approved":
       return null;
   }
-}
-
-function Paused({ children }: { children: ReactNode }) {
-  const { run } = useRun();
-  const unaided = useAction(({ id }) =>
-    api.POST("/api/tasks/{id}/revise", { ...byId(id), body: { provider: "none" } }),
-  );
-  const action = run.reason?.includes("--provider none") && (
-    <Button kind="small" busy={unaided.busy} onClick={unaided.send}>
-      Go on without a model
-    </Button>
-  );
-  const tone = run.paused_for === "fault" ? "warn" : "neutral";
-  return (
-    <>
-      <Banner tone={tone} icon={CirclePause} title="Paused, with every finished step kept" action={action}>
-        {children}
-      </Banner>
-      <ActionFailure error={unaided.error} />
-    </>
-  );
 }
 
 function Drift() {
@@ -91,7 +76,13 @@ function Drift() {
     queryFn: () => answer(api.GET("/api/tasks/{id}/drift", byId(run.id))),
     gcTime: 0,
   });
-  const refresh = useAction(({ id }) => api.POST("/api/tasks/{id}/revise", { ...byId(id), body: { refresh: true } }));
+  const refresh = useAction(() => revise(run, { refresh: true }));
+  if (drift.data?.missing)
+    return (
+      <Banner tone="warn" title="The repository has been moved or deleted">
+        Put it back at <Plain>{run.repository_path}</Plain> to approve this run, or start another where it now is.
+      </Banner>
+    );
   if (!drift.data?.files.length) return null;
   const action = (
     <Button kind="small" busy={refresh.busy} onClick={refresh.send}>
@@ -104,12 +95,7 @@ function Drift() {
         <Plain>{drift.data.files.join(", ")}</Plain> changed, so an approval would be refused. A refresh carries the
         plan and the diff to the new code, with no model.
       </Banner>
-      <ActionFailure error={refresh.error} />
+      <Failure error={refresh.error} />
     </>
   );
-}
-
-export function ActionFailure({ error }: { error: Error | null }) {
-  const { run } = useRun();
-  return <Failure error={error && { message: withoutCommands(error.message, run.id) || error.message }} />;
 }

@@ -87,8 +87,17 @@ function TestList({ report, tests }: { report: Report; tests: string[] }) {
     <>
       <div ref={box} className="test-list" role="group" aria-label="Outcomes before and after the patch" tabIndex={0}>
         <ul style={{ height: rows.getTotalSize() }}>
-          {rows.getVirtualItems().map(({ index }) => (
-            <TestRow key={index} report={report} tests={tests} index={index} open={open} />
+          {rows.getVirtualItems().map(({ index, start }) => (
+            <li
+              key={index}
+              ref={rows.measureElement}
+              data-index={index}
+              style={{ top: start }}
+              aria-setsize={tests.length}
+              aria-posinset={index + 1}
+            >
+              <TestRow report={report} test={tests[index]!} open={open} />
+            </li>
           ))}
         </ul>
       </div>
@@ -110,19 +119,17 @@ function TestList({ report, tests }: { report: Report; tests: string[] }) {
 
 interface RowProps {
   report: Report;
-  tests: string[];
-  index: number;
+  test: string;
   open: (test: string) => void;
 }
 
-const TestRow = memo(function TestRow({ report, tests, index, open }: RowProps) {
-  const test = tests[index]!;
+const TestRow = memo(function TestRow({ report, test, open }: RowProps) {
   const cause = report.causes[test];
   const after = cause ? cause.cause.replace("_", " ") : (report.after.outcomes[test] ?? "not run");
   const before = report.before.outcomes[test] ?? "absent";
   return (
-    <li style={{ height: ROW_PIXELS, top: index * ROW_PIXELS }} aria-setsize={tests.length} aria-posinset={index + 1}>
-      <span className="mono grow glimpse" title={test}>
+    <>
+      <span className="mono grow name">
         <Plain>{test}</Plain>
       </span>
       {failuresOf(report, test).length > 0 && (
@@ -134,7 +141,7 @@ const TestRow = memo(function TestRow({ report, tests, index, open }: RowProps) 
       <Badge tone={TONES[before]}>{before}</Badge>
       <ArrowRight className="muted" role="img" aria-label="then" />
       <Badge tone={cause ? "bad" : TONES[after]}>{after}</Badge>
-    </li>
+    </>
   );
 });
 

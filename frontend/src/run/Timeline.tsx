@@ -10,13 +10,13 @@ import {
   MessageSquareWarning,
   ScanSearch,
   Search,
+  WandSparkles,
 } from "lucide-react";
 import type { Api } from "../api/client";
 import { count, duration, number } from "../ui/format";
 import { Skeleton } from "../ui/states";
 import { Card } from "../ui/surfaces";
 import { Words } from "../ui/text";
-import { withoutCommands } from "./labels";
 import { figure } from "./steps";
 import { useRun } from "./useRun";
 
@@ -24,6 +24,7 @@ const ICONS = {
   run: Flag,
   snapshot: Camera,
   retrieval: Search,
+  search: WandSparkles,
   lookup: ScanSearch,
   model: Bot,
   plan: ListChecks,
@@ -61,13 +62,13 @@ export function Timeline({ events }: { events: Api["TraceEvent"][] }) {
         const at = new Date(event.at);
         const sameDay = at.toDateString() === new Date(run.created_at).toDateString();
         return (
-          <li key={event.id} className={event.kind}>
+          <li key={event.id} data-kind={event.kind}>
             <Icon />
             <span className="grow">
-              <Words>{withoutCommands(event.summary, run.id)}</Words>
+              <Words>{event.summary}</Words>
             </span>
             <span className="meta figure">
-              {event.kind === "model" && (
+              {"input_tokens" in event.details && (
                 <span>{tokens(figure(event, "input_tokens"), figure(event, "output_tokens"))}</span>
               )}
               {figure(event, "seconds") > 0 && <span>{duration(figure(event, "seconds"))}</span>}

@@ -1,31 +1,55 @@
-// The two ways to end a run for good, each of which asks first.
+// The two ways to end a run for good, each of which asks first, and what binds a dialog to the state that it showed.
+import { useIsMutating } from "@tanstack/react-query";
 import { useState } from "react";
 import { api, byId } from "../api/client";
 import { Button, Field, Form } from "../ui/controls";
-import { Dialog } from "../ui/surfaces";
-import { ActionFailure } from "./Standing";
-import { useAction } from "./useRun";
+import { useDraft } from "../ui/drafts";
+import { Failure } from "../ui/states";
+import { Banner, Dialog } from "../ui/surfaces";
+import { statusName } from "./labels";
+import { useAction, useRun } from "./useRun";
+
+/** The run as it was when the dialog opened, and a warning if it has moved on since. */
+export function useRunAsOpened() {
+  const live = useRun();
+  const [run, setRun] = useState(live.run);
+  const latest = live.query.data ?? run;
+  const acting = useIsMutating() > 0;
+  function catchUp() {
+    live.accept(latest);
+    setRun(latest);
+  }
+  const movedOn = latest.state !== run.state && !acting && (
+    <Banner
+      tone="warn"
+      role="alert"
+      title={`This run has moved on since you opened this: ${statusName(latest).toLowerCase()}`}
+      action={<Button onClick={catchUp}>Take the current state</Button>}
+    >
+      What you typed is kept.
+    </Banner>
+  );
+  return { run, movedOn };
+}
 
 export function RejectDialog({ onClose }: { onClose: () => void }) {
-  const [reason, setReason] = useState("");
-  const reject = useAction(({ id }) => api.POST("/api/tasks/{id}/reject", { ...byId(id), body: { reason } }), onClose);
+  const { run, movedOn } = useRunAsOpened();
+  const { draft, bind, discard } = useDraft(`reject/${run.id}`, { reason: "" });
+  const reject = useAction(
+    () => api.POST("/api/tasks/{id}/reject", { ...byId(run.id), body: { ...draft, seen: run.state } }),
+    () => [discard(), onClose()],
+  );
   return (
     <Dialog title="Reject this run?" onClose={onClose}>
       <Form onSubmit={reject.send}>
         <div className="card-body stack">
           <p>A rejected run stays readable, but cannot go on. To try another way, revise it instead.</p>
-          <Field
-            label="Reason"
-            hint="Optional. It is kept in the trace."
-            rows={3}
-            value={reason}
-            onChange={setReason}
-          />
-          <ActionFailure error={reject.error} />
+          <Field label="Reason" hint="Optional. It is kept in the trace." rows={3} {...bind("reason")} />
         </div>
         <footer>
+          {movedOn || <Failure error={reject.error} />}
           <Button onClick={onClose}>Keep it</Button>
-          <Button type="submit" kind="danger" busy={reject.busy}>
+          <Button type="submit" kind="danger" busy={reject.busy} disabled={!!movedOn}>
             Reject the run
           </Button>
         </footer>
@@ -40,7 +64,7 @@ export function CancelDialog({ onClose }: { onClose: () => void }) {
     <Dialog title="Cancel this run?" onClose={onClose}>
       <div className="card-body stack">
         <p>A cancelled run stays readable, but cannot go on. To come back to it later, pause it instead.</p>
-        <ActionFailure error={cancel.error} />
+        <Failure error={cancel.error} />
       </div>
       <footer>
         <Button onClick={onClose}>Keep it</Button>

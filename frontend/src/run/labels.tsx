@@ -48,11 +48,4 @@ export function VerdictBadge({ verdict }: { verdict: Verdict | null }) {
 }
 
 export const modelName = ({ provider, model }: Api["ModelChoice"]) =>
-  provider === "none" ? "None" : `${model} (${provider})`;
-
-/** The server words its messages for the command line too. Here buttons do what `repopilot VERB subject` would. */
-export function withoutCommands(message: string, subject: string) {
-  const sentences = message.split(/(?<=\.) (?=[A-Z`])/);
-  const command = new RegExp(`\`repopilot \\w+ ${subject}`);
-  return sentences.filter((sentence) => !command.test(sentence)).join(" ");
-}
+  provider === "none" ? "None" : `${model || "no model named"} (${provider})`;

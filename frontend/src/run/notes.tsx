@@ -1,29 +1,13 @@
 // The side column's notes that both gates show.
-import { TriangleAlert } from "lucide-react";
 import { Fragment } from "react";
 import type { Api } from "../api/client";
 import { EnvironmentFacts } from "../repositories/EnvironmentCard";
-import { duration } from "../ui/format";
-import { Facts, Note } from "../ui/surfaces";
-import { Plain, Words } from "../ui/text";
+import { count, duration, number } from "../ui/format";
+import { Facts, Note, Warnings } from "../ui/surfaces";
+import { Plain } from "../ui/text";
 import { Ago } from "../ui/time";
 import { modelName } from "./labels";
 import { useRun } from "./useRun";
-
-export function Warnings({ items }: { items: string[] }) {
-  return (
-    <ul className="warnings">
-      {items.map((item) => (
-        <li key={item}>
-          <TriangleAlert className="ink warn" />
-          <span className="grow">
-            <Words>{item}</Words>
-          </span>
-        </li>
-      ))}
-    </ul>
-  );
-}
 
 export function Names({ items }: { items: string[] }) {
   return (
@@ -34,6 +18,18 @@ export function Names({ items }: { items: string[] }) {
         </li>
       ))}
     </ul>
+  );
+}
+
+export function ScopeNote() {
+  const { plan } = useRun().run;
+  return (
+    plan && (
+      <Note title="Files that may change">
+        <Names items={plan.files} />
+        <Warnings items={plan.new_files.map((path) => `\`${path}\` does not exist, so the patch would create it.`)} />
+      </Note>
+    )
   );
 }
 
@@ -55,7 +51,7 @@ export function IsolationNote() {
 }
 
 export function ModelNote() {
-  const { model } = useRun().run;
+  const { model, tokens, max_tokens } = useRun().run;
   return (
     <Note title="Model">
       <p>{modelName(model)}</p>
@@ -64,13 +60,21 @@ export function ModelNote() {
           {model.hosted ? "Hosted: code leaves this machine" : "Code stays on this machine"}
         </p>
       )}
+      {tokens.calls > 0 && (
+        <p className="muted">
+          {count(tokens.calls, "call")}, {count(tokens.input_tokens + tokens.output_tokens, "token")}
+          {max_tokens && ` of ${number(max_tokens)}`}
+        </p>
+      )}
     </Note>
   );
 }
 
+const REPRODUCTIONS = { user: "Your reproduction", model: "The model's reproduction", issue: "The issue's example" };
+
 export function ChecksNote({ checks }: { checks: Api["Checks"] }) {
   const { reproduction, failing, expect_change, only, budget_seconds } = checks;
-  const author = reproduction?.author === "user" ? "Your" : "The model's";
+  const targets = [reproduction && REPRODUCTIONS[reproduction.author], failing.length && "Existing tests"];
   const lists = [
     ["Must turn green", failing],
     ["Meant to change", expect_change],
@@ -80,7 +84,7 @@ export function ChecksNote({ checks }: { checks: Api["Checks"] }) {
     <Note title="How the patch is judged">
       <Facts
         items={[
-          ["Target", reproduction ? `${author} reproduction` : failing.length ? "Existing tests" : "None"],
+          ["Target", targets.filter(Boolean).join("; ") || "None"],
           ["Suite", only.length ? "Narrowed" : budget_seconds ? "" : "Every test, before and after"],
           ["Time budget", budget_seconds && duration(budget_seconds)],
         ]}

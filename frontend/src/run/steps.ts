@@ -37,6 +37,17 @@ export function heldDiff(run: Run) {
   return attempt?.held && run.actions.includes("resume") ? attempt.diff : undefined;
 }
 
+/** Why the run has stopped, without the step that the decision bar already has a button for. */
+export function problemOf({ problem }: Run) {
+  return problem && { ...problem, steps: problem.steps.filter(({ command }) => !["resume", "show"].includes(command)) };
+}
+
+/** The run has stopped because of the verdict that it shows. */
+export const isVerdict = (run: Run) =>
+  ["tests_failed", "inconclusive"].includes(run.problem?.cause ?? "") &&
+  currentStep(run) === "tests" &&
+  !!latestAttempt(run)?.report;
+
 export const approvalOf = (run: Run, gate: Api["Pending"]["gate"]) =>
   run.approvals.find((approval) => approval.gate === gate && approval.revision === run.revision);
 
@@ -48,6 +59,7 @@ export function secondsByStep(trace: Api["TraceEvent"][]) {
   for (const event of trace) {
     const patching = event.details.purpose === "patch" || event.details.purpose === "critique";
     const steps: Partial<Record<typeof event.kind, Step>> = {
+      search: "patch",
       retrieval: "evidence",
       model: patching ? "patch" : "plan",
       test: "verdict" in event.details ? "tests" : "issue",

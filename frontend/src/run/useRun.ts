@@ -1,16 +1,19 @@
 // A run kept up to date, and the requests that move it on.
-import { useIsMutating, useMutation, useQuery } from "@tanstack/react-query";
-import { createContext, use, useEffect, useRef, useState } from "react";
+import { useIsMutating, useQuery } from "@tanstack/react-query";
+import { createContext, use, useRef, useState } from "react";
 import { useLocation } from "wouter";
-import { answer, api, byId, queries, type Api } from "../api/client";
-import { onReconnect } from "../api/connection";
+import { answer, api, byId, queries, useRequest, type Api } from "../api/client";
 import { useEvents } from "../api/useEvents";
-import { heldDiff, type Run } from "./steps";
+import { currentStep, heldDiff, type Run } from "./steps";
+
+export type ReviseTab = "feedback" | "tests" | "edit" | "paste";
+export type RunDialog = ReviseTab | "reject" | "cancel";
 
 /** What a click on this run's main button would stand for. */
 const decision = (run: Run) => run.pending?.hash ?? heldDiff(run)?.sha256;
 
-export function useLiveRun(id: string) {
+/** `step` is the one that the address names, if any. */
+export function useLiveRun(id: string, step?: string) {
   const queryKey = ["run", id];
   const query = useQuery({ queryKey, queryFn: () => answer(api.GET("/api/tasks/{id}", byId(id))), gcTime: 0 });
   const [news, setNews] = useState<Api["TaskNews"]>();
@@ -20,7 +23,12 @@ export function useLiveRun(id: string) {
       const last = old?.trace.at(-1)?.id ?? 0;
       return { ...next, trace: [...(old?.trace ?? []), ...next.trace.filter((event) => event.id > last)] };
     });
-    const state = [next.task.status, next.task.stage, next.task.stopping].join();
+    const state = [
+      next.task.status !== "running" && next.task.state,
+      next.task.status,
+      next.task.stage,
+      next.task.stopping,
+    ].join();
     if (next.trace.length > 0 || state !== heard.current) void queries.invalidateQueries({ queryKey });
     heard.current = state;
   });
@@ -28,17 +36,21 @@ export function useLiveRun(id: string) {
   // What a reviewer is deciding on never changes under them: a newer state waits until they ask for it.
   const [run, show] = useState<Run>();
   const latest = query.data;
-  const overtaken = !!run && !!latest && decision(run) !== undefined && decision(run) !== decision(latest);
+  const deciding = !!run && decision(run) !== undefined && (!step || step === currentStep(run));
+  const overtaken = deciding && !!latest && decision(run) !== decision(latest);
   if (latest !== run && !overtaken) show(latest);
   const acting = useIsMutating() > 0;
+  const [dialog, openDialog] = useState<RunDialog>();
 
   return {
     query,
     run,
-    trace: news?.trace ?? [],
+    trace: news ? [...news.trace, ...(news.under_way ? [news.under_way] : [])] : [],
     progress: news?.task.progress ?? null,
     queued: news?.queued ?? false,
     newer: overtaken && !acting ? latest : undefined,
+    dialog,
+    openDialog,
     accept(next: Run) {
       queries.setQueryData(queryKey, next);
       show(next);
@@ -55,19 +67,27 @@ export const useRun = () => use(RunContext)!;
 export function useAction(request: (run: Run) => Parameters<typeof answer<Run>>[0], onDone?: () => void) {
   const { run, accept } = useRun();
   const [, navigate] = useLocation();
-  const action = useMutation({
-    mutationFn: () => answer(request(run)),
-    onSuccess(next) {
+  const { error, busy, send } = useRequest(
+    () =>
+      answer(request(run)).catch((error: unknown) => {
+        void queries.invalidateQueries({ queryKey: ["run"] });
+        throw error;
+      }),
+    (next) => {
       onDone?.();
-      accept(next);
-      navigate(`/runs/${next.id}`, { replace: true });
+      // Revising an approved run starts another.
+      if (next.id === run.id) accept(next);
+      navigate(`/runs/${next.id}`, { replace: next.id === run.id });
       // The button that had the focus is gone.
       document.getElementById("main")?.focus({ preventScroll: true });
       scrollTo(0, 0);
     },
-    onError: () => void queries.invalidateQueries({ queryKey: ["run"] }),
-  });
-  // "The server does not answer" must not outlast the server's return.
-  useEffect(() => onReconnect(action.reset), [action.reset]);
-  return { error: action.error, busy: action.isPending, send: () => action.mutate() };
+  );
+  return { error, busy, send: () => send() };
 }
+
+/** The server refuses it unless the run is still as it is shown. */
+export const revise = ({ id, state }: Run, body: Api["Revision"]) =>
+  api.POST("/api/tasks/{id}/revise", { ...byId(id), body: { ...body, seen: state } });
+
+export const revisionDraftKey = (run: Run) => `revise/${run.id}`;

@@ -2,15 +2,24 @@
 import { Check, Copy, Upload } from "lucide-react";
 import { useId, useState, type ComponentProps, type FormEvent, type ReactNode } from "react";
 import { Failure, Spinner } from "./states";
+import { Plain } from "./text";
 
 interface ButtonProps extends ComponentProps<"button"> {
   kind?: string;
   busy?: boolean;
 }
 
-export function Button({ kind = "", busy, disabled, children, ...rest }: ButtonProps) {
+/** One that is given `busy` sends a request, and takes no second click: by then it may stand for the next decision. */
+export function Button({ kind = "", busy, disabled, onClick, children, ...rest }: ButtonProps) {
   return (
-    <button type="button" className={`button ${kind}`} disabled={busy || disabled} aria-busy={busy} {...rest}>
+    <button
+      type="button"
+      className={`button ${kind}`}
+      disabled={busy || disabled}
+      aria-busy={busy}
+      onClick={(event) => (busy !== undefined && event.detail > 1 ? event.preventDefault() : onClick?.(event))}
+      {...rest}
+    >
       {busy && <Spinner />}
       {children}
     </button>
@@ -30,6 +39,17 @@ export function CopyButton({ text, what }: { text: string; what: string }) {
     <Button kind="quiet icon small" aria-label={copied ? "Copied" : `Copy ${what}`} onClick={() => void copy()}>
       {copied ? <Check className="ink good" /> : <Copy />}
     </Button>
+  );
+}
+
+export function Command({ command, what }: { command: string; what: string }) {
+  return (
+    <div className="command">
+      <code className="grow">
+        <Plain>{command}</Plain>
+      </code>
+      <CopyButton text={command} what={what} />
+    </div>
   );
 }
 
@@ -61,7 +81,9 @@ export function Form({ onSubmit, ...rest }: { onSubmit: () => void; className?: 
   );
 }
 
-interface FieldProps extends Pick<ComponentProps<"input">, "placeholder" | "required" | "type" | "pattern" | "min"> {
+type InputProps = "placeholder" | "required" | "type" | "pattern" | "min" | "step" | "autoComplete" | "disabled";
+
+interface FieldProps extends Pick<ComponentProps<"input">, InputProps> {
   label: string;
   hint?: ReactNode;
   value: string;
@@ -70,12 +92,25 @@ interface FieldProps extends Pick<ComponentProps<"input">, "placeholder" | "requ
   rows?: number;
   /** Makes it a menu of `[value, label]`. */
   options?: readonly (readonly [string, string])[];
+  /** Offered as it is typed into. */
+  suggestions?: string[];
   code?: boolean;
   /** Offers to fill it from a file. */
   fromFile?: boolean;
 }
 
-export function Field({ label, hint, value, onChange, rows, options, code, fromFile, ...rest }: FieldProps) {
+export function Field({
+  label,
+  hint,
+  value,
+  onChange,
+  rows,
+  options,
+  suggestions,
+  code,
+  fromFile,
+  ...rest
+}: FieldProps) {
   const id = useId();
   const [error, setError] = useState<Error | null>(null);
   const shared = {
@@ -104,7 +139,7 @@ export function Field({ label, hint, value, onChange, rows, options, code, fromF
         )}
       </div>
       {options ? (
-        <select {...shared}>
+        <select {...shared} disabled={rest.disabled}>
           {options.map(([value, label]) => (
             <option key={value} value={value}>
               {label}
@@ -120,7 +155,14 @@ export function Field({ label, hint, value, onChange, rows, options, code, fromF
           required={rest.required}
         />
       ) : (
-        <input {...shared} {...rest} />
+        <input {...shared} {...rest} list={suggestions && `${id}-list`} />
+      )}
+      {suggestions && (
+        <datalist id={`${id}-list`}>
+          {suggestions.map((suggestion) => (
+            <option key={suggestion} value={suggestion} />
+          ))}
+        </datalist>
       )}
       {hint && <small id={`${id}-hint`}>{hint}</small>}
       <Failure error={error} />

@@ -4,6 +4,12 @@ export const number = (value: number) => value.toLocaleString("en");
 
 export const count = (value: number, one: string, many = `${one}s`) => `${number(value)} ${value === 1 ? one : many}`;
 
+export const size = (bytes: number) =>
+  bytes < 1e9 ? `${number(Math.round(bytes / 1e6))} MB` : `${(bytes / 1e9).toFixed(1)} GB`;
+
+export const outcomes = ({ passed, failed, skipped }: { passed: number; failed: number; skipped: number }) =>
+  `${number(passed)} passed, ${number(failed)} failed${skipped ? `, ${number(skipped)} skipped` : ""}`;
+
 export const capital = (text: string) => text.charAt(0).toUpperCase() + text.slice(1);
 
 export function duration(seconds: number) {

@@ -1,9 +1,9 @@
 // What stands in for content that is loading, missing or broken.
 import type { UseQueryResult } from "@tanstack/react-query";
 import { Bug, LoaderCircle, type LucideIcon } from "lucide-react";
-import { Component, type ReactNode } from "react";
+import { Component, createContext, useEffect, useState, type ComponentType, type ReactNode } from "react";
 import type { Api } from "../api/client";
-import { number } from "./format";
+import { number, size } from "./format";
 import { Banner } from "./surfaces";
 import { Plain, Words } from "./text";
 import { Elapsed } from "./time";
@@ -39,11 +39,40 @@ export function Empty({ icon: Icon, title, page, children }: EmptyProps) {
   );
 }
 
-export function Failure({ error, action }: { error?: { message: string } | null; action?: ReactNode }) {
+/** What draws a next step. Taking one needs the whole application, which therefore provides this. */
+export const StepButton = createContext<ComponentType<{ step: Api["NextStep"] }>>(() => null);
+
+export interface Problem {
+  message: string;
+  steps?: Api["NextStep"][];
+}
+
+export function NextSteps({ steps = [] }: Pick<Problem, "steps">) {
+  return (
+    steps.length > 0 && (
+      <div className="row wrap steps">
+        <StepButton.Consumer>
+          {(Step) => steps.map((step) => <Step key={step.label} step={step} />)}
+        </StepButton.Consumer>
+      </div>
+    )
+  );
+}
+
+export function Explained({ problem }: { problem: Problem }) {
+  return (
+    <>
+      <Words>{problem.message}</Words>
+      <NextSteps steps={problem.steps} />
+    </>
+  );
+}
+
+export function Failure({ error, action }: { error?: Problem | null; action?: ReactNode }) {
   return (
     error && (
       <Banner tone="bad" role="alert" action={action}>
-        <Words>{error.message}</Words>
+        <Explained problem={error} />
       </Banner>
     )
   );
@@ -69,7 +98,7 @@ export function Loaded<Data>({
 
 export function Working({ progress, otherwise }: { progress: Api["Progress"] | null; otherwise: string }) {
   const { done = null, total = null, unit } = progress ?? {};
-  const amount = (value: number) => (unit === "bytes" ? `${number(Math.round(value / 1e6))} MB` : number(value));
+  const amount = (value: number) => (unit === "bytes" ? size(value) : number(value));
   return (
     <div className="working">
       <Spinner />
@@ -81,7 +110,25 @@ export function Working({ progress, otherwise }: { progress: Api["Progress"] | n
       )}
       <span className="muted">{progress && <Elapsed since={progress.since} />}</span>
       {done !== null && total ? <progress aria-label="Progress" value={done} max={total} /> : null}
+      <Stalled key={`${progress?.doing}/${done}`} />
     </div>
+  );
+}
+
+const STALLED_MS = 60_000;
+
+function Stalled() {
+  const [stalled, setStalled] = useState(false);
+  useEffect(() => {
+    const timer = setTimeout(() => setStalled(true), STALLED_MS);
+    return () => clearTimeout(timer);
+  }, []);
+  return (
+    stalled && (
+      <small className="stalled ink warn" role="status">
+        This step has reported nothing for over a minute. It may be slow, or hung.
+      </small>
+    )
   );
 }
 

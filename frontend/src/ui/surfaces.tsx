@@ -1,6 +1,8 @@
 // The boxes that content sits in.
 import { CircleCheck, CircleX, Info, TriangleAlert, X, type LucideIcon } from "lucide-react";
-import { useEffect, useId, useRef, type ReactNode } from "react";
+import { useEffect, useId, useRef, type ReactNode, type SyntheticEvent } from "react";
+import { createPortal } from "react-dom";
+import { Words } from "./text";
 
 export type Tone = "neutral" | "info" | "good" | "warn" | "bad" | "done";
 
@@ -76,6 +78,21 @@ export function Banner({ tone, icon: Icon = ICONS[tone], title, action, role, ch
   );
 }
 
+export function Warnings({ items }: { items: string[] }) {
+  return (
+    <ul className="warnings">
+      {items.map((item) => (
+        <li key={item}>
+          <TriangleAlert className="ink warn" />
+          <span className="grow">
+            <Words>{item}</Words>
+          </span>
+        </li>
+      ))}
+    </ul>
+  );
+}
+
 export function Badge({ tone = "neutral", children }: { tone?: Tone; children: ReactNode }) {
   return <span className={`badge ${tone}`}>{children}</span>;
 }
@@ -95,8 +112,17 @@ export function Dialog({ title, wide, onClose, children }: DialogProps) {
     dialog.current?.showModal();
     dialog.current?.querySelector<HTMLElement>("textarea, input[required]")?.focus();
   }, []);
-  return (
-    <dialog ref={dialog} className={wide ? "wide" : undefined} aria-labelledby={id} onClose={onClose}>
+  // One dialog may open another, and React would pass the inner one's events on to the outer.
+  const own = (event: SyntheticEvent) => event.stopPropagation();
+  return createPortal(
+    <dialog
+      ref={dialog}
+      className={wide ? "wide" : undefined}
+      aria-labelledby={id}
+      onClose={(event) => [own(event), onClose()]}
+      onSubmit={own}
+      onKeyDown={own}
+    >
       <header>
         <h2 id={id}>{title}</h2>
         <button type="button" className="button quiet icon" aria-label="Close" onClick={() => dialog.current?.close()}>
@@ -104,6 +130,7 @@ export function Dialog({ title, wide, onClose, children }: DialogProps) {
         </button>
       </header>
       {children}
-    </dialog>
+    </dialog>,
+    document.body,
   );
 }

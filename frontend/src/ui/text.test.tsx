@@ -1,6 +1,5 @@
 import { render } from "@testing-library/react";
 import { expect, test } from "vitest";
-import { withoutCommands } from "../run/labels";
 import { readText } from "./controls";
 import { Prose } from "./text";
 
@@ -20,12 +19,6 @@ test("a fence that is never closed runs to the end", () => {
   const { container } = render(<Prose>{"See:\n```py\na\n```b\nc"}</Prose>);
 
   expect(container.querySelector("pre")!.textContent).toBe("a\n```b\nc");
-});
-
-test("a message loses only the commands that buttons stand for", () => {
-  const message = "Ollama is stopped. Run `ollama serve`. Then go on with `repopilot resume ab12`.";
-
-  expect(withoutCommands(message, "ab12")).toBe("Ollama is stopped. Run `ollama serve`.");
 });
 
 test("a file is read as UTF-8 with or without a BOM, and another encoding is named", async () => {

@@ -7,6 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends
 from fastapi.sse import EventSourceResponse
 
+from repopilot.api.bodies import Example
 from repopilot.api.dependencies import POLL_SECONDS, TheBackground
 from repopilot.api.operations import Operation, OperationView, TryExample
 
@@ -21,9 +22,9 @@ TheOperation = Annotated[Operation, Depends(_operation)]
 
 
 @router.post("/example", status_code=202)
-def try_example(background: TheBackground) -> OperationView:
+def try_example(background: TheBackground, body: Example | None = None) -> OperationView:
     """Builds the example's environment and starts a repair of it. `result` is then the task's id."""
-    return background.begin(TryExample()).view
+    return background.begin(TryExample(with_model=(body or Example()).with_model)).view
 
 
 @router.get("/operations/{id}")

@@ -23,7 +23,7 @@ from repopilot.retrieval.repositories import IndexReport, index_folder
 from repopilot.retrieval.results import Page, SearchResult, page_of
 from repopilot.source.snapshots import project_root, project_tree
 from repopilot.store.environments import Environments
-from repopilot.workflow.health import resolve_model
+from repopilot.workflow.health import Download, pending_download, resolve_model
 from repopilot.workflow.service import Service
 
 router = APIRouter(prefix="/repositories", tags=["Repositories"])
@@ -59,6 +59,7 @@ class Readiness(Frozen):
     """If its sandbox is `local`, the task must ask for that sandbox too."""
     obstacle: str | None = None
     """Why there is no environment, unless that is only because none has been made."""
+    download: Download | None = None
 
 
 class SearchAnswer(SearchResult):
@@ -91,7 +92,7 @@ def index_repository(body: NewRepository, service: TheService) -> IndexReport:
 
 @router.get("")
 def list_repositories(window: Paging, service: TheService, background: TheBackground) -> Page[RepositoryView]:
-    page = page_of(service.store.repositories.all(), window.offset, window.limit)
+    page = page_of(service.store.repositories.listed(), window.offset, window.limit)
     views = tuple(_view(repository, service, background) for repository in page.items)
     return Page(items=views, total=page.total, next_offset=page.next_offset)
 
@@ -99,6 +100,13 @@ def list_repositories(window: Paging, service: TheService, background: TheBackgr
 @router.get("/{id}")
 def read_repository(repository: TheRepository, service: TheService, background: TheBackground) -> RepositoryView:
     return _view(repository, service, background)
+
+
+@router.delete("/{id}")
+def remove_repository(repository: TheRepository, service: TheService) -> Repository:
+    """Takes it off the list until it is indexed or repaired again. Its folder, runs and environments stay."""
+    service.store.repositories.remove(repository.id)
+    return repository
 
 
 @router.post("/{id}/search")
@@ -118,7 +126,8 @@ def read_readiness(
     choice = resolve_model(service.source, Path(repository.path), flags)
     status = read_environment_status(repository, service)
     obstacle = str(status.problem) if status.problem else None
-    return Readiness(model=choice, environment=status.environment, obstacle=obstacle)
+    download = pending_download(choice, service.source.load(provider=choice.provider))
+    return Readiness(model=choice, environment=status.environment, obstacle=obstacle, download=download)
 
 
 @router.get("/{id}/environment")

@@ -97,7 +97,7 @@ async def revise(id: str, body: Revision, service: TheService, drive: Drive) -> 
                 raise InputError("Edited files and a diff each make the whole patch. Give one of them.")
             diff, _ = diff_of_edits(service.record(id), body.edits)
             steering = replace(steering, patch=diff)
-        return service.revise(id, steering, feedback=body.feedback, refresh=body.refresh)
+        return service.revise(id, steering, feedback=body.feedback, refresh=body.refresh, seen=body.seen)
 
     return await drive(request)
 
@@ -127,7 +127,7 @@ def cancel(id: str, service: TheService) -> RunView:
 
 @router.post("/tasks/{id}/reject")
 def reject(id: str, service: TheService, body: Rejection | None = None) -> RunView:
-    return service.reject(id, body.reason if body else "")
+    return service.reject(id, body.reason, seen=body.seen) if body else service.reject(id)
 
 
 def _held_diff(service: Service, id: str) -> str | None:

@@ -12,7 +12,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse
 
 from repopilot.api.bodies import Edits, Name
-from repopilot.api.dependencies import MAX_NUMBER, POLL_SECONDS, Paging, TheBackground, TheService
+from repopilot.api.dependencies import DOWNLOAD, MAX_NUMBER, POLL_SECONDS, Paging, TheBackground, TheService, attachment
 from repopilot.api.edits import EditableFile, diff_of_edits, editable_files
 from repopilot.domain.evidence import Chunk
 from repopilot.domain.frozen import Frozen, sha256
@@ -26,8 +26,6 @@ from repopilot.workflow.views import DiffView, RunPage, RunSummary, RunView
 
 router = APIRouter(prefix="/tasks", tags=["Tasks"])
 
-_BYTES = "application/octet-stream"
-
 Line = Annotated[int, Query(ge=1, le=MAX_NUMBER)]
 
 
@@ -37,6 +35,8 @@ class TaskNews(Frozen):
     """It waits for its turn, because the server is working on as much as `max_jobs` allows."""
     trace: tuple[TraceEvent, ...]
     """The events since the last message."""
+    under_way: TraceEvent | None
+    """The model call or test run that has begun. It comes in `trace` once it has ended."""
 
 
 class Drift(Frozen):
@@ -87,10 +87,10 @@ async def follow_task(
     """Server-sent events: the task at once, then each time that it changes, whichever process drives it."""
 
     def look() -> TaskNews:
-        task = service.summary(run_id)
-        return TaskNews(
-            task=task, queued=run_id in background.queued, trace=tuple(service.trace(run_id, after, final=True))
-        )
+        task, final = service.summary(run_id), service.trace(run_id, after, final=True)
+        later = service.trace(run_id, final[-1].id if final else after) if task.status == "running" else []
+        queued = run_id in background.queued
+        return TaskNews(task=task, queued=queued, trace=tuple(final), under_way=next(iter(later), None))
 
     sent = None
     while not background.closing:
@@ -142,7 +142,6 @@ def write_export(id: str, service: TheService) -> ExportView:
     )
 
 
-@router.get("/{id}/export/{name}", response_class=Response, responses={200: {"content": {_BYTES: {}}}})
+@router.get("/{id}/export/{name}", response_class=Response, responses=DOWNLOAD)
 def download(id: str, name: Literal["fix.patch", "receipt.json", "report.md"], service: TheService) -> Response:
-    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return Response(service.export_files(id)[name], headers=headers, media_type=_BYTES)
+    return attachment(name, service.export_files(id)[name])

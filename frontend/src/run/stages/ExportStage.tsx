@@ -2,7 +2,7 @@
 import { useQuery } from "@tanstack/react-query";
 import { Download, FileDiff, FileText, Lock, ReceiptText } from "lucide-react";
 import { answer, api, byId } from "../../api/client";
-import { CopyButton } from "../../ui/controls";
+import { Command, CopyButton } from "../../ui/controls";
 import { Empty, Loaded } from "../../ui/states";
 import { Banner, Card, Facts, Note } from "../../ui/surfaces";
 import { Plain, Words } from "../../ui/text";
@@ -62,8 +62,14 @@ export function ExportStage() {
                     </a>
                   ))}
                 </div>
-                <Command title="Apply it" command={apply_command} what="the apply command" />
-                <Command title="Check the proof" command={verify_command} what="the verify command" />
+                <section className="part">
+                  <h3>Apply it</h3>
+                  <Command command={apply_command} what="the apply command" />
+                </section>
+                <section className="part">
+                  <h3>Check the proof</h3>
+                  <Command command={verify_command} what="the verify command" />
+                </section>
               </>
             )}
           </Loaded>
@@ -91,19 +97,5 @@ export function ExportStage() {
         <FallbacksNote />
       </div>
     </div>
-  );
-}
-
-function Command({ title, command, what }: { title: string; command: string; what: string }) {
-  return (
-    <section className="part">
-      <h3>{title}</h3>
-      <div className="command">
-        <code className="grow">
-          <Plain>{command}</Plain>
-        </code>
-        <CopyButton text={command} what={what} />
-      </div>
-    </section>
   );
 }

@@ -4,7 +4,7 @@ import { Hash } from "../../ui/controls";
 import { Facts, Note } from "../../ui/surfaces";
 import { Attempts, authorOf } from "../Attempts";
 import { VerdictBadge } from "../labels";
-import { FallbacksNote, IsolationNote, Names } from "../notes";
+import { FallbacksNote, IsolationNote, ScopeNote } from "../notes";
 import { currentStep, latestAttempt } from "../steps";
 import { useRun } from "../useRun";
 
@@ -29,11 +29,7 @@ export function PatchStage() {
             ]}
           />
         </Note>
-        {run.plan && (
-          <Note title="Files that may change">
-            <Names items={run.plan.files} />
-          </Note>
-        )}
+        <ScopeNote />
         <FallbacksNote />
         <IsolationNote />
       </div>

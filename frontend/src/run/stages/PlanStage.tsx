@@ -6,12 +6,14 @@ import { Hash } from "../../ui/controls";
 import { Badge, Card, Facts, Note } from "../../ui/surfaces";
 import { Plain, Prose, Words } from "../../ui/text";
 import { Citations } from "../Citations";
-import { Approver, ChecksNote, FallbacksNote, IsolationNote, ModelNote, Names } from "../notes";
+import { Approver, ChecksNote, FallbacksNote, IsolationNote, ModelNote, ScopeNote } from "../notes";
 import { approvalOf } from "../steps";
+import { Suspects } from "../Suspects";
 import { useRun } from "../useRun";
 import { EvidenceCard } from "./EvidenceStage";
 
 const AUTHORS = { model: "By the model", user: "From your diff", rules: "From the evidence, with no model" };
+const REPRODUCERS = { model: "By the model", user: "Yours", issue: "From the issue" };
 
 export function PlanStage() {
   const { run } = useRun();
@@ -32,14 +34,13 @@ export function PlanStage() {
           <Part title="Assumptions" items={plan.assumptions} list="ul" />
           <Part title="Suggested tests" items={plan.suggested_tests} list="ul" />
         </Card>
+        <Suspects plan={plan} />
         {proposed_diff && <DiffCard title="The diff to be tested" diff={proposed_diff} />}
         {plan.checks.reproduction && <ReproductionCard reproduction={plan.checks.reproduction} />}
         <EvidenceCard opened={0} />
       </div>
       <div className="notes">
-        <Note title="Files that may change">
-          <Names items={plan.files} />
-        </Note>
+        <ScopeNote />
         <ChecksNote checks={plan.checks} />
         <FallbacksNote />
         <ModelNote />
@@ -93,7 +94,7 @@ function Part({ title, items, list: List }: { title: string; items: string[]; li
 export function ReproductionCard({ reproduction }: { reproduction: Api["Reproduction"] }) {
   const { author, source, keep_at } = reproduction;
   return (
-    <Card title="Reproduction" aside={<Badge>{author === "user" ? "Yours" : "By the model"}</Badge>} flush>
+    <Card title="Reproduction" aside={<Badge>{REPRODUCERS[author]}</Badge>} flush>
       <Code text={source} path="reproduction.py" />
       <footer className="legend">
         <span>

@@ -1,15 +1,16 @@
 // Gate 2: the verdict, the diff that earned it, and everything else that the final hash covers.
 import { DiffCard } from "../../code/Diff";
+import { remarksOf } from "../../code/remarks";
 import { Hash } from "../../ui/controls";
 import { number } from "../../ui/format";
-import { Banner, Facts, Note } from "../../ui/surfaces";
-import { Words } from "../../ui/text";
-import { Attempts, authorOf } from "../Attempts";
+import { Facts, Note } from "../../ui/surfaces";
+import { Attempts, authorOf, Rivals } from "../Attempts";
 import { VERDICTS } from "../labels";
-import { Approver, ChecksNote, FallbacksNote, IsolationNote, ModelNote, Warnings } from "../notes";
-import { approvalOf, currentStep } from "../steps";
+import { Approver, ChecksNote, FallbacksNote, IsolationNote, ModelNote } from "../notes";
+import { approvalOf, currentStep, isVerdict, problemOf } from "../steps";
 import { Logs, TestResults } from "../TestResults";
 import { useRun } from "../useRun";
+import { Verdict } from "../Verdict";
 import { PatchStage } from "./PatchStage";
 import { ReproductionCard } from "./PlanStage";
 
@@ -25,13 +26,16 @@ export function TestsStage() {
   return (
     <div className="columns">
       <div className="stack">
-        <section className="verdict" aria-label="Verdict">
-          <Banner tone={tone} title={plan ? verdict : `${verdict}, in revision ${attempt.revision}`}>
-            <Words>{report.summary}</Words>
-            <Warnings items={report.notices} />
-          </Banner>
-        </section>
-        <DiffCard title="Patch" diff={diff} lines={report.lines} />
+        <Verdict
+          title={plan ? verdict : `${verdict}, in revision ${attempt.revision}`}
+          tone={tone}
+          summary={report.summary}
+          notices={report.notices}
+          proof={report.proof}
+          steps={isVerdict(run) ? problemOf(run)?.steps : run.suggestions}
+        />
+        <DiffCard title="Patch" diff={diff} lines={report.lines} remarks={remarksOf(report)} />
+        <Rivals attempt={attempt} />
         <TestResults key={attempt.report_sha256} report={report} />
         {plan?.checks.reproduction && <ReproductionCard reproduction={plan.checks.reproduction} />}
         <Attempts />

@@ -1,15 +1,21 @@
 // The provider, the embedder and the sandbox, each with how to mend or better it.
 import { useQuery } from "@tanstack/react-query";
-import { CircleCheck, CircleX, RefreshCw } from "lucide-react";
-import { answer, api } from "../api/client";
+import { CircleCheck, CircleX, Download, RefreshCw } from "lucide-react";
+import { answer, api, type Api } from "../api/client";
 import { Button } from "../ui/controls";
-import { capital } from "../ui/format";
-import { Loaded } from "../ui/states";
+import { capital, size } from "../ui/format";
+import { Loaded, NextSteps } from "../ui/states";
 import { Card } from "../ui/surfaces";
 import { Words } from "../ui/text";
 
+export const useStatus = () =>
+  useQuery({ queryKey: ["status"], queryFn: () => answer(api.GET("/api/status")), staleTime: 10_000 });
+
+export const downloadSize = ({ size_bytes }: Api["Download"]) =>
+  size_bytes ? `about ${size(size_bytes)}` : "the model";
+
 export function SetupStatus() {
-  const status = useQuery({ queryKey: ["status"], queryFn: () => answer(api.GET("/api/status")), staleTime: 10_000 });
+  const status = useStatus();
   const again = (
     <Button
       kind="quiet icon small"
@@ -23,11 +29,13 @@ export function SetupStatus() {
   return (
     <Card title="This machine" aside={again} flush>
       <Loaded query={status}>
-        {({ checks }) => (
+        {({ checks, download }) => (
           <ul className="list">
-            {checks.map(({ name, using, ok, advice }) => (
+            {checks.map(({ name, using, ok, advice, steps }) => (
               <li key={name} className="check">
-                {ok ? (
+                {ok && download && name === "provider" ? (
+                  <Download className="ink warn" role="img" aria-label="Not downloaded" />
+                ) : ok ? (
                   <CircleCheck className="ink good" role="img" aria-label="Ready" />
                 ) : (
                   <CircleX className="ink bad" role="img" aria-label="Not ready" />
@@ -40,6 +48,7 @@ export function SetupStatus() {
                       <Words>{advice}</Words>
                     </p>
                   )}
+                  <NextSteps steps={steps} />
                 </div>
               </li>
             ))}

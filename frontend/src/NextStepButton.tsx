@@ -1,0 +1,154 @@
+// The server's next steps as buttons. The command line words the same steps as commands.
+import { use, useState } from "react";
+import { Link, useLocation } from "wouter";
+import { answer, api, byId, queries, useRequest, type Api } from "./api/client";
+import { REPAIR_DRAFT } from "./repair/NewRepair";
+import { fieldsOf } from "./repair/steering";
+import { environmentDraftKey } from "./repositories/EnvironmentCard";
+import { useRepositories } from "./repositories/queries";
+import { tabOf } from "./run/ReviseDialog";
+import { revise, revisionDraftKey, RunContext, useAction, useRun } from "./run/useRun";
+import { Button, Field, Form } from "./ui/controls";
+import { prefill } from "./ui/drafts";
+import { Failure } from "./ui/states";
+import { Dialog } from "./ui/surfaces";
+
+interface Props {
+  step: Api["NextStep"];
+}
+
+const MODEL_SETTING = /^(provider|llm_(model|base_url|api_key)|\w+_api_key|providers\..*)$/;
+
+export function NextStepButton({ step }: Props) {
+  const inView = use(RunContext)?.run;
+  const { run = inView?.id, key } = step.arguments;
+  const [location] = useLocation();
+  const link = (href: string) =>
+    href !== location && (
+      <Link href={href} className="button small">
+        {step.label}
+      </Link>
+    );
+  switch (step.command) {
+    case "resume":
+    case "revise":
+    case "pause":
+      return inView && run === inView.id ? <RunStep step={step} /> : run && link(`/runs/${String(run)}`);
+    case "show":
+      return link(`/runs/${String(run)}${step.arguments.trace ? "/trace" : ""}`);
+    case "env build":
+      return <BuildStep step={step} />;
+    case "config set":
+      if (!MODEL_SETTING.test(String(key))) return <SettingStep step={step} />;
+      return link("/settings");
+    case "doctor":
+      return link("/settings");
+    case "fix":
+    case "check":
+      return <FormStep step={step} />;
+    case "gc":
+      return (
+        <span>
+          {step.label}: <code>repopilot gc</code>
+        </span>
+      );
+  }
+}
+
+function RunStep({ step }: Props) {
+  const { run, newer, openDialog } = useRun();
+  const given = Object.fromEntries(Object.entries(step.arguments).filter(([name]) => name !== "run"));
+  const action = useAction(({ id }) => {
+    if (step.command === "revise") return revise(run, given);
+    return api.POST(step.command === "pause" ? "/api/tasks/{id}/pause" : "/api/tasks/{id}/resume", byId(id));
+  });
+  // Another provider goes through the dialog too, which says first whether code would leave the machine.
+  const asks = step.asks ?? (given.provider && given.provider !== "none" ? "provider" : null);
+  function open(field: string) {
+    prefill(revisionDraftKey(run), fieldsOf(step));
+    openDialog(field === "patch" && run.plan ? "edit" : (tabOf(field) ?? "feedback"));
+  }
+  return (
+    <>
+      <Button kind="small" busy={action.busy} disabled={!!newer} onClick={() => (asks ? open(asks) : action.send())}>
+        {step.label}
+      </Button>
+      <Failure error={action.error} />
+    </>
+  );
+}
+
+/** The form that was refused is in view, so a step that only asks for one of its fields needs no button. */
+function FormStep({ step }: Props) {
+  const [, navigate] = useLocation();
+  const [key, address] = [REPAIR_DRAFT, "/new"];
+  const id = useRepositories().data?.find(({ path }) => path === step.arguments.path)?.id;
+  const here = useLocation()[0] === address;
+  if (step.asks && here && step.asks !== "patch") return null;
+  function open() {
+    prefill(key, fieldsOf(step));
+    if (!here) navigate(id ? `${address}?repository=${id}` : address);
+  }
+  return (
+    <Button kind="small" onClick={open}>
+      {step.label}
+    </Button>
+  );
+}
+
+/** Opens the repository's Environment card, filled in. Building installs packages, so it takes a click of its own. */
+function BuildStep({ step }: Props) {
+  const [, navigate] = useLocation();
+  const inView = use(RunContext)?.run.repository_id;
+  const id = useRepositories().data?.find(({ path }) => path === step.arguments.path)?.id ?? inView;
+  if (!id) return null;
+  function open(id: string) {
+    prefill(environmentDraftKey(id), { ...fieldsOf(step), origin: "build", open: true });
+    navigate(`/repositories/${id}`);
+  }
+  return (
+    <Button kind="small" onClick={() => open(id)}>
+      {step.label}
+    </Button>
+  );
+}
+
+function SettingStep({ step }: Props) {
+  const [asking, setAsking] = useState(false);
+  const [value, setValue] = useState(String(step.arguments.value ?? ""));
+  const key = step.arguments.key as Api["Setting"]["key"];
+  const save = useRequest(
+    () => answer(api.POST("/api/settings", { body: { key, value } })),
+    () => [setAsking(false), queries.invalidateQueries()],
+  );
+  return (
+    <>
+      <Button kind="small" onClick={() => setAsking(true)}>
+        {step.label}
+      </Button>
+      {save.data && <small role="status">Saved</small>}
+      {asking && (
+        <Dialog title={step.label} onClose={() => setAsking(false)}>
+          <Form onSubmit={save.send}>
+            <div className="card-body stack">
+              <Field
+                label={key}
+                hint="It is saved in your config.toml."
+                value={value}
+                onChange={setValue}
+                code
+                required
+              />
+              <Failure error={save.error} />
+            </div>
+            <footer>
+              <Button type="submit" kind="primary" busy={save.busy}>
+                Save
+              </Button>
+            </footer>
+          </Form>
+        </Dialog>
+      )}
+    </>
+  );
+}

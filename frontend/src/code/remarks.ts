@@ -1,0 +1,37 @@
+// What running the code has to say about single lines of a patch.
+import type { Api } from "../api/client";
+import type { Tone } from "../ui/surfaces";
+
+export interface Remark {
+  path: string;
+  /** In the patched file. */
+  line: number;
+  message: string;
+  label: string;
+  tone: Tone;
+}
+
+const KINDS = {
+  pattern: ["Suspicious", "bad"],
+  uncovered: ["Not run", "warn"],
+  unneeded: ["Not needed", "warn"],
+  survivor: ["Mutant survives", "warn"],
+  behaviour: ["Before and after", "info"],
+  disagreement: ["A rival differs", "info"],
+} as const;
+
+const labelled = (kind: keyof typeof KINDS, items: Omit<Remark, "label" | "tone">[] = []): Remark[] =>
+  items.map((item) => ({ ...item, label: KINDS[kind][0], tone: KINDS[kind][1] }));
+
+const lint = (findings: Api["LintFinding"][]): Remark[] =>
+  findings.map((finding) => ({ ...finding, label: finding.tool, tone: "warn" }));
+
+export const remarksOf = ({ proof, findings }: Api["TestReport"]) => [
+  ...labelled("pattern", proof?.patterns),
+  ...labelled("uncovered", proof?.uncovered),
+  ...labelled("unneeded", proof?.unneeded),
+  ...labelled("survivor", proof?.survivors),
+  ...labelled("behaviour", proof?.behaviour),
+  ...labelled("disagreement", proof?.disagreements),
+  ...lint(findings),
+];

@@ -1,0 +1,38 @@
+// A verdict with the strength of its proof, for a repair and for a checked change alike.
+import type { Api } from "../api/client";
+import { NextSteps } from "../ui/states";
+import { Badge, Banner, Warnings, type Tone } from "../ui/surfaces";
+import { Words } from "../ui/text";
+
+const STRENGTHS: Record<Api["Proof"]["strength"], [string, Tone]> = {
+  strong: ["Strong proof", "good"],
+  weak: ["Weak proof", "warn"],
+  unknown: ["Proof not measured", "neutral"],
+};
+
+interface Props {
+  title: string;
+  tone: Tone;
+  summary: string;
+  notices: string[];
+  proof: Pick<Api["Proof"], "strength" | "summary" | "reasons"> | null;
+  steps?: Api["NextStep"][];
+}
+
+export function Verdict({ title, tone, summary, notices, proof, steps }: Props) {
+  const [strength, strengthTone] = proof ? STRENGTHS[proof.strength] : [];
+  return (
+    <section className="verdict" aria-label="Verdict">
+      <Banner tone={tone} title={title}>
+        <Words>{summary}</Words>
+        {proof && (
+          <p className="row wrap proof">
+            <Badge tone={strengthTone}>{strength}</Badge> <Words>{proof.summary}</Words>
+          </p>
+        )}
+        <Warnings items={[...new Set([...(proof?.reasons ?? []), ...notices])]} />
+        <NextSteps steps={steps} />
+      </Banner>
+    </section>
+  );
+}
