@@ -18,10 +18,10 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from repopilot.domain.monitor import SILENT
-from repopilot.environments.access import read_access
+from repopilot.environments.build_sandbox import discard, new_name, open_build_sandbox
 from repopilot.environments.catalog import remove_environment
+from repopilot.environments.index_settings import read_index_settings
 from repopilot.environments.recipe.pythons import PythonChoice
-from repopilot.environments.sites import discard, new_name, open_site
 from repopilot.evaluation.intervals import proportion
 from repopilot.evaluation.releases import Release, fetch_release
 from repopilot.sandbox.workspace import files_of
@@ -62,9 +62,9 @@ def with_recipe(root, row, options, settings, store):
 
 def with_pip(root, row, options, settings, store):
     """In the same sandbox, with the same index and no cache. Unlike ours, its tests may use the network."""
-    elapsed, name, access = stopwatch(), new_name(), read_access()
+    elapsed, name, access = stopwatch(), new_name(), read_index_settings()
     choice = PythonChoice((BASELINE_PYTHON,))
-    with open_site(options.sandbox, name, choice, access, settings, store, SILENT) as site:
+    with open_build_sandbox(options.sandbox, name, choice, access, settings, store, SILENT) as site:
         box, python = site.box, f"{site.box.installed}/venv/bin/python"
         box.put(box.project, files_of(take_snapshot(store, root)))
         variables = access.grant(box, in_container=options.sandbox == "docker")

@@ -7,9 +7,9 @@ import pytest
 
 from repopilot.batch import launch
 from repopilot.batch.config import Config
+from repopilot.batch.folder import BatchFolder
 from repopilot.batch.results import Layers
 from repopilot.batch.stages import Stages
-from repopilot.batch.workspace import BatchFolder
 from repopilot.domain.errors import Conflict, InputError, Refusal, SandboxFault
 from repopilot.domain.monitor import SILENT
 from repopilot.environments.failures import BuildFailed

@@ -1,6 +1,6 @@
 import pytest
 
-from repopilot.batch.recipe import setup_by_recipe
+from repopilot.batch.stages import setup_by_recipe
 from repopilot.domain.monitor import SILENT
 from repopilot.environments.attempt import Attempts
 from repopilot.environments.failures import BuildFailed

@@ -9,19 +9,17 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from repopilot.domain.errors import InputError
+from repopilot.environments.missing import find_missing
 from repopilot.environments.recipe import layout
 from repopilot.environments.recipe.automation import read_automation
-from repopilot.environments.recipe.dates import parse_date
+from repopilot.environments.recipe.dates import dates_to_try, parse_date, version_variables
 from repopilot.environments.recipe.documents import Documents
-from repopilot.environments.recipe.history import dates_to_try, version_variables
 from repopilot.environments.recipe.inputs import dependency_inputs
-from repopilot.environments.recipe.locks import locked_versions
 from repopilot.environments.recipe.project import inner_projects, read_project
 from repopilot.environments.recipe.pytest_settings import read_pytest_settings
 from repopilot.environments.recipe.pythons import asked_python, choose_python, cut_off
-from repopilot.environments.recipe.requirements import poetry_versions
+from repopilot.environments.recipe.requirements import locked_versions, poetry_versions
 from repopilot.environments.recipe.selection import select
-from repopilot.environments.remedies import find_remedies
 from repopilot.source.snapshots import take_snapshot
 from tests.projects import committed_project, git
 
@@ -287,18 +285,18 @@ def test_only_a_dependency_is_excused_a_warning_as_it_compiles(make_tree, folder
     output = (
         f'E     File "{folder}/old.py", line 9\nE       "\\*"\nE       ^^^\nE   SyntaxError: invalid escape sequence\n'
     )
-    assert ("-Wignore::SyntaxWarning" in find_remedies(output, make_tree({"a.py": ""}), {}).test_args) == excused
+    assert ("-Wignore::SyntaxWarning" in find_missing(output, make_tree({"a.py": ""}), {}).test_args) == excused
 
 
 def test_a_missing_module_is_installed_only_if_the_repository_or_our_list_names_its_package(make_tree):
     output = "".join(f"No module named '{name}'\n" for name in ("yaml", "ours.gone", "rare", "stranger"))
-    found = find_remedies(output, make_tree({"ours/__init__.py": ""}), {"python-rare": "python-rare<2"})
+    found = find_missing(output, make_tree({"ours/__init__.py": ""}), {"python-rare": "python-rare<2"})
     assert (found.requirements, found.unknown_modules) == (["python-rare<2", "pyyaml"], ["stranger"])
 
 
 def test_complaints_name_plugins_and_system_packages(make_tree):
     output = "fixture 'mocker' not found\nUnknown pytest.mark.asyncio\nerror: command 'gcc' failed"
-    found = find_remedies(output, make_tree({}), {})
+    found = find_missing(output, make_tree({}), {})
     assert (found.requirements, found.system_packages) == (["pytest-asyncio", "pytest-mock"], ["gcc", "libc6-dev"])
 
 

@@ -16,18 +16,18 @@ from repopilot.diffs.policy import PatchPolicy, make_patch
 from repopilot.diffs.reading import read_diff
 from repopilot.domain.errors import RepoPilotError
 from repopilot.environments.agent import junit_parser
-from repopilot.environments.agent.trials import counts_in
+from repopilot.environments.agent.suite_runs import counts_in
 from repopilot.environments.failures import cause_in
+from repopilot.environments.missing import find_missing
 from repopilot.environments.organize import pytest_parser
 from repopilot.environments.recipe import layout
 from repopilot.environments.recipe.automation import read_automation
 from repopilot.environments.recipe.dates import parse_date
 from repopilot.environments.recipe.documents import Documents
-from repopilot.environments.recipe.locks import locked_versions
 from repopilot.environments.recipe.project import inner_projects, read_project
 from repopilot.environments.recipe.pytest_settings import read_pytest_settings
+from repopilot.environments.recipe.requirements import locked_versions
 from repopilot.environments.recipe.selection import select
-from repopilot.environments.remedies import find_remedies
 from repopilot.evaluation.retrieval.cases import read_cases
 from repopilot.repair.fences import code_blocks, fenced
 from repopilot.repair.replacements import apply_replacements
@@ -94,7 +94,7 @@ def log(text, tree, _):
     assert {*pytest_parser.parser(text).values(), *junit_parser.parser(text).values()} <= {"pass", "fail", "skip"}
     assert counts_in(text).passed >= 0
     cause_in(text)
-    find_remedies(text, tree, {})
+    find_missing(text, tree, {})
 
 
 def journal(text, *_):

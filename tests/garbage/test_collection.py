@@ -13,8 +13,8 @@ from repopilot.cli.app import app
 from repopilot.domain.environment import Runtime
 from repopilot.domain.errors import Conflict, InputError, NotFound
 from repopilot.domain.snapshot import FileEntry
+from repopilot.environments.build_sandbox import DRAFT_IMAGES, build_lock, image_name
 from repopilot.environments.catalog import adopt
-from repopilot.environments.sites import DRAFT_IMAGES, build_lock, image_name
 from repopilot.garbage.blobs import BlobSurvey
 from repopilot.garbage.collection import collect
 from repopilot.retrieval.repositories import index_folder, indexed_tree
@@ -260,12 +260,12 @@ def test_only_this_data_folders_idle_images_go(store, settings, tmp_path):
 @pytest.mark.services
 def test_a_draft_in_use_is_spared_and_counted_by_its_own_layer_once_its_owner_has_gone(store, settings, monkeypatch):
     from repopilot.domain.monitor import SILENT
-    from repopilot.environments.agent.workshop import Workshop
+    from repopilot.environments.agent.containers import Containers
 
-    workshop = Workshop(settings, store, 60, SILENT, folder="/")
-    with workshop.draft("python:3.12-slim", ["head -c 1000000 /dev/zero > /filler"]) as draft:
+    containers = Containers(settings, store, 60, SILENT, folder="/")
+    with containers.draft("python:3.12-slim", ["head -c 1000000 /dev/zero > /filler"]) as draft:
         assert not collect(store, settings, 14).freed
         monkeypatch.setattr(Owners, "has_gone", lambda *_: True)
         done = collect(store, settings, 14)
         assert names(done, "images") == [draft] and 1_000_000 <= done.bytes < 2_000_000
-        assert workshop.image_id(draft) is None
+        assert containers.image_id(draft) is None

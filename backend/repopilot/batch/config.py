@@ -11,8 +11,8 @@ from repopilot.batch.models import ModelConfig
 from repopilot.domain.errors import InputError
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.validation import MOST_SHOWN, reason
+from repopilot.environments.agent.platforms import SystemName
 from repopilot.environments.agent.setup import AgentLimits
-from repopilot.environments.agent.systems import SystemName
 from repopilot.source.user_files import expanded, read_user_text
 
 _IMAGE_NAME = re.compile(r"([a-zA-Z\d.-]+(:\d+)?/)?[a-z\d]+((\.|__?|-+|/)[a-z\d]+)*")

@@ -12,7 +12,7 @@ from pydantic import ConfigDict, Field, JsonValue, ValidationError, ValidationIn
 from repopilot.domain.errors import InputError
 from repopilot.domain.frozen import Frozen, digest_of
 from repopilot.domain.validation import MOST_SHOWN, reason
-from repopilot.environments.agent.languages import language_named
+from repopilot.environments.agent.platforms import language_named
 from repopilot.environments.recipe.dates import parse_date
 from repopilot.source.user_files import expanded, read_user_text
 

@@ -10,14 +10,14 @@ from repopilot.batch.checkout import bundle
 from repopilot.batch.cluster import spread
 from repopilot.batch.config import Config
 from repopilot.batch.dataset import DatasetRow, read_dataset
+from repopilot.batch.folder import BatchFolder
 from repopilot.batch.results import RowResult
 from repopilot.batch.rows import RowJob, RowOutcome, failed, launch_row, settings_for
-from repopilot.batch.workspace import BatchFolder
 from repopilot.domain.errors import Fault, InputError, Stopped
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.monitor import Monitor
-from repopilot.environments.agent.systems import system_named
-from repopilot.environments.agent.workshop import require_engine
+from repopilot.environments.agent.containers import require_engine
+from repopilot.environments.agent.platforms import system_named
 from repopilot.sandbox.engine import Engine
 from repopilot.settings import Settings
 
@@ -50,14 +50,14 @@ class Batch:
 
     def launch(self, on_finish: Callable[[RowReport, int, int], None]) -> LaunchReport:
         """`on_finish` hears of each row, with how many are done and how many there were to do."""
-        config, workspace = self.config, BatchFolder(self.config.workspace_root)
+        config, batch_folder = self.config, BatchFolder(self.config.workspace_root)
         rows = read_dataset(config.dataset)
         chosen = _chosen(rows, config)
         settings = None if self.scheduler else settings_for(config, self.settings)
         if settings:
             require_engine(Engine(settings), system_named(config.os))
-        with workspace.held(config.dataset):
-            stored = ((row, workspace.result(row.instance_id, overwrite=config.overwrite)) for row in rows)
+        with batch_folder.held(config.dataset):
+            stored = ((row, batch_folder.result(row.instance_id, overwrite=config.overwrite)) for row in rows)
             results = {row.instance_id: found for row, found in stored if found and found.inputs == self._inputs(row)}
             starts = ((row, self._start(row, results.get(row.instance_id))) for row in chosen)
             jobs = [RowJob(row, config, start, settings) for row, start in starts if start]
@@ -65,19 +65,19 @@ class Batch:
             try:
                 with closing(self._outcomes(jobs)) as outcomes:
                     for done, outcome in enumerate(outcomes, 1):
-                        workspace.keep(outcome, system_named(config.os))
+                        batch_folder.keep(outcome, system_named(config.os))
                         name = outcome.result.instance_id
                         results[name] = outcome.result
-                        on_finish(self._report(name, outcome.result, workspace, skipped=False), done, len(jobs))
+                        on_finish(self._report(name, outcome.result, batch_folder, skipped=False), done, len(jobs))
                         if time.monotonic() - listed > _SECONDS_BETWEEN_LISTS:
-                            workspace.list_successes(rows, results)
+                            batch_folder.list_successes(rows, results)
                             listed = time.monotonic()
             finally:
-                workspace.list_successes(rows, results)
+                batch_folder.list_successes(rows, results)
         worked = {job.row.instance_id for job in jobs}
         names = [row.instance_id for row in chosen]
-        reports = (self._report(name, results.get(name), workspace, skipped=name not in worked) for name in names)
-        return LaunchReport(workspace_root=workspace.root, rows=tuple(reports))
+        reports = (self._report(name, results.get(name), batch_folder, skipped=name not in worked) for name in names)
+        return LaunchReport(workspace_root=batch_folder.root, rows=tuple(reports))
 
     def _inputs(self, row: DatasetRow) -> str:
         return row.inputs(self.config.image_of(row.instance_id))
@@ -119,7 +119,7 @@ class Batch:
                 return replace(job, bundle=bundle(job.row.source, self.config.cmd_timeout * 60))
         return job
 
-    def _report(self, name: str, result: RowResult | None, workspace: BatchFolder, *, skipped: bool) -> RowReport:
+    def _report(self, name: str, result: RowResult | None, batch_folder: BatchFolder, *, skipped: bool) -> RowReport:
         result = result or RowResult(instance_id=name, exception="It has not been set up. Turn on `mode.setup`.")
         ok = bool(result.organize_completed if self.config.mode.organize else result.completed)
         return RowReport(
@@ -128,7 +128,7 @@ class Batch:
             skipped=skipped,
             docker_image=result.docker_image,
             exception=None if ok else result.exception,
-            folder=workspace.folder(name),
+            folder=batch_folder.folder(name),
         )
 
 
@@ -138,3 +138,17 @@ def _chosen(rows: list[DatasetRow], config: Config) -> list[DatasetRow]:
     if named := [row for row in rows if row.instance_id == config.instance_id.strip()]:
         return named
     raise InputError(f"{config.dataset} has no row {config.instance_id!r}. Correct `instance_id` in the config.")
+
+
+class RowProgress(Monitor):
+    def __init__(self, name: str, say: Callable[[str], None]) -> None:
+        self._name, self._say = name, say
+
+    def step(self, doing: str) -> None:
+        self._say(f"{self._name}: {doing}")
+
+    def log(self, line: str) -> None:
+        self._say(f"{self._name} | {line}")
+
+    def notice(self, message: str) -> None:
+        self.step(f"Note: {message}")

@@ -8,7 +8,7 @@ from pydantic import ConfigDict, JsonValue
 from repopilot.batch.dataset import DatasetRow
 from repopilot.batch.models import Cost
 from repopilot.domain.frozen import Frozen
-from repopilot.environments.agent.systems import System
+from repopilot.environments.agent.platforms import System
 from repopilot.environments.organize.parsers import Statuses
 
 Stage = Literal["setup", "organize"]

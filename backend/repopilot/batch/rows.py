@@ -1,4 +1,4 @@
-"""One row, stage by stage, on whichever machine works on it. Nothing here touches the workspace."""
+"""One row, stage by stage, on whichever machine works on it. Nothing here touches the batch's folder."""
 
 import time
 import traceback
@@ -14,8 +14,7 @@ from repopilot.batch.results import RowResult, Stage
 from repopilot.batch.stages import Stages
 from repopilot.domain.errors import RepoPilotError, Stopped
 from repopilot.domain.monitor import Monitor
-from repopilot.environments.agent.fallback import agent_for
-from repopilot.environments.agent.log import Log
+from repopilot.environments.agent.fallback import Log, agent_for
 from repopilot.environments.failures import BuildFailed
 from repopilot.sandbox.output import blank
 from repopilot.settings import Settings, SettingsSource

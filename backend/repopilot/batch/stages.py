@@ -1,5 +1,7 @@
 """Set-up and organize for one row: the recipe before the agent, and an image named only once it has been checked."""
 
+import json
+import shlex
 import socket
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,22 +10,24 @@ from pathlib import Path
 from repopilot.batch.checkout import check_out, fetch_commands, files_in
 from repopilot.batch.config import Config
 from repopilot.batch.dataset import DatasetRow
-from repopilot.batch.recipe import setup_by_recipe
 from repopilot.batch.results import Layers, RowResult
+from repopilot.domain.environment import Environment
 from repopilot.domain.errors import Refusal
 from repopilot.domain.frozen import sha256
 from repopilot.domain.monitor import Monitor
+from repopilot.environments.agent.containers import Containers
 from repopilot.environments.agent.fallback import python_for
-from repopilot.environments.agent.languages import Language, language_named
+from repopilot.environments.agent.platforms import LINUX, Language, language_named, system_named
 from repopilot.environments.agent.setup import Agent, Assignment, Setup, replayed
-from repopilot.environments.agent.systems import LINUX, system_named
-from repopilot.environments.agent.workshop import Workshop
+from repopilot.environments.build_sandbox import base_image
+from repopilot.environments.builder import build_environment
+from repopilot.environments.catalog import remove_environment
+from repopilot.environments.dockerfile import dockerfile
 from repopilot.environments.failures import BuildFailed
 from repopilot.environments.organize.organizer import Organizer
 from repopilot.environments.recipe.dates import parse_date
-from repopilot.environments.sites import base_image
 from repopilot.llm.provider import Provider
-from repopilot.sandbox.protocol import File
+from repopilot.sandbox.protocol import PROJECT, File
 from repopilot.settings import Settings
 from repopilot.source.snapshots import take_snapshot
 from repopilot.source.tree import Tree
@@ -31,6 +35,8 @@ from repopilot.store.home import Store
 
 _TRY_A_MODEL = "Name a model in `model_config` for the setup agent to use."
 _TRY_HARDER = "Give the row `hints`, or raise the steps or `max_trials` or name a stronger model and set `overwrite`."
+_UV_SETTINGS = r"mkdir -p /etc/uv && printf 'no-cache = true\n[pip]\nsystem = true\n' > /etc/uv/uv.toml"
+"""Packages go into the image's own Python, so that no variable and no activation is needed to use them."""
 
 
 @dataclass(frozen=True)
@@ -62,21 +68,21 @@ class Stages:
 
     def organize(self, result: RowResult) -> RowResult:
         assert result.docker_image and result.docker_image_layers and result.setup_test_command
-        layers, workshop = result.docker_image_layers, self._workshop
+        layers, containers = result.docker_image_layers, self._containers
         setup = Setup(
             base_image=layers.base_image, commands=result.setup_commands, test_command=result.setup_test_command
         )
         trusted = result.set_up_by == "recipe"
-        if result.docker_image_id is None or workshop.image_id(result.docker_image) != result.docker_image_id:
+        if result.docker_image_id is None or containers.image_id(result.docker_image) != result.docker_image_id:
             self.monitor.step("Rebuilding the image, which this Docker does not have as set-up left it")
             if self._checkout[1] != result.commit:
                 raise Refusal(f"{self.row.base_commit} has moved since set-up. Turn on `mode.setup` and `overwrite`.")
             result = self._replay(result, setup, None, trusted=trusted)
-        with workshop.shell(image := str(result.docker_image_id), network=False) as shell:
+        with containers.shell(image := str(result.docker_image_id), network=False) as shell:
             compiled = bool(shell.capture(shell.system.extensions).strip())
-        organizer = Organizer(setup, self._language, workshop, self._agent(), compiled=compiled, trusted=trusted)
+        organizer = Organizer(setup, self._language, containers, self._agent(), compiled=compiled, trusted=trusted)
         with organizer.organize(image, single_tests=self.config.mode.get_pertest_cmd) as (draft, organized):
-            image_id = workshop.publish(draft, str(result.docker_image)) if organized.layer else image
+            image_id = containers.publish(draft, str(result.docker_image)) if organized.layer else image
         return result.replace(
             docker_image_id=image_id,
             docker_image_layers=layers.replace(organize_layer=organized.layer),
@@ -94,13 +100,15 @@ class Stages:
         return self._replay(result.replace(notices=notices), setup, None, trusted=True).replace(set_up_by="recipe")
 
     def _replay(self, result: RowResult, setup: Setup, agent: Agent | None, *, trusted: bool = False) -> RowResult:
-        workshop, name = self._workshop, self.config.image_of(self.row.instance_id)
-        workshop.obtain(setup.base_image)
-        with replayed(setup, self._files, workshop, agent, trusted=trusted) as (draft, setup):
+        containers, name = self._containers, self.config.image_of(self.row.instance_id)
+        containers.obtain(setup.base_image)
+        with replayed(setup, self._files, containers, agent, trusted=trusted) as (draft, setup):
             notices = self._changes_in(draft)
-            image_id = workshop.publish(draft, name)
+            image_id = containers.publish(draft, name)
         commit = self._checkout[1]
-        fetching = [] if self.row.is_local or workshop.system is not LINUX else fetch_commands(self.row.source, commit)
+        fetching = (
+            [] if self.row.is_local or containers.system is not LINUX else fetch_commands(self.row.source, commit)
+        )
         return result.replace(
             completed=True,
             docker_image=name,
@@ -116,7 +124,7 @@ class Stages:
 
     def _changes_in(self, image: str) -> list[str]:
         """A suite can be made to pass by editing it, so the user is told of every edit."""
-        with self._workshop.shell(image, network=False) as shell:
+        with self._containers.shell(image, network=False) as shell:
             now = {file.path: sha256(file.data) for file in shell.box.files(shell.folder)}
         changed = [path for path, entry in self._tree.files.items() if now.get(path) != entry.sha256]
         return [f"The set-up changed {len(changed)} committed files: {', '.join(changed[:10])}."] * bool(changed)
@@ -128,7 +136,7 @@ class Stages:
         assignment = Assignment(
             files=self._files,
             language=self._language,
-            base_image=base_image(python_for(self._tree, None, row.created_at, self._workshop))
+            base_image=base_image(python_for(self._tree, None, row.created_at, self._containers))
             if self._has_recipe
             else image,
             hints=row.hints,
@@ -136,7 +144,7 @@ class Stages:
             failure=failure,
             secrets=self.settings.secrets(),
         )
-        return Agent(self.provider, self._workshop, assignment, self.config.limits)
+        return Agent(self.provider, self._containers, assignment, self.config.limits)
 
     @property
     def _language(self) -> Language:
@@ -147,9 +155,9 @@ class Stages:
         return (self.row.language, self.config.os) == ("python", "linux")
 
     @cached_property
-    def _workshop(self) -> Workshop:
+    def _containers(self) -> Containers:
         settings, system = self.settings, system_named(self.config.os)
-        return Workshop(settings, Store(settings.home), settings.build_timeout, self.monitor, system)
+        return Containers(settings, Store(settings.home), settings.build_timeout, self.monitor, system)
 
     @cached_property
     def _checkout(self) -> tuple[Path, str]:
@@ -171,3 +179,33 @@ class Stages:
     @cached_property
     def _tree(self) -> Tree:
         return take_snapshot(self._store, self._checkout[0])
+
+
+def setup_by_recipe(
+    root: Path, tree: Tree, as_of: str | None, settings: Settings, store: Store, monitor: Monitor
+) -> tuple[Setup, tuple[str, ...]]:
+    """With the recipe's notices."""
+    try:
+        environment = build_environment(root, tree, settings, store, sandbox="docker", as_of=as_of, monitor=monitor)
+    except BuildFailed as failure:
+        raise BuildFailed(failure.reason, failure.log) from None
+    remove_environment(environment.id, settings, store)
+    return as_setup(environment), environment.notices
+
+
+def as_setup(environment: Environment) -> Setup:
+    """The steps of its exported Dockerfile, moved to the launched image's folder."""
+    commands, assignments = [_UV_SETTINGS], []
+    for line in dockerfile(environment).replace("\\\n    ", "").replace(PROJECT, LINUX.folder).splitlines():
+        instruction, _, rest = line.partition(" ")
+        if instruction == "RUN" and not rest.startswith("uv venv"):
+            commands.append(shlex.join(json.loads(rest)) if rest.startswith("[") else rest)
+        elif instruction == "ENV" and "VIRTUAL_ENV=" not in rest:
+            name, _, value = rest.partition("=")
+            assignments.append(f"{name}={shlex.quote(json.loads(value))}")
+    pytest = ["python", "-m", "pytest", *environment.recipe.test_args, "--maxfail=0", "--continue-on-collection-errors"]
+    return Setup(
+        base_image=base_image(environment.python_minor),
+        commands=tuple(commands),
+        test_command=" ".join([*assignments, shlex.join(pytest)]),
+    )

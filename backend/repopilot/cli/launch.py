@@ -25,8 +25,7 @@ def launch(
 ) -> None:
     """Build a Docker image in which the tests run for each repository of a dataset."""
     from repopilot.batch.config import read_config
-    from repopilot.batch.launch import Batch
-    from repopilot.batch.progress import RowProgress
+    from repopilot.batch.launch import Batch, RowProgress
     from repopilot.cli.terminal import show
 
     def say(line: str) -> None:

@@ -12,8 +12,8 @@ from repopilot.domain.errors import InputError, Refusal
 from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.environments.catalog import adopt, matching
 from repopilot.environments.failures import cause_in
+from repopilot.environments.generated_files import generated_in_checkout, generated_in_image
 from repopilot.environments.interpreters import needs_of, real_interpreter
-from repopilot.environments.leftovers import left_in_checkout, left_in_image
 from repopilot.environments.probe import ANSWER, Probe, probe_arguments
 from repopilot.environments.recipe import layout
 from repopilot.environments.recipe.automation import read_automation
@@ -72,9 +72,9 @@ def _take(
     roots = layout.import_roots(documents)
     probe = _probe(draft, called, layout.top_modules(tree, roots), tree, settings, store)
     if draft.origin == "image":
-        leftovers = left_in_image(draft, probe, roots, tree, settings, store)
+        generated = generated_in_image(draft, probe, roots, tree, settings, store)
     else:
-        leftovers = left_in_checkout(root, tree)
+        generated = generated_in_checkout(root, tree)
     pytest = read_pytest_settings(documents, read_automation(documents, probe.markers["python_version"]), roots)
     environment = draft.replace(
         python=probe.python,
@@ -82,7 +82,7 @@ def _take(
         inputs=dependency_inputs(tree),
         recipe=Recipe(test_args=tuple(pytest.arguments), test_variables=pytest.variables),
         runtime=draft.runtime.replace(
-            import_roots=roots, products=leftovers.products, compiled_from=leftovers.compiled_from
+            import_roots=roots, products=generated.products, compiled_from=generated.compiled_from
         ),
     )
     environment = environment.replace(id=environment.digest[:12])

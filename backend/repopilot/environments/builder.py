@@ -10,12 +10,12 @@ from repopilot.domain.environment import Environment, SandboxName
 from repopilot.domain.errors import InputError
 from repopilot.domain.frozen import digest_of
 from repopilot.domain.monitor import SILENT, Monitor
+from repopilot.environments.build_sandbox import build_lock, discard, new_name
 from repopilot.environments.catalog import adopt, matching, why_unusable
 from repopilot.environments.failures import BuildFailed
 from repopilot.environments.recipe.dates import parse_date
 from repopilot.environments.recipe.inputs import dependency_inputs
 from repopilot.environments.recipe.pythons import PythonChoice, asked_python
-from repopilot.environments.sites import build_lock, discard, new_name
 from repopilot.sandbox.output import blank
 from repopilot.settings import Settings
 from repopilot.source.tree import Tree
@@ -70,7 +70,7 @@ def build_environment(
 
 def _best(attempts: "Attempts", python: PythonChoice | None, as_of: date | None, locks: ExitStack) -> Environment:
     """Where the user named no date, the repository's own time is tried as well as today."""
-    from repopilot.environments.recipe.history import dates_to_try
+    from repopilot.environments.recipe.dates import dates_to_try
 
     built: list[Environment] = []
     failures = []

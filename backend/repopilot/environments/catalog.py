@@ -5,8 +5,8 @@ from pathlib import Path
 
 from repopilot.domain.environment import Environment
 from repopilot.domain.errors import Refusal, SandboxFault
+from repopilot.environments.build_sandbox import discard
 from repopilot.environments.recipe.inputs import dependency_inputs
-from repopilot.environments.sites import discard
 from repopilot.sandbox.choice import is_usable, require_sandbox
 from repopilot.sandbox.workspace import missing_part
 from repopilot.settings import Settings

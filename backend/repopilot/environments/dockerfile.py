@@ -6,10 +6,10 @@ from importlib.metadata import version
 
 from repopilot.domain.environment import Environment
 from repopilot.domain.errors import Refusal
+from repopilot.environments.build_sandbox import base_image
 from repopilot.environments.installer import APT_INSTALL, cut_off_arguments, define_locale_command
 from repopilot.environments.recipe.dates import parse_date
 from repopilot.environments.recipe.requirements import parse
-from repopilot.environments.sites import base_image
 from repopilot.sandbox.protocol import INSTALLED, PROJECT
 
 

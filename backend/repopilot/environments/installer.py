@@ -8,11 +8,11 @@ from datetime import date
 
 from repopilot.domain.errors import Fault
 from repopilot.domain.monitor import Monitor
-from repopilot.environments.access import Access
+from repopilot.environments.build_sandbox import BuildSandbox, virtualenv_python
 from repopilot.environments.failures import BuildFailed, cause_in
+from repopilot.environments.index_settings import IndexSettings
 from repopilot.environments.probe import ANSWER, Probe, probe_arguments
 from repopilot.environments.recipe.known import slow_to_compile
-from repopilot.environments.sites import Site, virtualenv_python
 from repopilot.sandbox.protocol import Completed, File
 from repopilot.sandbox.workspace import MAX_RESULT_BYTES
 
@@ -38,7 +38,9 @@ def define_locale_command(name: str, folder: str) -> list[str]:
 
 
 class Installer:
-    def __init__(self, site: Site, access: Access, timeout: float, log: list[str], monitor: Monitor) -> None:
+    def __init__(
+        self, site: BuildSandbox, index_settings: IndexSettings, timeout: float, log: list[str], monitor: Monitor
+    ) -> None:
         self.site = site
         self._log = log
         self._timeout = timeout
@@ -50,7 +52,7 @@ class Installer:
             "VIRTUAL_ENV": f"{box.installed}/venv",
             "PATH": self._separator.join([self._python.rpartition("/")[0], box.variables.get("PATH", "")]),
         }
-        self._access = access.grant(box, in_container=site.sandbox == "docker")
+        self._index_variables = index_settings.grant(box, in_container=site.sandbox == "docker")
         # A cache that builds shared would let one repository's setup.py plant code in another's environment.
         self._tools = {"UV_CACHE_DIR": f"{box.scratch}/uv", "UV_LINK_MODE": "copy", "PIP_NO_CACHE_DIR": "1"}
         self._tools |= {"UV_NO_CONFIG": "1", "UV_PYTHON_DOWNLOADS": "never", "UV_NO_WRAP": "1", "NO_COLOR": "1"}
@@ -88,8 +90,8 @@ class Installer:
     def install_system_packages(self, packages: Sequence[str]) -> Completed:
         script = f"{APT_INSTALL} && rm -rf /var/lib/apt/lists/*"
         # apt reads only the lower-case spelling of the proxy variables.
-        proxies = {name.lower(): value for name, value in self._access.items() if name.endswith("_PROXY")}
-        return self._run(["sh", "-c", script, "apt-get", *packages], proxies | self._access)
+        proxies = {name.lower(): value for name, value in self._index_variables.items() if name.endswith("_PROXY")}
+        return self._run(["sh", "-c", script, "apt-get", *packages], proxies | self._index_variables)
 
     def define_locale(self, name: str) -> bool:
         return self._run(define_locale_command(name, self.locale_folder)).ok
@@ -102,7 +104,7 @@ class Installer:
         return self.site.box.run(["sh", "-c", 'command -v "$1"', "sh", name], timeout=self._timeout).ok
 
     def shell(self, command: str) -> Completed:
-        return self._run(["sh", "-ec", command], self._access)
+        return self._run(["sh", "-ec", command], self._index_variables)
 
     def collect(self, arguments: Sequence[str], variables: Mapping[str, str], roots: Iterable[str]) -> str:
         """pytest's output. It also leaves the bytecode of what tests import, which a read-only run could not keep."""
@@ -122,11 +124,11 @@ class Installer:
 
     def _uv_install(self, arguments: list[str], until: date | None, variables: Mapping[str, str] = {}) -> Completed:
         command = [self.site.uv, "pip", "install", "--python", self._python, "--no-sources"]
-        if "UV_NO_INDEX" in self._access:
+        if "UV_NO_INDEX" in self._index_variables:
             command.append("--no-index")
         if until:
             command += cut_off_arguments(until)
-        done = self._run([*command, *arguments], {**self._access, **variables})
+        done = self._run([*command, *arguments], {**self._index_variables, **variables})
         if not done.ok and _INDEX_UNREACHABLE.search(done.output):
             raise Fault(
                 f"The package index cannot be reached from the sandbox ({cause_in(done.output)}). Check the network "

@@ -9,7 +9,7 @@ from sqlalchemy import delete
 
 from repopilot.domain.environment import Environment, SandboxName
 from repopilot.domain.run import Status
-from repopilot.environments.sites import DRAFT_IMAGES, ENVIRONMENT_IMAGES, build_lock
+from repopilot.environments.build_sandbox import DRAFT_IMAGES, ENVIRONMENT_IMAGES, build_lock
 from repopilot.garbage.files import ID, Garbage, usage_of
 from repopilot.sandbox.engine import Engine, faults
 from repopilot.sandbox.host import remove_tree

@@ -4,12 +4,11 @@ import pytest
 
 from repopilot.domain.errors import Refusal
 from repopilot.domain.monitor import SILENT
-from repopilot.environments.access import Access
-from repopilot.environments.agent.anonymity import anonymous
 from repopilot.environments.agent.dialogue import Dialogue, OutOfSteps
-from repopilot.environments.agent.languages import language_named
+from repopilot.environments.agent.platforms import language_named
 from repopilot.environments.agent.setup import only_looks
-from repopilot.environments.agent.trials import counts_in
+from repopilot.environments.agent.suite_runs import counts_in
+from repopilot.environments.index_settings import IndexSettings, anonymous
 from tests.environments.agent.moves import move
 from tests.scripted import ScriptedProvider
 
@@ -53,7 +52,7 @@ def test_only_commands_that_may_change_something_are_replayed():
 
 
 def test_the_agent_gets_addresses_but_no_login():
-    access = Access(
+    access = IndexSettings(
         index="https://me:hunter2@index.invalid/simple",
         extra_indexes=["private=https://hunter2@other.invalid/simple"],
         find_links=["https://files.invalid/?token=hunter2"],

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from repopilot.environments.agent.languages import language_named
+from repopilot.environments.agent.platforms import language_named
 from repopilot.environments.failures import BuildFailed
-from repopilot.environments.organize.commands import pytest_listing, pytest_single_test, rebuild_commands, single_test
+from repopilot.environments.organize.organizer import pytest_listing, pytest_single_test, rebuild_commands, single_test
 from repopilot.environments.organize.parsers import JUNIT, PYTEST, require_plausible
 from tests.projects import write_files
 

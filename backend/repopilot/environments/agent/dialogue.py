@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from repopilot.domain.errors import Refusal
 from repopilot.domain.monitor import Monitor
-from repopilot.environments.agent.workshop import Shell
+from repopilot.environments.agent.containers import Shell
 from repopilot.environments.failures import BuildFailed
 from repopilot.llm.provider import Message, Provider, Purpose, Request
 from repopilot.llm.templates import Templates

@@ -1,21 +1,20 @@
 """What `env build` does when the recipe has failed in Docker and there is a model to ask."""
 
+from collections import deque
 from pathlib import Path
 
 from repopilot.domain.environment import Environment
-from repopilot.domain.monitor import SILENT, Monitor
-from repopilot.environments.agent.languages import language_named
-from repopilot.environments.agent.log import Log
+from repopilot.domain.monitor import SILENT, Forwarding, Monitor
+from repopilot.environments.agent.containers import Containers
+from repopilot.environments.agent.platforms import language_named
 from repopilot.environments.agent.setup import Agent, AgentLimits, Assignment, Setup
-from repopilot.environments.agent.workshop import Workshop
+from repopilot.environments.build_sandbox import base_image
 from repopilot.environments.builder import build_environment
 from repopilot.environments.failures import BuildFailed
-from repopilot.environments.recipe.dates import parse_date
+from repopilot.environments.recipe.dates import parse_date, today
 from repopilot.environments.recipe.documents import Documents
-from repopilot.environments.recipe.history import today
 from repopilot.environments.recipe.project import read_project
 from repopilot.environments.recipe.pythons import asked_python, choose_python
-from repopilot.environments.sites import base_image
 from repopilot.llm.choice import choose_model, open_provider
 from repopilot.llm.provider import Provider
 from repopilot.sandbox.protocol import PROJECT
@@ -25,6 +24,35 @@ from repopilot.source.tree import Tree
 from repopilot.store.home import Store
 
 _LIMITS = AgentLimits(trials=2)
+_MOST_LINES = 50_000
+
+
+class Log(Forwarding):
+    def __init__(self, monitor: Monitor, *, echo: bool = True) -> None:
+        """Without `echo`, commands' output is kept but not passed on."""
+        super().__init__(monitor)
+        self._echo = echo
+        self._lines: deque[str] = deque(maxlen=_MOST_LINES)
+
+    def take(self) -> str:
+        """All since the last call."""
+        gap = ["[Earlier lines are left out.]"] * (len(self._lines) == _MOST_LINES)
+        text = "".join(f"{line}\n" for line in [*gap, *self._lines])
+        self._lines.clear()
+        return text
+
+    def step(self, doing: str) -> None:
+        self._lines.append(f"== {doing}")
+        super().step(doing)
+
+    def log(self, line: str) -> None:
+        self._lines.append(line)
+        if self._echo:
+            super().log(line)
+
+    def notice(self, message: str) -> None:
+        self._lines.append(f"Note: {message}")
+        super().notice(message)
 
 
 def agent_for(settings: Settings, asked: bool | None = None) -> Provider | None:
@@ -35,11 +63,11 @@ def agent_for(settings: Settings, asked: bool | None = None) -> Provider | None:
     return open_provider(choose_model(settings), settings)
 
 
-def python_for(tree: Tree, asked: str | None, as_of: str | None, workshop: Workshop) -> str:
+def python_for(tree: Tree, asked: str | None, as_of: str | None, containers: Containers) -> str:
     """The version that the recipe would take, as X.Y."""
     documents, day = Documents(tree), parse_date(as_of) if as_of else today()
     choice = asked_python(asked) if asked else choose_python(documents, read_project(documents), day)
-    return next((python for python in choice.good if workshop.image_id(base_image(python))), choice.good[0])
+    return next((python for python in choice.good if containers.image_id(base_image(python))), choice.good[0])
 
 
 def build_with_agent(
@@ -55,12 +83,12 @@ def build_with_agent(
     monitor: Monitor = SILENT,
 ) -> Environment:
     log = Log(monitor)
-    workshop = Workshop(settings, store, settings.build_timeout, log, folder=PROJECT)
+    containers = Containers(settings, store, settings.build_timeout, log, folder=PROJECT)
     wishes = [f"Install the Debian package {name}." for name in settings.system_packages]
     assignment = Assignment(
         files=list(files_of(tree)),
         language=language_named("python"),
-        base_image=base_image(python_for(tree, python, as_of, workshop)),
+        base_image=base_image(python_for(tree, python, as_of, containers)),
         hints=" ".join([*wishes, "The tests must run with `python -m pytest`."]),
         as_of=parse_date(as_of) if as_of else None,
         failure=f"{failure}\n{failure.log}",
@@ -84,7 +112,7 @@ def build_with_agent(
     monitor.notice(f"The recipe failed, so {provider.choice.model} now tries in a disposable container.")
     file = store.folder("cache/builds") / f"{store.repositories.register(root).id}.agent.log"
     try:
-        return Agent(provider, workshop, assignment, _LIMITS).set_up(replay)
+        return Agent(provider, containers, assignment, _LIMITS).set_up(replay)
     except BuildFailed as last:
         problem = str(last)
     finally:

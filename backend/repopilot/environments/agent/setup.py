@@ -9,11 +9,10 @@ from typing import TypeVar
 
 from repopilot.domain.errors import Refusal
 from repopilot.domain.frozen import Frozen
+from repopilot.environments.agent.containers import Containers, Shell
 from repopilot.environments.agent.dialogue import Dialogue, Move, OutOfSteps, render
-from repopilot.environments.agent.languages import Language
-from repopilot.environments.agent.systems import fill
-from repopilot.environments.agent.trials import TestCommandRun, try_tests
-from repopilot.environments.agent.workshop import Shell, Workshop
+from repopilot.environments.agent.platforms import Language, fill
+from repopilot.environments.agent.suite_runs import TestCommandRun, try_tests
 from repopilot.environments.failures import BuildFailed
 from repopilot.llm.provider import Provider, Purpose
 from repopilot.sandbox.output import blank
@@ -65,19 +64,19 @@ class Assignment:
 @dataclass(frozen=True)
 class Agent:
     provider: Provider
-    workshop: Workshop
+    containers: Containers
     assignment: Assignment
     limits: AgentLimits = AgentLimits()
 
     def set_up(self, replay: Callable[[Setup], T]) -> T:
         """`replay` builds from a clean image and runs the tests. A `BuildFailed` from it starts a new trial."""
-        self.workshop.obtain(self.assignment.base_image)
+        self.containers.obtain(self.assignment.base_image)
         try:
             return replay(self._explore())
         except BuildFailed as failure:
             if self.limits.trials <= 1:
                 raise
-            self.workshop.monitor.log(str(failure))
+            self.containers.monitor.log(str(failure))
             assignment = replace(self.assignment, failure=f"{failure}\n{failure.log}")
             limits = replace(self.limits, trials=self.limits.trials - 1)
         return replace(self, assignment=assignment, limits=limits).set_up(replay)
@@ -89,15 +88,15 @@ class Agent:
         def act(move: Move) -> str:
             if move.action == "run":
                 raise dialogue.look(shell, move.command)
-            with self.workshop.shell(image, network=False) as untouched:
+            with self.containers.shell(image, network=False) as untouched:
                 return accepted(dialogue, move.command, try_tests(untouched, move.command))
 
-        with self.workshop.shell(image, network=False) as shell:
+        with self.containers.shell(image, network=False) as shell:
             outcome = dialogue.outcome(command, failed.done)
             return dialogue.work(render("verify", problem=failed.problem, outcome=outcome), act)
 
     def dialogue(self, purpose: Purpose, steps: int) -> Dialogue:
-        return Dialogue(self.provider, purpose, steps, self.assignment.scrub, self.workshop.monitor)
+        return Dialogue(self.provider, purpose, steps, self.assignment.scrub, self.containers.monitor)
 
     def _explore(self) -> Setup:
         assignment, language = self.assignment, self.assignment.language
@@ -106,25 +105,25 @@ class Agent:
         working: list[Setup] = []
 
         def setup_with(test_command: str) -> Setup:
-            warm_up = [fill(self.workshop.system.tolerated, test_command)] * language.tests_fetch
+            warm_up = [fill(self.containers.system.tolerated, test_command)] * language.tests_fetch
             commands = (*(command for command in kept if command != test_command), *warm_up)
             return Setup(base_image=assignment.base_image, commands=commands, test_command=test_command)
 
         def act(move: Move) -> Setup:
             if only_looks(move.command):
                 raise dialogue.look(shell, move.command)
-            trial = try_tests(shell, move.command)
+            run = try_tests(shell, move.command)
             if move.action == "test":
-                return setup_with(accepted(dialogue, move.command, trial))
-            if trial.done.ok and kept[-1:] != [move.command]:
+                return setup_with(accepted(dialogue, move.command, run))
+            if run.done.ok and kept[-1:] != [move.command]:
                 kept.append(move.command)
-            if not trial.problem:
+            if not run.problem:
                 working.append(setup_with(move.command))
-            nudge = '\nTests pass. If that is the whole suite, give it with the action "test".' * (not trial.problem)
-            raise Refusal(dialogue.outcome(move.command, trial.done) + nudge)
+            nudge = '\nTests pass. If that is the whole suite, give it with the action "test".' * (not run.problem)
+            raise Refusal(dialogue.outcome(move.command, run.done) + nudge)
 
         shown = [file for file in assignment.files if not is_secret(file.path)]
-        with self.workshop.shell(assignment.base_image, shown, network=True) as shell:
+        with self.containers.shell(assignment.base_image, shown, network=True) as shell:
             for command in kept:
                 shell.run(command)
             try:
@@ -153,28 +152,28 @@ class Agent:
 
 @contextmanager
 def replayed(
-    setup: Setup, files: Sequence[File], workshop: Workshop, agent: Agent | None = None, *, trusted: bool = False
+    setup: Setup, files: Sequence[File], containers: Containers, agent: Agent | None = None, *, trusted: bool = False
 ) -> Iterator[tuple[str, Setup]]:
     """A draft image in which the tests have passed offline, and the set-up with the command that ran them."""
-    workshop.monitor.step(f"Replaying {len(setup.commands)} commands from a clean {setup.base_image}")
-    with workshop.draft(setup.base_image, setup.commands, files, trusted=trusted) as image:
-        workshop.monitor.step("Running the tests offline")
-        with workshop.shell(image, network=False) as shell:
-            trial = try_tests(shell, setup.test_command)
-        if trial.problem:
-            problem = f"Offline in a clean container, `{setup.test_command}` does not do: {trial.problem}."
+    containers.monitor.step(f"Replaying {len(setup.commands)} commands from a clean {setup.base_image}")
+    with containers.draft(setup.base_image, setup.commands, files, trusted=trusted) as image:
+        containers.monitor.step("Running the tests offline")
+        with containers.shell(image, network=False) as shell:
+            run = try_tests(shell, setup.test_command)
+        if run.problem:
+            problem = f"Offline in a clean container, `{setup.test_command}` does not do: {run.problem}."
             if agent is None:
-                raise BuildFailed(problem, trial.done.output)
+                raise BuildFailed(problem, run.done.output)
             try:
-                setup = setup.replace(test_command=agent.verify(image, setup.test_command, trial))
+                setup = setup.replace(test_command=agent.verify(image, setup.test_command, run))
             except OutOfSteps as failure:
-                raise BuildFailed(f"{problem} {failure}", trial.done.output) from None
+                raise BuildFailed(f"{problem} {failure}", run.done.output) from None
         yield image, setup
 
 
-def accepted(dialogue: Dialogue, command: str, trial: TestCommandRun) -> str:
-    if trial.problem:
-        raise Refusal(f"The test command does not do: {trial.problem}.\n{dialogue.outcome(command, trial.done)}")
+def accepted(dialogue: Dialogue, command: str, run: TestCommandRun) -> str:
+    if run.problem:
+        raise Refusal(f"The test command does not do: {run.problem}.\n{dialogue.outcome(command, run.done)}")
     return command
 
 

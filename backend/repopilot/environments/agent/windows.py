@@ -11,7 +11,7 @@ from docker.utils import parse_repository_tag
 
 from repopilot.domain.errors import SandboxFault
 from repopilot.domain.monitor import SILENT, Monitor
-from repopilot.environments.agent.systems import WINDOWS
+from repopilot.environments.agent.platforms import WINDOWS
 from repopilot.sandbox.archives import pack, unpack_file, unpack_folder
 from repopilot.sandbox.engine import Engine, faults
 from repopilot.sandbox.output import follow

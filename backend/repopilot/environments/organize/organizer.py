@@ -1,6 +1,8 @@
 """Organize: rules where they suffice, a model where they do not, and a run of every command before it is kept."""
 
-from collections.abc import Iterator, Sequence
+import re
+import shlex
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,19 +11,22 @@ from pydantic import BaseModel
 
 from repopilot.domain.errors import Refusal
 from repopilot.domain.frozen import Frozen
+from repopilot.environments.agent.containers import Containers
 from repopilot.environments.agent.dialogue import Dialogue, Move, render
-from repopilot.environments.agent.languages import Language
+from repopilot.environments.agent.platforms import Language, fill
 from repopilot.environments.agent.setup import Agent, Setup, accepted, only_looks
-from repopilot.environments.agent.systems import fill
-from repopilot.environments.agent.trials import TestCommandRun, try_tests
-from repopilot.environments.agent.workshop import Workshop
+from repopilot.environments.agent.suite_runs import TestCommandRun, try_tests
 from repopilot.environments.failures import BuildFailed
-from repopilot.environments.organize.commands import pytest_listing, pytest_single_test, rebuild_commands, single_test
 from repopilot.environments.organize.parsers import JUNIT, PYTEST, Parser, Statuses, require_plausible, write_parser
 from repopilot.repair.fences import fenced
 from repopilot.repair.structured import TEXT, read_json, record
 
 _ONE_COMMAND = record(command=TEXT)
+_CALLS_PYTEST = re.compile(r"(?P<call>.*(?:^|[\s/])py\.?test)(?P<arguments>(?: [^;&|<>\n#]*)?)", re.DOTALL)
+_LISTING = ("--verbosity=1", "--capture=fd", "--maxfail=0", "--continue-on-collection-errors", "-o log_cli=false")
+_TAKE_A_PATH = ("-c", "--rootdir", "--ignore", "--deselect", "--confcutdir", "--cov", "-k", "-m", "-p")
+_EDITABLE = re.compile(r"\s(-e|--editable|develop)\b")
+_PLACEHOLDER = re.compile(r"\{(test|suite|name|pattern)\}")
 
 
 class Organized(Frozen):
@@ -53,7 +58,7 @@ class _Listing:
 class Organizer:
     setup: Setup
     language: Language
-    workshop: Workshop
+    containers: Containers
     agent: Agent | None
     compiled: bool
     """Whether a Python project has extensions."""
@@ -67,7 +72,7 @@ class Organizer:
         test_commands, print_commands = self._test_and_print(listing.command, listing.reports)
         with self._after(image, listing.layer) as organized:
             rebuild, log = self._rebuild(organized, listing)
-            parser = listing.parser or write_parser(self._dialogue, self.workshop, log)
+            parser = listing.parser or write_parser(self._dialogue, self.containers, log)
             statuses = parser.read(log)
             require_plausible(statuses, log)
             singles = self._single_tests(organized, listing, parser, statuses) if single_tests else None
@@ -97,10 +102,10 @@ class Organizer:
         command = self.setup.test_command
         if listing := pytest_listing(command):
             return _Listing(listing, PYTEST)
-        self.workshop.monitor.step("Looking for JUnit XML")
+        self.containers.monitor.step("Looking for JUnit XML")
         trials = []
         for each in (command, *(template.replace("{command}", command) for template in self.language.junit)):
-            with self.workshop.shell(image, network=False) as shell:
+            with self.containers.shell(image, network=False) as shell:
                 trials.append(try_tests(shell, each))
             if _is_junit(trials[-1]):
                 return _Listing(each, JUNIT, trials[-1].reports)
@@ -112,24 +117,24 @@ class Organizer:
 
         def act(move: Move) -> _Listing:
             if move.action == "test":
-                trial = try_tests(shell, move.command)
-                command = accepted(dialogue, move.command, trial)
+                run = try_tests(shell, move.command)
+                command = accepted(dialogue, move.command, run)
                 if listing := pytest_listing(command):
                     return _Listing(listing, PYTEST, layer=tuple(layer))
-                return _Listing(command, JUNIT if _is_junit(trial) else None, trial.reports, tuple(layer))
-            trial = try_tests(shell, move.command)
-            if trial.done.ok and not trial.counts.passed and not only_looks(move.command):
+                return _Listing(command, JUNIT if _is_junit(run) else None, run.reports, tuple(layer))
+            run = try_tests(shell, move.command)
+            if run.done.ok and not run.counts.passed and not only_looks(move.command):
                 layer.append(move.command)
-            raise Refusal(dialogue.outcome(move.command, trial.done))
+            raise Refusal(dialogue.outcome(move.command, run.done))
 
-        with self.workshop.shell(image, network=True) as shell:
+        with self.containers.shell(image, network=True) as shell:
             return dialogue.work(render("report", outcome=dialogue.outcome(self.setup.test_command, first.done)), act)
 
     def _rebuild(self, image: str, listing: _Listing) -> tuple[tuple[str, ...], str]:
         """The commands, and the log of the tests after them."""
 
         def check(commands: Sequence[str], trusted: bool = False) -> tuple[tuple[str, ...], str]:
-            self.workshop.monitor.step("Checking the rebuild and test commands")
+            self.containers.monitor.step("Checking the rebuild and test commands")
             with self._after(image, commands, trusted) as rebuilt:
                 return tuple(commands), self._log(rebuilt, listing.command, listing.reports)
 
@@ -145,8 +150,8 @@ class Organizer:
         return self._dialogue.settle(question, lambda reply: check([*filter(None, [_command(reply)])]), _ONE_COMMAND)
 
     def _single_tests(self, image: str, listing: _Listing, parser: Parser, statuses: Statuses) -> dict[str, str] | None:
-        self.workshop.monitor.step("Checking a command for a single test")
-        quote, samples = self.workshop.system.quote, _samples(statuses)
+        self.containers.monitor.step("Checking a command for a single test")
+        quote, samples = self.containers.system.quote, _samples(statuses)
 
         def check(template: str) -> dict[str, str]:
             for test in samples:
@@ -171,7 +176,7 @@ class Organizer:
         return None
 
     def _test_and_print(self, command: str, reports: Sequence[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        system = self.workshop.system
+        system = self.containers.system
         if reports:
             stale = tuple(system.remove.format(files=report) for report in reports)
             return (*stale, command), tuple(f"cat {report}" for report in reports)
@@ -181,17 +186,17 @@ class Organizer:
     def _log(self, image: str, command: str, reports: Sequence[str]) -> str:
         """Offline in a new container, and by the very commands that are stored."""
         test_commands, print_commands = self._test_and_print(command, reports)
-        with self.workshop.shell(image, network=False) as shell:
+        with self.containers.shell(image, network=False) as shell:
             if any(shell.run(each).timed_out for each in test_commands):
                 raise BuildFailed(f"`{command}` ran out of time. Raise `cmd_timeout`.")
             return "".join(map(shell.capture, print_commands))
 
     def _after(self, image: str, commands: Sequence[str], trusted: bool = False) -> AbstractContextManager[str]:
-        return self.workshop.draft(image, commands, trusted=trusted) if commands else nullcontext(image)
+        return self.containers.draft(image, commands, trusted=trusted) if commands else nullcontext(image)
 
 
-def _is_junit(trial: TestCommandRun) -> bool:
-    return bool(trial.reports or JUNIT.read(trial.done.output))
+def _is_junit(run: TestCommandRun) -> bool:
+    return bool(run.reports or JUNIT.read(run.done.output))
 
 
 def _command(reply: str) -> str:
@@ -203,3 +208,63 @@ def _samples(statuses: Statuses) -> list[str]:
     passing = [test for test, status in statuses.items() if status == "pass"]
     oddest = max(passing, key=lambda test: len({mark for mark in test if not mark.isalnum()}))
     return list(dict.fromkeys([passing[0], passing[-1], oddest]))
+
+
+def rebuild_commands(commands: Sequence[str], language: Language, *, compiled: bool) -> list[str]:
+    """Those parts of a set-up that build the project. An editable install is one only if it compiles something."""
+
+    def builds(command: str) -> bool:
+        editable = language.name == "python" and _EDITABLE.search(command)
+        installs_tools = re.search(r"\b(apt(-get)?|choco|apk)\b", command)
+        return bool(re.search(language.builds, command)) and not installs_tools and (compiled or not editable)
+
+    kept = []
+    for command in commands:
+        parts = [command] if re.search(r"""["'(\n;]""", command) else [part.strip() for part in command.split("&&")]
+        if any(map(builds, parts)):
+            kept.append(
+                " && ".join(part for part in parts if builds(part) or re.match(r"(cd|export|source|\.) ", part))
+            )
+    return list(dict.fromkeys(kept))
+
+
+def pytest_listing(command: str) -> str | None:
+    """If the command ends in a call of pytest: the same, made to list every test whatever the project's settings."""
+    options = [option for option in _LISTING if option not in command or option.startswith("--verbosity")]
+    return " ".join([command, *options]) if _CALLS_PYTEST.fullmatch(command) else None
+
+
+def pytest_single_test(command: str, tests: Iterable[str]) -> list[str]:
+    """Templates to try. The paths that choose the suite must go, from the command and perhaps from `addopts`."""
+    found, places = _CALLS_PYTEST.fullmatch(command), {f"{test.partition('::')[0]}/" for test in tests}
+
+    def chooses_tests(word: str) -> bool:
+        folder = word.removeprefix("./").rstrip("/")
+        return folder in ("", ".") or any(place.startswith(f"{folder}/") for place in places)
+
+    with suppress(ValueError):
+        if found:
+            words = shlex.split(found["arguments"])
+            kept = [
+                word
+                for before, word in zip(["", *words], words, strict=False)
+                if before in _TAKE_A_PATH or not chooses_tests(word)
+            ]
+            template = f"{found['call']} {shlex.join(kept)}"
+            return [f"{template} {{test}}", f"{template} -o addopts= {{test}}"]
+    return []
+
+
+def single_test(template: str, test: str, quote: Callable[[str], str]) -> str:
+    """A test's name stays one word, whatever is in it."""
+    suite, _, name = test.rpartition("::")
+    pattern = re.sub(r"[\\^$.|?*+()\[\]{}]", r"\\\g<0>", name)
+    values = {"test": test, "suite": suite, "name": name, "pattern": pattern}
+
+    def spell(word: re.Match[str]) -> str:
+        if not _PLACEHOLDER.search(word[0]):
+            return word[0]
+        bare = re.sub("[\"']", "", word[0])
+        return quote(_PLACEHOLDER.sub(lambda placeholder: values[placeholder[1]], bare))
+
+    return re.sub(r"""(?:[^\s"';&|<>()]|"[^"]*"|'[^']*')+""", spell, template)

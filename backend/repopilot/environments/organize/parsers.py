@@ -11,11 +11,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from repopilot.domain.errors import Refusal
 from repopilot.environments.agent import junit_parser
+from repopilot.environments.agent.containers import Containers
 from repopilot.environments.agent.dialogue import Dialogue, render
-from repopilot.environments.agent.languages import language_named
-from repopilot.environments.agent.systems import LINUX
-from repopilot.environments.agent.trials import counts_in
-from repopilot.environments.agent.workshop import Workshop
+from repopilot.environments.agent.platforms import LINUX, language_named
+from repopilot.environments.agent.suite_runs import counts_in
 from repopilot.environments.failures import BuildFailed, cause_in
 from repopilot.environments.organize import pytest_parser
 from repopilot.repair.fences import code_blocks
@@ -49,10 +48,10 @@ def _ours(module: ModuleType) -> Parser:
 PYTEST, JUNIT = _ours(pytest_parser), _ours(junit_parser)
 
 
-def write_parser(dialogue: Dialogue, workshop: Workshop, log: str) -> Parser:
+def write_parser(dialogue: Dialogue, containers: Containers, log: str) -> Parser:
     def read(reply: str) -> Parser:
         source = code_blocks(reply)[0]
-        parser = Parser(source, partial(run_parser, workshop, source))
+        parser = Parser(source, partial(run_parser, containers, source))
         require_plausible(parser.read(log), log)
         if parser.read(""):
             raise Refusal("The parser finds tests in an empty log. It must take them from the log alone.")
@@ -61,11 +60,11 @@ def write_parser(dialogue: Dialogue, workshop: Workshop, log: str) -> Parser:
     return dialogue.settle(render("parser", log=dialogue.excerpt(log)), read)
 
 
-def run_parser(workshop: Workshop, source: str, log: str) -> Statuses:
-    image = language_named("python").image_for("linux" if workshop.system is LINUX else "windows")
-    workshop.obtain(image)
+def run_parser(containers: Containers, source: str, log: str) -> Statuses:
+    image = language_named("python").image_for("linux" if containers.system is LINUX else "windows")
+    containers.obtain(image)
     files = [File("run.py", _RUNNER), File("source.txt", source.encode()), File("log.txt", log.encode())]
-    with workshop.shell(image, files, network=False) as shell:
+    with containers.shell(image, files, network=False) as shell:
         if not (done := replace(shell, timeout=_PARSING_SECONDS).run("python run.py")).ok:
             raise BuildFailed(f"The parser {'never ends' if done.timed_out else f'fails ({cause_in(done.output)})'}.")
         try:

@@ -3,7 +3,7 @@
 from repopilot.domain.frozen import digest_of
 from repopilot.environments.recipe import requirements
 from repopilot.environments.recipe.documents import Documents, table
-from repopilot.environments.recipe.locks import LOCK_FILES
+from repopilot.environments.recipe.requirements import LOCK_FILES
 from repopilot.source.tree import Tree
 
 _WHOLE_FILES = ("setup.py", "Pipfile", "hatch.toml", "tox.toml", ".python-version", *LOCK_FILES)

@@ -1,17 +1,20 @@
 """What the packaging files declare: pyproject.toml in all its dialects, setup.py, setup.cfg, Pipfile, requirements."""
 
+import ast
 import re
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from packaging.utils import canonicalize_name
 
 from repopilot.environments.recipe import requirements
 from repopilot.environments.recipe.documents import Documents, Table, dig, items, strings, table
-from repopilot.environments.recipe.setup_script import setup_arguments
 
 _MAIN_FILE = re.compile(r"(?i)(requirements/)?(requirements?|base|common|main|default|runtime)\.(txt|in|pip)")
+_DEEPEST = 12
 
 
 @dataclass(frozen=True)
@@ -111,3 +114,55 @@ def _with_included(groups: Table, name: str, seen: set[str]) -> list[str]:
     included = [str(dig(member, "include-group")) for member in items(groups, name) if isinstance(member, dict)]
     inherited = [each for other in included if other not in seen for each in _with_included(groups, other, seen)]
     return strings(groups, name) + inherited
+
+
+def setup_arguments(source: str) -> Table:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            module = ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return {}
+    names: dict[str, ast.expr] = {}
+    calls = []
+    for node in ast.walk(module):
+        match node:
+            case ast.Assign(targets=[ast.Name(id=name)], value=value):
+                names.setdefault(name, value)
+            case ast.Call(func=ast.Name(id="setup") | ast.Attribute(attr="setup")):
+                calls.append(node)
+    return next((found for call in calls if (found := _keywords(call, names, _DEEPEST))), {})
+
+
+def _keywords(call: ast.Call, names: dict[str, ast.expr], depth: int) -> Table:
+    found = {}
+    for keyword in call.keywords:
+        value = _value(keyword.value, names, depth - 1)
+        if keyword.arg:
+            found[keyword.arg] = value
+        elif isinstance(value, dict):
+            found |= value
+    return found
+
+
+def _value(node: ast.expr | None, names: dict[str, ast.expr], depth: int) -> Any:
+    """None for whatever would have to be computed."""
+
+    def of(part: ast.expr | None) -> Any:
+        return _value(part, names, depth - 1) if depth > 0 else None
+
+    match node:
+        case ast.Constant(value=value):
+            return value
+        case ast.Name(id=name):
+            return of(names.get(name))
+        case ast.List(elts=parts) | ast.Tuple(elts=parts):
+            return [of(part) for part in parts]
+        case ast.Dict(keys=keys, values=values):
+            return {
+                name: of(value) for key, value in zip(keys, values, strict=True) if isinstance(name := of(key), str)
+            }
+        case ast.Call(func=ast.Name(id="dict")):
+            return _keywords(node, names, depth)
+        case ast.BinOp(op=ast.Add(), left=left, right=right):
+            return [each for side in (of(left), of(right)) if isinstance(side, list) for each in side]
+    return None

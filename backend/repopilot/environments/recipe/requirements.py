@@ -3,15 +3,18 @@
 That form is PEP 508, an address, `-e ./folder` for a project inside the repository, or `.[extra]` for its own extras.
 """
 
+import json
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
-from repopilot.environments.recipe.documents import Documents, Table, strings
+from repopilot.environments.recipe.documents import Documents, Table, dig, items, strings, table
 
 _FILE = re.compile(
     r"(?i)(?:[^/]+/){0,2}(?:[^/]*\b_?req(?:uire(?:ment)?)?s[^/]*|[^/]*_requirements|requirements/[^/]+)\.(?:txt|in|pip)"
@@ -21,6 +24,7 @@ _INCLUDE = re.compile(r"(?:-r|--requirement)[=\s]*(\S+)")
 _FOLDER = re.compile(r"(?:file:)?(\.[^\[\s]*|[\w-]+/[^\[\s]*)(\[[^\]]*\])?")
 _ADDRESS = re.compile(r"(git\+|hg\+)?(https?|ssh)://\S+")
 _OPERATOR = re.compile(r"(\^|~=|~|===?|!=|<=?|>=?|=)?\s*(\d[\w.*+!-]*)")
+LOCK_FILES = ("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml", "Pipfile.lock")
 
 
 def parse(requirement: str) -> Requirement | None:
@@ -119,3 +123,19 @@ def poetry_versions(constraint: str) -> str:
         return str(SpecifierSet(",".join(parts)))
     except InvalidSpecifier:
         return ""
+
+
+def locked_versions(documents: Documents) -> list[str]:
+    """As constraints. A package with several versions, one for each Python or platform, is left to the resolver."""
+    lock = next((path for path in LOCK_FILES if path in documents), None)
+    versions = defaultdict(set)
+    if lock == "Pipfile.lock":
+        with suppress(ValueError):
+            pinned = json.loads(documents.text(lock))
+            for name, package in (table(pinned, "develop") | table(pinned, "default")).items():
+                versions[name].add(str(dig(package, "version")).removeprefix("=="))
+    elif lock:
+        for package in items(documents.toml(lock), "package") + items(documents.toml(lock), "packages"):
+            versions[dig(package, "name")].add(dig(package, "version"))
+    pins = [f"{name}=={found.pop()}" for name, found in versions.items() if len(found) == 1]
+    return [pin for pin in pins if parse(pin)]

@@ -24,22 +24,22 @@ _GENERATED = re.compile(r"_*(scm_)?version_*\.py|.+\.(so|pyd)")
 _LARGEST_SOURCE = 100_000_000
 
 
-class Leftovers(NamedTuple):
+class GeneratedFiles(NamedTuple):
     products: dict[str, FileEntry]
     compiled_from: dict[str, str]
 
 
-def left_in_checkout(root: Path, tree: Tree) -> Leftovers:
+def generated_in_checkout(root: Path, tree: Tree) -> GeneratedFiles:
     packages = {path.removesuffix("/__init__.py") for path in tree.files if path.endswith("/__init__.py")}
     places = [place for package in sorted(packages) for place in (root / package).glob("*") if not place.is_symlink()]
     generated = (place for place in places if _GENERATED.fullmatch(place.name) and place.is_file())
     products = _kept((File(place.relative_to(root).as_posix(), place.read_bytes()) for place in generated), tree)
-    return Leftovers(products, compiled_from(tree, products))
+    return GeneratedFiles(products, compiled_from(tree, products))
 
 
-def left_in_image(
+def generated_in_image(
     image: Environment, probe: Probe, roots: Iterable[str], tree: Tree, settings: Settings, store: Store
-) -> Leftovers:
+) -> GeneratedFiles:
     """From the checkout that the image has installed, whose sources may be other than the snapshot's."""
     packages = {posixpath.normpath(f"{root}/{name}"): at for root in roots for name, at in probe.origins.items()}
     checkouts = {
@@ -49,7 +49,7 @@ def left_in_image(
         if f"{package}/__init__.py" in tree.files
     }
     if not checkouts:
-        return Leftovers({}, {})
+        return GeneratedFiles({}, {})
     with open_sandbox("docker", settings, store).open(Spec(image=image.runtime.image_id)) as box:
         found = (
             file._replace(path=f"{package}/{file.path}")
@@ -59,7 +59,7 @@ def left_in_image(
         )
         products, checkout = _kept(found, tree), min(checkouts.values())
         sources = {path: box.get(f"{checkout}/{path}", _LARGEST_SOURCE) for path in compiled_from(tree, products)}
-    return Leftovers(products, {path: sha256(data or b"") for path, data in sources.items()})
+    return GeneratedFiles(products, {path: sha256(data or b"") for path, data in sources.items()})
 
 
 def _kept(files: Iterable[File], tree: Tree) -> dict[str, FileEntry]:

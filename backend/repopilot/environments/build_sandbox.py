@@ -25,7 +25,7 @@ from repopilot.settings import Settings
 from repopilot.store.home import Store
 
 if TYPE_CHECKING:
-    from repopilot.environments.access import Access
+    from repopilot.environments.index_settings import IndexSettings
     from repopilot.sandbox.docker import DockerBox, DockerSandbox
 
 ENVIRONMENT_IMAGES = "repopilot-env"
@@ -33,7 +33,7 @@ DRAFT_IMAGES = "repopilot-draft"
 _TOOL_IMAGES = "repopilot-uv"
 
 
-class Site(Protocol):
+class BuildSandbox(Protocol):
     """A networked box that can install, with uv and a Python in it."""
 
     @property
@@ -50,7 +50,7 @@ class Site(Protocol):
         """What is installed so far, in a form from which tests can run."""
 
 
-def virtualenv_python(site: Site) -> str:
+def virtualenv_python(site: BuildSandbox) -> str:
     on_windows = site.sandbox == "local" and sys.platform == "win32"
     return f"{site.box.installed}/venv/" + ("Scripts/python.exe" if on_windows else "bin/python")
 
@@ -82,7 +82,7 @@ def discard(sandbox: SandboxName, name: str, settings: Settings, store: Store) -
 
 
 @dataclass
-class _HostSite:
+class _HostBuild:
     box: Box
     sandbox: SandboxName
     python: str
@@ -96,7 +96,7 @@ class _HostSite:
 
 
 @dataclass
-class _DockerSite:
+class _DockerBuild:
     box: "DockerBox"
     docker: "DockerSandbox"
     python: str
@@ -116,17 +116,17 @@ class _DockerSite:
 
 
 @contextmanager
-def open_site(
+def open_build_sandbox(
     sandbox: SandboxName,
     name: str,
     choice: PythonChoice,
-    access: "Access",
+    index_settings: "IndexSettings",
     settings: Settings,
     store: Store,
     monitor: Monitor,
-) -> Iterator[Site]:
+) -> Iterator[BuildSandbox]:
     """What was kept under `name` is discarded if the build does not come to its end."""
-    hidden = (*access.secrets, *settings.secrets())
+    hidden = (*index_settings.secrets, *settings.secrets())
     try:
         if sandbox == "docker":
             from repopilot.sandbox.docker import DockerSandbox
@@ -134,17 +134,17 @@ def open_site(
             docker = DockerSandbox(settings, store)
             python = _obtain_image(docker, choice, monitor)
             with store.locks.hold("uv-image"):
-                image = _with_uv(docker, base_image(python), access, settings, monitor)
+                image = _with_uv(docker, base_image(python), index_settings, settings, monitor)
             with docker.open(Spec(image=image, installs=True, network=True, secrets=hidden)) as container:
-                yield _DockerSite(container, docker, python, base_image(python), name, image_name(store, name))
+                yield _DockerBuild(container, docker, python, base_image(python), name, image_name(store, name))
         else:
             python, interpreter = obtain_interpreter(choice, store, monitor)
             folder = environment_folder(store, name)
             folder.mkdir()
-            readable = (*needs_of(interpreter), find_uv_bin(), *access.folders)
+            readable = (*needs_of(interpreter), find_uv_bin(), *index_settings.folders)
             spec = Spec(folder=folder, readable=readable, installs=True, network=True, secrets=hidden)
             with open_sandbox(sandbox, settings, store).open(spec) as box:
-                yield _HostSite(box, sandbox, python, str(interpreter), name)
+                yield _HostBuild(box, sandbox, python, str(interpreter), name)
     except BaseException:
         with suppress(SandboxFault):
             discard(sandbox, name, settings, store)
@@ -166,16 +166,18 @@ def _obtain_image(docker: "DockerSandbox", choice: PythonChoice, monitor: Monito
     return choice.good[0]
 
 
-def _with_uv(docker: "DockerSandbox", base: str, access: "Access", settings: Settings, monitor: Monitor) -> str:
+def _with_uv(
+    docker: "DockerSandbox", base: str, index_settings: "IndexSettings", settings: Settings, monitor: Monitor
+) -> str:
     """An image that all builds on this base share. No repository's code has ever run in it."""
     wanted = f"uv=={version('uv')}"
     name = f"{_TOOL_IMAGES}:{digest_of([docker.engine.image_id(base), wanted])[:16]}"
     if docker.engine.image_id(name) is None:
         monitor.step(f"Adding uv to {base}")
-        with docker.open(Spec(image=base, installs=True, network=True, secrets=access.secrets)) as box:
+        with docker.open(Spec(image=base, installs=True, network=True, secrets=index_settings.secrets)) as box:
             command = ["python3", "-m", "pip", "install", "--no-cache-dir", "--disable-pip-version-check"]
             command += ["--only-binary=:all:", f"--target={INSTALLED}/uv", wanted]
-            variables = access.grant(box, in_container=True)
+            variables = index_settings.grant(box, in_container=True)
             done = box.run(command, timeout=settings.build_timeout, variables=variables, monitor=monitor)
             if not done.ok:
                 raise SandboxFault(

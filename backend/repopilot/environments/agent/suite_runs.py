@@ -8,8 +8,8 @@ from pathlib import PurePosixPath
 
 from repopilot.domain.environment import TestCounts
 from repopilot.domain.monitor import SILENT
+from repopilot.environments.agent.containers import Shell
 from repopilot.environments.agent.junit_parser import parser as read_junit
-from repopilot.environments.agent.workshop import Shell
 from repopilot.environments.failures import cause_in
 from repopilot.sandbox.protocol import Completed
 

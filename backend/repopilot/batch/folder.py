@@ -13,7 +13,7 @@ from repopilot.batch.dataset import DatasetRow
 from repopilot.batch.results import FORMAT, RowResult, Stage
 from repopilot.batch.rows import RowOutcome
 from repopilot.domain.errors import Conflict, InputError
-from repopilot.environments.agent.systems import System
+from repopilot.environments.agent.platforms import System
 from repopilot.store.blobs import write_atomically
 
 

@@ -11,21 +11,20 @@ from repopilot.domain.environment import Environment, Recipe
 from repopilot.domain.frozen import digest_of
 from repopilot.domain.monitor import Monitor
 from repopilot.domain.snapshot import FileEntry
-from repopilot.environments.access import without_logins
 from repopilot.environments.dependencies import Dependencies
 from repopilot.environments.editable import Editable, as_installed, install_editable
 from repopilot.environments.failures import BuildFailed, cause_in
+from repopilot.environments.index_settings import without_logins
 from repopilot.environments.installer import Installer
+from repopilot.environments.missing import find_missing, read_imports
 from repopilot.environments.recipe import layout
 from repopilot.environments.recipe.automation import read_automation
 from repopilot.environments.recipe.documents import Documents
-from repopilot.environments.recipe.imports import read_imports
 from repopilot.environments.recipe.known import is_heavy, package_for
-from repopilot.environments.recipe.locks import locked_versions
 from repopilot.environments.recipe.project import Project, inner_projects
 from repopilot.environments.recipe.pytest_settings import read_pytest_settings
+from repopilot.environments.recipe.requirements import locked_versions
 from repopilot.environments.recipe.selection import select
-from repopilot.environments.remedies import find_remedies
 from repopilot.sandbox.output import blank
 from repopilot.sandbox.workspace import files_of
 from repopilot.settings import Settings
@@ -37,7 +36,7 @@ _NO_PRODUCT = re.compile(
 _COMPILERS = {r"\.(c|pyx)$": ("gcc", ["gcc", "libc6-dev"]), r"\.(cc|cpp|cxx)$": ("g++", ["g++"])}
 
 
-class Assembly:
+class Installation:
     def __init__(
         self,
         installer: Installer,
@@ -87,15 +86,15 @@ class Assembly:
 
     def mend(self, output: str) -> bool:
         """Add what this output of pytest says is missing. Whether anything changed."""
-        remedies = find_remedies(output, self._tree, self._selection.named)
-        arguments = [each for each in remedies.test_args if each not in self._pytest.arguments]
+        missing = find_missing(output, self._tree, self._selection.named)
+        arguments = [each for each in missing.test_args if each not in self._pytest.arguments]
         changes = [
-            self._dependencies.add(remedies.requirements),
-            self._dependencies.add_system_packages(remedies.system_packages),
-            self._define_locales(remedies.locales),
+            self._dependencies.add(missing.requirements),
+            self._dependencies.add_system_packages(missing.system_packages),
+            self._define_locales(missing.locales),
         ]
         if not any(changes):
-            if remedies.unknown_options and "addopts=" not in self._pytest.arguments:
+            if missing.unknown_options and "addopts=" not in self._pytest.arguments:
                 arguments += ["-o", "addopts="]
             if arguments:
                 self._pytest.arguments += arguments

@@ -8,11 +8,10 @@ from typing import Protocol
 
 from repopilot.domain.errors import Refusal, SandboxFault
 from repopilot.domain.monitor import SILENT, Monitor
-from repopilot.environments.access import Access, read_access
-from repopilot.environments.agent.anonymity import anonymous
-from repopilot.environments.agent.systems import LINUX, System, fill
+from repopilot.environments.agent.platforms import LINUX, System, fill
+from repopilot.environments.build_sandbox import DRAFT_IMAGES
 from repopilot.environments.failures import BuildFailed, cause_in
-from repopilot.environments.sites import DRAFT_IMAGES
+from repopilot.environments.index_settings import IndexSettings, anonymous, read_index_settings
 from repopilot.sandbox.docker import DockerSandbox
 from repopilot.sandbox.engine import Engine, faults
 from repopilot.sandbox.output import blank
@@ -60,7 +59,7 @@ class Shell:
         )
 
 
-class Workshop:
+class Containers:
     """Its containers have no mount of this machine, and no credential unless the commands are `trusted`."""
 
     def __init__(
@@ -91,25 +90,25 @@ class Workshop:
     @contextmanager
     def shell(self, image: str, files: Iterable[File] | None = None, *, network: bool) -> Iterator[Shell]:
         """`files` are the repository, for an image that does not hold it yet."""
-        access = anonymous(read_access()) if network else None
-        with self._open(image, access) as box:
-            yield self._furnish(box, files, access)
+        index_settings = anonymous(read_index_settings()) if network else None
+        with self._open(image, index_settings) as box:
+            yield self._shell_in(box, files, index_settings)
 
     @contextmanager
     def draft(
         self, image: str, commands: Sequence[str], files: Iterable[File] | None = None, *, trusted: bool = False
     ) -> Iterator[str]:
         """The image that the commands leave, which is removed unless it is published. No model wrote `trusted` ones."""
-        access = read_access() if trusted else anonymous(read_access())
+        index_settings = read_index_settings() if trusted else anonymous(read_index_settings())
         with self._owners.new() as owner:
             name = f"{DRAFT_IMAGES}:{self._owners.home}-{owner}"
             try:
-                with self._open(image, access) as box:
-                    shell = self._furnish(box, files, access)
+                with self._open(image, index_settings) as box:
+                    shell = self._shell_in(box, files, index_settings)
                     for command in commands:
                         if not (done := shell.run(command)).ok:
                             cause = "it ran out of time" if done.timed_out else cause_in(done.output)
-                            shown = blank(command, access.secrets)
+                            shown = blank(command, index_settings.secrets)
                             raise BuildFailed(f"In a clean container, `{shown}` failed ({cause}).", done.output)
                     box.save(name)
                 yield name
@@ -127,15 +126,20 @@ class Workshop:
             raise SandboxFault(f"Docker could not name the image {name}: {problem}. Check `image_prefix`.")
         return self.image_id(name)
 
-    def _open(self, image: str, access: Access | None) -> AbstractContextManager[SavableBox]:
-        spec = Spec(image=image, installs=True, network=access is not None, secrets=access.secrets if access else ())
+    def _open(self, image: str, index_settings: IndexSettings | None) -> AbstractContextManager[SavableBox]:
+        spec = Spec(
+            image=image,
+            installs=True,
+            network=index_settings is not None,
+            secrets=index_settings.secrets if index_settings else (),
+        )
         if self.system is LINUX:
             return self._docker.open(spec)
         from repopilot.environments.agent.windows import open_windows_box
 
         return open_windows_box(self._docker.engine, spec, self._settings)
 
-    def _furnish(self, box: Box, files: Iterable[File] | None, access: Access | None) -> Shell:
+    def _shell_in(self, box: Box, files: Iterable[File] | None, index_settings: IndexSettings | None) -> Shell:
         if files is not None:
             box.put(box.project, files)
         if files is not None and self.folder != box.project:
@@ -145,7 +149,7 @@ class Workshop:
                     f"The repository could not be copied to {self.folder} ({cause_in(done.output)}). "
                     f"Check that the image has {self.system.shell[0]} and that Docker has disk space."
                 )
-        granted = access.grant(box, in_container=True) if access else {}
+        granted = index_settings.grant(box, in_container=True) if index_settings else {}
         # apt reads only the lower-case spelling of the proxy variables.
         proxies = {name.lower(): value for name, value in granted.items() if name.endswith("_PROXY")}
         return Shell(box, self.system, self.folder, _UNATTENDED | proxies | granted, self._timeout, self.monitor)

@@ -11,7 +11,7 @@ import sys
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 from urllib.request import url2pathname
@@ -36,7 +36,7 @@ _IDENTIFYING = ("SSL_CLIENT_CERT", "PIP_CLIENT_CERT")
 
 
 @dataclass
-class Access:
+class IndexSettings:
     index: str | None = None
     extra_indexes: list[str] = field(default_factory=list)
     """Each an address, or `name=address`."""
@@ -112,7 +112,7 @@ def without_logins(text: str) -> str:
     return re.sub(r"(https?://)[^/\s]+@", r"\1", text)
 
 
-def read_access(environ: Mapping[str, str] = os.environ) -> Access:
+def read_index_settings(environ: Mapping[str, str] = os.environ) -> IndexSettings:
     """uv's settings come before pip's, and variables before files. The repository's own are never read."""
     pip, uv = _pip_settings(environ), _uv_settings(environ)
     declared = {_spelled(index): dig(index, "default") for index in items(uv, "index") if not dig(index, "explicit")}
@@ -133,7 +133,7 @@ def read_access(environ: Mapping[str, str] = os.environ) -> Access:
     bundle = pip.get("cert") or environ.get("SSL_CERT_FILE") or environ.get("REQUESTS_CA_BUNDLE")
     certificates = {_TRUSTING: bundle, _IDENTIFYING: environ.get("SSL_CLIENT_CERT") or pip.get("client-cert")}
     index = next(filter(None, indexes), None)
-    return Access(
+    return IndexSettings(
         index=index and _with_login(index, environ),
         extra_indexes=[_with_login(each, environ) for each in extra or pip.get("extra-index-url", "").split()],
         find_links=list(dict.fromkeys(filter(None, links))),
@@ -212,3 +212,24 @@ def _with_login(index: str, environ: Mapping[str, str]) -> str:
         if login and not address.username:
             return index.replace("://", f"://{quote(login[0], safe='')}:{quote(login[2], safe='')}@", 1)
     return index
+
+
+def anonymous(index_settings: IndexSettings) -> IndexSettings:
+    """With no login, no token and no client certificate."""
+    return replace(
+        index_settings,
+        index=index_settings.index and _bare(index_settings.index),
+        extra_indexes=list(map(_bare, index_settings.extra_indexes)),
+        find_links=list(map(_bare, index_settings.find_links)),
+        certificates={names: file for names, file in index_settings.certificates.items() if "SSL_CERT_FILE" in names},
+        variables={
+            name: _bare(value)
+            for name, value in index_settings.variables.items()
+            if not name.endswith(("_USERNAME", "_PASSWORD"))
+        },
+    )
+
+
+def _bare(address: str) -> str:
+    """A proxy may be given with no scheme, and a token may stand in the query."""
+    return re.sub(r"(^|://)[^/\s]*@", r"\1", address).partition("?")[0]

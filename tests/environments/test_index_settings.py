@@ -3,7 +3,7 @@
 import pytest
 
 from repopilot.domain.errors import InputError
-from repopilot.environments.access import read_access
+from repopilot.environments.index_settings import read_index_settings
 from repopilot.sandbox.local import LocalSandbox
 from repopilot.sandbox.protocol import Spec
 from tests.projects import write_files
@@ -20,7 +20,7 @@ def access_with(tmp_path):
     def read(pip="", uv="", netrc="", **variables):
         write_files(tmp_path, {"pip.conf": pip, "uv.toml": uv, "netrc": netrc})
         files = {"PIP_CONFIG_FILE": "pip.conf", "UV_CONFIG_FILE": "uv.toml", "NETRC": "netrc"}
-        return read_access({name: str(tmp_path / file) for name, file in files.items()} | variables)
+        return read_index_settings({name: str(tmp_path / file) for name, file in files.items()} | variables)
 
     return read
 
