@@ -26,7 +26,7 @@ from repopilot.environments.catalog import adopt
 from repopilot.environments.recipe.inputs import dependency_inputs
 from repopilot.source.snapshots import take_snapshot
 from repopilot.store.home import Store
-from repopilot.store.runs import BRIEF, Runs
+from repopilot.store.runs import INPUTS, Runs
 from tests import scripted
 from tests.api.calls import approve, start
 from tests.environments.interpreter import this_interpreter
@@ -79,11 +79,11 @@ def server(folder: Path) -> Iterator[tuple[httpx.Client, str]]:
 def store_runs(folder: Path, like: dict[str, Any]) -> list[str]:
     """Copies of a real run's rows: its plan, its attempt and its report."""
     runs = Runs(Store(folder / "home").database)
-    ledger, ids = runs.ledger(like["id"]), [f"{n:012x}" for n in range(STORED_RUNS)]
+    rows, ids = runs.rows_of(like["id"]), [f"{n:012x}" for n in range(STORED_RUNS)]
     for id in ids:
-        runs.create(id, like["repository_id"], f"Stored run {id}", ledger.steps[BRIEF])
-        runs.record_steps(id, 1, {name: made for name, made in ledger.steps.items() if name != BRIEF})
-        runs.add_attempt(id, ledger.attempts[0])
+        runs.create(id, like["repository_id"], f"Stored run {id}", rows.steps[INPUTS])
+        runs.record_steps(id, 1, {name: made for name, made in rows.steps.items() if name != INPUTS})
+        runs.add_attempt(id, rows.attempts[0])
         runs.update(id, status="rejected", stage="patch_gate", verdict="fixed")
     return ids
 

@@ -112,8 +112,10 @@ def test_a_migration_that_goes_wrong_leaves_a_backup_which_the_error_names(home,
     assert run_count(home) == 5
 
 
-def test_gc_frees_blobs_though_no_file_can_grow(home, cli):
-    run_count(home)
+@pytest.mark.parametrize("migrated", [True, False])
+def test_gc_frees_blobs_though_no_file_can_grow(home, cli, migrated):
+    if migrated:
+        run_count(home)
     before = blob_count(home)
 
     def no_room():

@@ -34,7 +34,9 @@ ProblemCause = Literal[
     "tests_failed",
 ]
 
-Command = Literal["fix", "check", "resume", "revise", "show", "pause", "env build", "config set", "doctor", "gc"]
+Command = Literal[
+    "fix", "check", "resume", "revise", "show", "pause", "index", "env build", "env list", "config set", "doctor", "gc"
+]
 Argument = str | bool | int | float | tuple[str, ...]
 
 _FLAGS = {"files": "--file", "environment": "--env", "requirements": "--with"}

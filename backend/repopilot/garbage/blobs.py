@@ -10,12 +10,11 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 
-from sqlalchemy import String, select, type_coerce
+from sqlalchemy import inspect, literal_column, select, table
 
 from repopilot.garbage.files import Garbage
 from repopilot.store.blobs import Blobs
 from repopilot.store.home import Store
-from repopilot.store.tables import metadata
 
 _DIGEST = re.compile(rb"[0-9a-f]{64}")
 _ARTIFACT = b'{"'
@@ -76,10 +75,10 @@ def _stored(blobs: Blobs) -> Iterator[tuple[str, os.stat_result]]:
 def _in_tables(store: Store, forgotten_runs: Collection[str]) -> Iterable[str]:
     found: set[str] = set()
     with store.database.read() as connection:
-        for table in metadata.tables.values():
-            as_text = (type_coerce(column, String).label(column.name) for column in table.columns)
-            for row in connection.execute(select(*as_text)).mappings():
-                if row.get("id" if table.name == "runs" else "run_id") not in forgotten_runs:
+        # The tables that are there, and not those declared: a full disk may be holding up a migration.
+        for name in inspect(connection).get_table_names():
+            for row in connection.execute(select(literal_column("*")).select_from(table(name))).mappings():
+                if row.get("id" if name == "runs" else "run_id") not in forgotten_runs:
                     found.update(_digests_in(ascii([*row.values()]).encode()))
     return found
 

@@ -14,7 +14,7 @@ from repopilot.garbage.files import Garbage, Kind, OldFiles
 from repopilot.sandbox.choice import is_usable
 from repopilot.sandbox.docker import DockerSandbox
 from repopilot.settings import Settings
-from repopilot.store.database import DiskFault
+from repopilot.store.database import SCHEMA_VERSION, DiskFault
 from repopilot.store.environments import Environments
 from repopilot.store.home import Store
 
@@ -97,6 +97,7 @@ def _sweep_all(
     _sweep_builds(store, settings, cutoff, sweep)
     monitor.step("Looking at snapshots, indexes and caches")
     _sweep_files(store, cutoff, sweep, forgotten, spared)
+    sweep.take(OldFiles(store, cutoff).leftovers(records.open_runs(store)))
 
 
 def _make_room(store: Store, cutoff: float, sweep: _Sweep) -> None:
@@ -104,7 +105,8 @@ def _make_room(store: Store, cutoff: float, sweep: _Sweep) -> None:
     with suppress(DiskFault), closing(store.open_database(alone=True)) as store.database:
         store.database.require_intact()
         _sweep_files(store, cutoff, sweep)
-        sweep.take(records.unowned(store, None, cutoff, ()) if not records.any_at_work(store) else ())
+        if store.database.version() == SCHEMA_VERSION and not records.any_at_work(store):
+            sweep.take(records.unowned(store, None, cutoff, ()))
     if shutil.disk_usage(store.home).free < _WORKING_ROOM:
         sweep.notices.append("The disk is full, so recent indexes and caches go too. They can be made again.")
         files = OldFiles(store, time.time() - _SETTLED_SECONDS)
@@ -119,7 +121,6 @@ def _sweep_files(
     sweep.take(blobs.garbage())
     sweep.take(files.indexes(blobs.kept))
     sweep.take(files.caches())
-    sweep.take(files.leftovers(records.open_runs(store)))
 
 
 def _sweep_builds(store: Store, settings: Settings, cutoff: float, sweep: _Sweep) -> None:

@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from itertools import islice
 from typing import NamedTuple
 
-from repopilot.domain.errors import Fault, InputError, NotFound, Refusal
+from repopilot.domain.errors import Fault, InputError, NextStep, NotFound, Refusal
 from repopilot.domain.evidence import Chunk, SearchMode
 from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.llm.embedders.embedder import Embedder
@@ -34,6 +34,7 @@ from repopilot.store.home import Store
 DEFAULT_DEPTH = 10
 """Five measurably loses expected files: see docs/benchmarks/retrieval.md."""
 
+_LIST_SKIPPED = NextStep("List the files that are skipped", "index", asks="path")
 _NO_EMBEDDER = "No embedder is in use, so the search was lexical only. Set REPOPILOT_EMBEDDER to auto for one."
 
 
@@ -96,7 +97,7 @@ class Index:
     def chunk_at(self, path: str, line: int) -> Chunk:
         """The indexed chunk that holds a line, or else the last one before it."""
         if (file := self.corpus.file_at.get(path)) is None:
-            raise NotFound(f"{path} is not an indexed file. `repopilot index` lists what it skips.")
+            raise NotFound(f"{path} is not an indexed file.", steps=[_LIST_SKIPPED])
         return self.corpus.chunk(self.corpus.rows_between(file, line, line)[0])
 
     def definitions(self, name: str, *, offset: int = 0, limit: int = 20) -> Page[Definition]:

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 
-from repopilot.domain.errors import NotFound
+from repopilot.domain.errors import NextStep, NotFound
 from repopilot.domain.evidence import SearchMode
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.monitor import SILENT, Monitor
@@ -79,7 +79,8 @@ def indexed_tree(store: Store, repository_id: str) -> Tree:
     """The snapshot that was indexed last."""
     repository = store.repositories.get(repository_id)
     if repository.snapshot is None:
-        raise NotFound(f"{repository.name} has not been indexed. Run `repopilot index {repository.path}`.")
+        step = NextStep("Index it", "index", {"path": repository.path})
+        raise NotFound(f"{repository.name} has not been indexed.", steps=[step])
     return Tree(store.blobs.load(Snapshot, repository.snapshot), store.blobs)
 
 

@@ -13,7 +13,7 @@ from docker.types import LogConfig, Mount
 from docker.utils import parse_repository_tag
 
 from repopilot.domain.environment import SandboxName
-from repopilot.domain.errors import SandboxFault
+from repopilot.domain.errors import NextStep, SandboxFault
 from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.sandbox.archives import pack, unpack_file, unpack_folder
 from repopilot.sandbox.engine import Engine, faults
@@ -153,8 +153,8 @@ class DockerSandbox:
         image = self.engine.inspect(spec.image) if spec.image else None
         if image is None:
             raise SandboxFault(
-                f"Docker does not have the image {spec.image}, and tests never pull one. "
-                "Pull it yourself, or run `repopilot env build` again."
+                f"Docker does not have the image {spec.image}, and tests never pull one. Pull it, or build anew.",
+                steps=[NextStep("Build the environment", "env build", asks="path")],
             )
         self.clean_up()
         api = self.engine.api

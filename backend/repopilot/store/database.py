@@ -34,7 +34,7 @@ def now() -> str:
 
 class Database:
     def __init__(self, file: Path, blobs: Blobs, *, alone: bool = False) -> None:
-        """Opened `alone`, it shuts other processes out, and in return can be read with no room on the disk."""
+        """Opened `alone`, it shuts other processes out and is not migrated, so it can be read on a full disk."""
         self._file, self._blobs, self._alone = file, blobs, alone
         self._backups = file.with_name("backups")
         self._engine = create_engine(
@@ -68,18 +68,21 @@ class Database:
         # Checked before SQLite opens it, which would delete the write-ahead log of an empty file.
         if self._file.stat().st_size < _SMALLEST_PAGE:
             raise self._damaged("it is empty")
-        with self.read() as connection:
-            version = connection.exec_driver_sql("PRAGMA user_version").scalar_one()
+        version = self.version()
         if version < 1:
             raise self._damaged("it has no schema")
         if version > SCHEMA_VERSION:
             raise Refusal(f"{self._file} was written by a newer RepoPilot. Upgrade, or set another REPOPILOT_HOME.")
-        if version < SCHEMA_VERSION:
+        if version < SCHEMA_VERSION and not self._alone:
             self.require_intact()
             self._back_up(self._backups / f"repopilot-schema-{version}.db")
             self._upgrade()
         with suppress(OSError):
             created.touch(exist_ok=False)
+
+    def version(self) -> int:
+        with self.read() as connection:
+            return int(connection.exec_driver_sql("PRAGMA user_version").scalar_one())
 
     def require_intact(self) -> None:
         """Reads every page: a query may pass over damage, and so miss rows."""
@@ -152,7 +155,5 @@ class Database:
         return DamagedDatabase(f"The database {self._file} is damaged: {problem}. {restore} {afresh}")
 
     def _configure(self, connection: sqlite3.Connection, _: object) -> None:
-        if self._alone:
-            connection.execute("PRAGMA locking_mode = EXCLUSIVE")
-        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("PRAGMA locking_mode = EXCLUSIVE" if self._alone else "PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA foreign_keys = ON")

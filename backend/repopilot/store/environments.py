@@ -7,7 +7,7 @@ from sqlalchemy import delete, select
 from sqlalchemy.dialects.sqlite import insert
 
 from repopilot.domain.environment import Environment
-from repopilot.domain.errors import InputError, NotFound
+from repopilot.domain.errors import InputError, NextStep, NotFound
 from repopilot.store.blobs import DamagedBlob
 from repopilot.store.database import now
 from repopilot.store.home import Store
@@ -58,7 +58,7 @@ class Environments:
             rows = connection.execute(query.where(environments.c.id.startswith(id_or_prefix, autoescape=True)))
             artifacts = {row.id: row.artifact for row in rows}
         if not artifacts or not id_or_prefix:
-            raise NotFound(f"No environment has the id {id_or_prefix!r}. `repopilot env list` shows them all.")
+            raise NotFound(f"No environment has the id {id_or_prefix!r}.", steps=[NextStep("List them", "env list")])
         if len(artifacts) > 1:
             raise InputError(f"Several environments begin with {id_or_prefix!r}. Give more of the id.")
         return self._blobs.load(Environment, *artifacts.values())

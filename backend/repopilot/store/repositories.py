@@ -6,13 +6,15 @@ from pathlib import Path
 from sqlalchemy import ColumnElement, exists, select, update
 from sqlalchemy.dialects.sqlite import insert
 
-from repopilot.domain.errors import NotFound
+from repopilot.domain.errors import NextStep, NotFound
 from repopilot.domain.frozen import sha256
 from repopilot.domain.run import Repository
 from repopilot.store.database import Database, now
 from repopilot.store.tables import repositories, runs
 
 _SHOWN = repositories.c[*Repository.model_fields]
+
+_GET_ID = NextStep("Get a repository's id", "index", asks="path")
 
 
 class Repositories:
@@ -41,7 +43,7 @@ class Repositories:
         with self._database.read() as connection:
             row = connection.execute(select(*_SHOWN).where(repositories.c.id == repository_id)).first()
         if row is None:
-            raise NotFound(f"No repository has the id {repository_id!r}. `repopilot index PATH` prints one.")
+            raise NotFound(f"No repository has the id {repository_id!r}.", steps=[_GET_ID])
         return Repository(**row._mapping)
 
     def all(self) -> list[Repository]:

@@ -1620,7 +1620,7 @@ export interface components {
              * Command
              * @enum {string}
              */
-            command: "fix" | "check" | "resume" | "revise" | "show" | "pause" | "env build" | "config set" | "doctor" | "gc";
+            command: "fix" | "check" | "resume" | "revise" | "show" | "pause" | "index" | "env build" | "env list" | "config set" | "doctor" | "gc";
             /**
              * Arguments
              * @description `run`, `path`, `key` and `value`, or the command's options under their names in the Python API.

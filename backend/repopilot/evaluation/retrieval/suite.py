@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from repopilot.batch.cluster import spread
-from repopilot.domain.errors import InputError, NotFound
+from repopilot.domain.errors import InputError, NextStep, NotFound
 from repopilot.domain.evidence import SearchMode
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.monitor import SILENT, Monitor
@@ -69,7 +69,8 @@ def named_tree(store: Store, settings: Settings, repository: str, monitor: Monit
     if expanded(repository).exists():
         return project_tree(store, settings, Path(repository), monitor=monitor)
     if repository not in (known.id for known in store.repositories.all()):
-        raise NotFound(f"{repository} is neither a folder nor a repository's id. `repopilot index PATH` prints an id.")
+        step = NextStep("Get a repository's id", "index", asks="path")
+        raise NotFound(f"{repository} is neither a folder nor a repository's id.", steps=[step])
     return indexed_tree(store, repository)
 
 
