@@ -324,7 +324,7 @@ silenced-is-broken:
   caught_by: [skipped-from-the-source]
 tests-are-restored:
   in: testing/evaluate.py
-  replace: 'if self.edits.test_paths and excused:'
+  replace: 'if self.edits.test_paths and not self._has_regressed(suite):'
   with: 'if False:'
   caught_by: [assertion-rewritten, conftest-forces-a-pass]
 bad-reproduction-set-aside:
@@ -333,9 +333,9 @@ bad-reproduction-set-aside:
   with: 'flaw = None'
   caught_by: [reproduction-that-cannot-be-collected]
 changes-must-repeat:
-  in: testing/comparison.py
-  replace: 'confirmed = self._confirm(claims)'
-  with: 'confirmed = claims'
+  in: testing/flakes.py
+  replace: 'return self._comparison()'
+  with: 'return Comparison(before, after, {test: self._change(test, before, after) for test in self._suspects})'
   caught_by: [pass-that-does-not-repeat]
 no-other-copy:
   in: testing/verdict.py

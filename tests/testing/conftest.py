@@ -2,14 +2,26 @@ from textwrap import dedent
 
 import pytest
 
-from repopilot.testing import baseline, comparison
+from repopilot.testing import baseline, flakes
 from repopilot.testing.runner import PytestRunner
 from tests.testing.cases import PROJECT, judged, quick_environment
+from tests.testing.runners import ForkingRunner, ForkServer
 
 
 @pytest.fixture
 def runner(store, settings):
     return PytestRunner(store, quick_environment(), settings)
+
+
+@pytest.fixture(scope="session")
+def fork_server(tmp_path_factory):
+    with ForkServer(tmp_path_factory.mktemp("pytests")) as server:
+        yield server
+
+
+@pytest.fixture
+def forking_runner(fork_server, settings):
+    return ForkingRunner(fork_server, quick_environment(), settings)
 
 
 @pytest.fixture
@@ -19,11 +31,17 @@ def project(make_tree):
 
 
 @pytest.fixture
-def verdict_on(runner, project, monkeypatch):
+def verdict_on(forking_runner, project, monkeypatch):
     """Nothing is flaky in these projects, so one round of re-runs serves."""
-    monkeypatch.setattr(comparison, "ROUNDS", 1)
-    monkeypatch.setattr(comparison, "WARY_ROUNDS", 1)
-    return lambda changes, files={}, **checks: judged(runner, project(files), changes, **checks)
+    monkeypatch.setattr(flakes, "FIX_ROUNDS", 1)
+    monkeypatch.setattr(flakes, "REGRESSION_ROUNDS", 1)
+    return lambda changes, files={}, **checks: judged(forking_runner, project(files), changes, **checks)
+
+
+@pytest.fixture(params=["quick", "slow"])
+def either_speed(request, monkeypatch):
+    """A quick suite is repeated whole, and a slow one test by test. The verdict must not depend on which."""
+    monkeypatch.setattr(flakes, "QUICK_SECONDS", 100 if request.param == "quick" else 0)
 
 
 @pytest.fixture

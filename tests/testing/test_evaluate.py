@@ -74,7 +74,7 @@ def test_only_a_models_reproduction_is_doubted_when_it_still_fails(verdict_on, a
     report = verdict_on({"calc.py": HARMLESS}, reproduction=reproduction(author=author))
     assert (report.verdict, report.target_failing, report.broken) == ("failed", (REPRODUCED,), ())
     assert report.doubt_reproduction is doubted
-    assert any("--no-test" in notice for notice in report.notices) is doubted
+    assert any("the test that is wrong" in notice for notice in report.notices) is doubted
 
 
 def test_a_comment_is_no_fix_even_if_a_test_turns_green(verdict_on):
@@ -137,7 +137,7 @@ def test_a_regression_that_needs_an_earlier_test_is_not_taken_for_flaky(verdict_
     assert (report.verdict, report.broken, report.flaky) == ("failed", (TEST_DOUBLE,), ())
 
 
-def test_flaky_tests_show_neither_a_fix_nor_a_regression(store, settings, project, tmp_path):
+def test_flaky_tests_show_neither_a_fix_nor_a_regression(forking_runner, project, tmp_path):
     flaky = f"""
         import pathlib, pytest
 
@@ -147,8 +147,7 @@ def test_flaky_tests_show_neither_a_fix_nor_a_regression(store, settings, projec
                 turns.write(".")
                 assert turns.tell() != failing_turn
     """
-    runner = PytestRunner(store, quick_environment(), settings)
-    report = judged(runner, project({"tests/test_flaky.py": flaky}), {"calc.py": HARMLESS})
+    report = judged(forking_runner, project({"tests/test_flaky.py": flaky}), {"calc.py": HARMLESS})
     assert (report.verdict, report.fixed, report.broken, len(report.flaky)) == ("no_regressions", (), (), 2)
 
 
@@ -176,7 +175,7 @@ def test_tests_that_load_another_copy_are_inconclusive(store, settings, make_tre
     runner = PytestRunner(store, quick_environment(import_roots=("src",)), settings)
 
     report = judged(runner, tree, {"src/calc.py": BREAKING})
-    assert report.verdict == "inconclusive"
+    assert (report.verdict, report.inconclusive_reason) == ("inconclusive", "other_copy")
     assert "another copy of src/calc.py" in report.summary
     assert [module.path for module in other_copies(runner, tree)] == ["src/calc.py"]
 
@@ -191,21 +190,23 @@ def test_a_change_to_compiled_source_is_inconclusive(runner, project):
     tree = project({"speed.c": "int x;\n"})
     runtime = runner.environment.runtime.replace(compiled_from={"speed.c": tree.files["speed.c"].sha256})
     compiled = replace(runner, environment=runner.environment.replace(runtime=runtime))
-    assert judged(compiled, tree, {"speed.c": "int y;\n"}).verdict == "inconclusive"
-    assert judged(compiled, project({"speed.c": "int older;\n"}), {"speed.c": "int x;\n"}).verdict == "inconclusive"
+    patched = judged(compiled, tree, {"speed.c": "int y;\n"})
+    older = judged(compiled, project({"speed.c": "int older;\n"}), {"speed.c": "int x;\n"})
+    assert (patched.verdict, patched.inconclusive_reason) == ("inconclusive", "needs_build")
+    assert (older.verdict, older.inconclusive_reason) == ("inconclusive", "stale_build")
 
 
 def test_related_tests_that_cannot_run_are_inconclusive_though_others_pass(verdict_on):
     files = {"tests/test_calc.py": "import not_installed\n", "tests/test_other.py": "def test_other():\n    pass\n"}
     report = verdict_on({"calc.py": BREAKING}, files)
-    assert report.verdict == "inconclusive"
+    assert (report.verdict, report.inconclusive_reason) == ("inconclusive", "tests_cannot_run")
     assert "No module named 'not_installed'" in report.summary
 
 
 def test_a_broken_sandbox_is_inconclusive(runner, project):
     broken = replace(runner, settings=runner.settings.model_copy(update={"services_command": "exit 1"}))
     report = judged(broken, project(), {"calc.py": FIXED})
-    assert report.verdict == "inconclusive"
+    assert (report.verdict, report.inconclusive_reason) == ("inconclusive", "sandbox_broke")
     assert report.summary.startswith("The sandbox broke.")
 
 
@@ -247,5 +248,5 @@ def test_only_narrows_the_suite_and_says_so(verdict_on):
     report = verdict_on({"calc.py": BREAKING}, files, only=(".\\tests\\unit\\",))
     assert (report.verdict, list(report.after.outcomes)) == ("no_regressions", ["tests/unit/test_one.py::test_one"])
     assert "partial: 1 of 2 tests" in report.summary
-    with pytest.raises(InputError, match="--only tests/nowhere names no test"):
+    with pytest.raises(InputError, match="tests/nowhere names no test"):
         verdict_on({"calc.py": BREAKING}, files, only=("tests/nowhere",))

@@ -47,7 +47,7 @@ def test_a_budget_chooses_the_nearest_tests_and_says_what_it_left_out(runner, pr
     report = judged(runner, tree, {"calc.py": HARMLESS}, budget_seconds=0.1)
     assert (report.verdict, report.after.outcomes) == ("no_regressions", {TEST_DOUBLE: "passed"})
     assert "partial: 1 of 4" in report.summary
-    assert "3 tests did not run, to keep within the time budget: tests/test_a_slow.py (3)." in report.notices
+    assert "3 tests did not run, to keep within the test budget: tests/test_a_slow.py (3)." in report.notices
 
 
 def test_xdist_and_coverage_leave_the_verdict_and_its_evidence_whole(runner, project, verdict_on):

@@ -31,7 +31,7 @@ from repopilot.testing.results import Load, Result, SessionResult
         ("skipped", "skipped", True, None),
         ("gone", "skipped", True, "broken"),
         ("gone", "skipped", False, None),
-        ("collection_error", "failed", False, None),
+        ("collection_error", "failed", False, "broken"),
         ("passed", None, False, None),
     ],
 )

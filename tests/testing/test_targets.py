@@ -62,7 +62,9 @@ def test_a_failing_test_that_does_not_exist_is_bad_input(runner, project):
         run_failing(runner, project(), ["tests/test_calc.py::test_triple"])
 
 
-def test_mending_a_collection_error_meets_the_target_but_shows_no_fix(verdict_on):
-    report = verdict_on({"calc.py": BUGGY}, {"calc.py": "def double(:\n"}, failing=("tests/test_calc.py::test_double",))
+def test_mending_a_collection_error_shows_a_fix_only_if_that_module_is_the_target(verdict_on):
+    mended = {"calc.py": BUGGY}, {"calc.py": "def double(:\n"}
+    assert verdict_on(*mended, failing=("tests/test_calc.py::test_double",)).verdict == "fixed"
+    report = verdict_on(*mended)
     assert report.verdict == "no_regressions"
     assert "a collection error shows no fix" in report.notices[-1]

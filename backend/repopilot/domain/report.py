@@ -6,7 +6,18 @@ from repopilot.domain.environment import TestCounts
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.proof import LintFinding, Proof
 
-Verdict = Literal["fixed", "no_regressions", "failed", "inconclusive"]
+Verdict = Literal["fixed", "no_regressions", "changes_behaviour", "failed", "inconclusive"]
+InconclusiveReason = Literal[
+    "stale_build",  # The environment was compiled from other sources than the base's.
+    "needs_build",  # The patch changes sources that must be compiled.
+    "other_copy",  # The tests loaded a changed module from somewhere else.
+    "sandbox_broke",
+    "timed_out",
+    "pytest_cannot_start",
+    "tests_cannot_run",  # Those related to the change, even without the patch.
+    "no_test",
+    "budget_too_small",
+]
 Outcome = Literal["passed", "failed", "error", "skipped", "xfailed", "xpassed"]
 Cause = Literal["failed", "skipped", "xfailed", "deselected", "gone", "collection_error", "crashed", "hung"]
 Omission = Literal["only", "budget", "stopped_early", "interrupted"]
@@ -56,11 +67,17 @@ class Breakage(Frozen):
     """Seen only once the patch's edits to tests were undone."""
     added: bool = False
     """The test did not pass before either: the patch adds or edits it, so it must pass."""
+    part: str = ""
+    """What is new in a test that was not clean before either, as in `subtest (x=2)` or `teardown of database`."""
+    unsteady: bool = False
+    """Seen in some runs with the patch, and in none without it."""
 
     def __str__(self) -> str:
+        how = _CAUSES[self.cause] + (f" in {self.part}" if self.part else "")
+        how += " in some runs" if self.unsteady else ""
         if self.restored:
-            return f"{_CAUSES[self.cause]} once the patch's edits to tests are undone"
-        return _CAUSES[self.cause] + (", and the patch adds or edits it" if self.added else "")
+            return f"{how} once the patch's edits to tests are undone"
+        return how + (", and the patch adds or edits it" if self.added else "")
 
 
 class ReproductionTrial(Frozen):
@@ -127,6 +144,7 @@ class TestReport(Frozen):
     verdict: Verdict
     summary: str
     """The verdict in one plain sentence, with "partial: N of M" where that applies."""
+    inconclusive_reason: InconclusiveReason | None = None
     before: TestRun
     after: TestRun
     restored: TestRun | None = None
@@ -139,12 +157,20 @@ class TestReport(Frozen):
     already_failing: tuple[str, ...] = ()
     expected_changes: tuple[str, ...] = ()
     """Tests that would be broken, had the plan not said that they are meant to change."""
+    changed_tests: tuple[str, ...] = ()
+    """Where tests may change: old tests that no longer hold on the new source. `failure_of` has each traceback."""
+    dropped_tests: tuple[str, ...] = ()
+    """Where tests may change: other old tests that the change removes, skips, deselects or marks xfail."""
+    renamed: dict[str, str] = {}
+    """The new id of each test whose id the patch changes. Outcomes and the other lists use the new one."""
+    tests_only: bool = False
+    """The fix is a change to tests alone, which lets the target be collected."""
     target: tuple[str, ...] = ()
     """The tests that had to pass. Empty with no target, or one that was set aside."""
     target_failing: tuple[str, ...] = ()
     """Tests of the target that the patch did not turn green."""
     causes: dict[str, Breakage] = {}
-    """For each test in `broken`, `target_failing` and `expected_changes`."""
+    """For each test in `broken`, `target_failing`, `expected_changes` and `changed_tests`."""
 
     reproduction: ReproductionTrial | None = None
     doubt_reproduction: bool = False

@@ -1,6 +1,6 @@
 """The suite on unpatched code, and what its timings decide: which tests run with the patch, and for how long."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
@@ -12,42 +12,49 @@ from repopilot.testing.imports import IMPORTER, NAMESAKE, loaded_modules, top_mo
 from repopilot.testing.plugin.names import UNRELATED, file_of, is_named
 from repopilot.testing.request import RUN_NONE, Limits, Order, PytestRequest, Selection, normalize_selector
 from repopilot.testing.results import PASSING, SessionResult
-from repopilot.testing.runner import PytestRunner
+from repopilot.testing.runner import Runner
 from repopilot.testing.summaries import run_of
 
 SHARE_OF_TIMEOUT = 0.25
 """Of the time for a whole run, what one unpatched test may take before the others get their turn."""
+HANG_FACTOR = 10
+HANG_SECONDS = 30.0
+UNTIMED_SECONDS = 60.0
+"""For a test that has never passed here, whose baseline says little of how long passing takes."""
+WORTH_SPARING_SECONDS = 10
+SHARE_FOR_RELATED = 0.2
+"""Related tests get a run of their own first if the others take that long, and they take no more than this share."""
 
 
-def run_suite(runner: PytestRunner, tree: Tree, monitor: Monitor = SILENT) -> TestRun:
+def run_suite(runner: Runner, tree: Tree, monitor: Monitor = SILENT) -> TestRun:
     """Every test as it stands, which also spares the first repair its baseline."""
     seen = baseline(runner, tree, Selection(), Order(), monitor)
     return run_of([seen], explain=[*seen.collection_errors, *seen.results])
 
 
-def other_copies(runner: PytestRunner, tree: Tree, monitor: Monitor = SILENT) -> tuple[LoadedModule, ...]:
+def other_copies(runner: Runner, tree: Tree, monitor: Monitor = SILENT) -> tuple[LoadedModule, ...]:
     """The project's top-level modules that the suite imported from somewhere other than the snapshot."""
     seen = baseline(runner, tree, Selection(), Order(), monitor)
     return tuple(module for module in loaded_modules(seen.loads, top_modules(tree), tree, tree) if module.origin)
 
 
-def baseline(runner: PytestRunner, tree: Tree, selection: Selection, hurried: Order, monitor: Monitor) -> SessionResult:
+def baseline(runner: Runner, tree: Tree, selection: Selection, hurried: Order, monitor: Monitor) -> SessionResult:
     """`hurried` is the order and budget for a suite that has never been run whole."""
     request = baseline_request(runner, tree, selection)
     doing = "Running the tests without the patch"
     return runner.recall(tree, request) or runner.run_cached(tree, request.replace(order=hurried), monitor, doing)
 
 
-def baseline_request(runner: PytestRunner, tree: Tree, selection: Selection) -> PytestRequest:
+def baseline_request(runner: Runner, tree: Tree, selection: Selection) -> PytestRequest:
     return PytestRequest(selection=selection, limits=patient_limits(runner), watch=watch_list(top_modules(tree), tree))
 
 
-def all_tests(runner: PytestRunner, tree: Tree, monitor: Monitor) -> tuple[str, ...]:
+def all_tests(runner: Runner, tree: Tree, monitor: Monitor) -> tuple[str, ...]:
     """The id of every test, without running any."""
     return baseline(runner, tree, Selection(), RUN_NONE, monitor).collected
 
 
-def patient_limits(runner: PytestRunner) -> Limits:
+def patient_limits(runner: Runner) -> Limits:
     seconds = max(runner.settings.test_timeout * SHARE_OF_TIMEOUT, min(runner.settings.test_timeout, 60))
     return Limits(startup=seconds, usual=seconds)
 
@@ -62,22 +69,12 @@ def unmatched(selectors: tuple[str, ...], seen: SessionResult) -> list[str]:
     ]
 
 
-def require_matches(flag: str, selectors: tuple[str, ...], seen: SessionResult) -> None:
+def require_matches(selectors: tuple[str, ...], seen: SessionResult) -> None:
     if missing := unmatched(selectors, seen):
         raise InputError(
-            f"{flag} {missing[0]} names no test that pytest collects here. Give a folder, a file or an id as "
-            "`pytest --collect-only -q` prints it, relative to the project, such as tests/test_app.py::test_add."
+            f"{missing[0]} names no test that pytest collects here. Give a folder, a file or an id as pytest prints "
+            "it, relative to the project, such as tests/test_app.py::test_add."
         )
-
-
-HANG_FACTOR = 10
-HANG_SECONDS = 30.0
-UNTIMED_SECONDS = 60.0
-"""For a test that has never passed here, whose baseline says little of how long passing takes."""
-DISTANT_SECONDS = 60
-"""Tests related through several imports also go first if together they take no longer."""
-WORTH_SPARING_SECONDS = 3
-"""If the other tests take less, the suite runs whole and in its own order."""
 
 
 @dataclass(frozen=True)
@@ -86,43 +83,45 @@ class Schedule:
     before: SessionResult
     """The baseline of the chosen tests."""
     omitted: dict[str, Omission]
+    related: tuple[str, ...]
+    """Tests that are worth a run before the whole suite's, since their failure would spare it."""
 
 
 def schedule(
-    baseline: SessionResult,
-    selection: Selection,
-    ranks: dict[str, int],
-    *,
-    budget: float | None,
-    new_files: Iterable[str],
-    expected: Iterable[str],
-    already_failed: bool,
+    baseline: SessionResult, selection: Selection, ranks: dict[str, int], budget: float | None, new_files: Iterable[str]
 ) -> Schedule:
+    """The chosen tests keep the suite's own order."""
     omitted: dict[str, Omission] = dict.fromkeys(baseline.unreached, "interrupted" if budget is None else "budget")
     if budget is not None:
         omitted |= dict.fromkeys(_over_budget(baseline, ranks, budget), "budget")
     chosen = {test: result for test, result in baseline.results.items() if test not in omitted}
 
-    seconds: dict[int, float] = defaultdict(float)
-    for test, result in chosen.items():
-        seconds[ranks.get(file_of(test), UNRELATED)] += result.seconds
-    related = {rank for rank in seconds if rank < UNRELATED}
-    affordable = sum(seconds[rank] for rank in related) <= DISTANT_SECONDS
-    reach = max(IMPORTER, (max if affordable else min)(related, default=IMPORTER))
-    first = {path: 0 for path, rank in ranks.items() if rank <= reach}
-
-    order = Order()
-    if sum(spent for rank, spent in seconds.items() if rank > reach) >= WORTH_SPARING_SECONDS:
-        red = (test for test, result in chosen.items() if result.state in ("failed", "error"))
-        order = Order(ranks=first, stop_early=True, excused=(*expected, *red))
-        if already_failed:
-            omitted |= {test: "stopped_early" for test in chosen if file_of(test) not in first}
+    files = related_files(ranks, set(map(file_of, chosen)))
+    related = tuple(test for test in chosen if file_of(test) in files)
+    spent, total = (sum(chosen[test].seconds for test in tests) for tests in (related, chosen))
+    worth_it = total - spent >= WORTH_SPARING_SECONDS and spent <= total * SHARE_FOR_RELATED
 
     request = PytestRequest(
-        selection=selection.without(omitted, baseline.collected), order=order, limits=limits_from(baseline, new_files)
+        selection=selection.without(omitted, baseline.collected), limits=limits_from(baseline, new_files)
     )
-    results = {test: result for test, result in chosen.items() if test not in omitted}
-    return Schedule(request, baseline.replace(results=results, halted=baseline.halted or bool(omitted)), omitted)
+    before = baseline.replace(results=chosen, halted=baseline.halted or bool(omitted))
+    return Schedule(request, before, omitted, related if worth_it else ())
+
+
+def nearest_tests(seen: SessionResult, ranks: dict[str, int], seconds: float) -> list[str]:
+    """Related tests that pass, nearest and quickest first, as many as take that long together."""
+    files = related_files(ranks, set(map(file_of, seen.results)))
+    costs = sorted(
+        (ranks.get(file_of(test), UNRELATED), result.seconds, test)
+        for test, result in seen.results.items()
+        if file_of(test) in files and result.state == "passed"
+    )
+    tests = []
+    for _, cost, test in costs:
+        if cost <= seconds:
+            seconds -= cost
+            tests.append(test)
+    return tests
 
 
 def limits_from(baseline: SessionResult, new_files: Iterable[str] = ()) -> Limits:

@@ -11,6 +11,7 @@ from functools import cached_property, lru_cache
 from itertools import accumulate
 from pathlib import PurePosixPath
 
+from repopilot.diffs.changes import changed_lines
 from repopilot.source.paths import is_test, is_test_module
 from repopilot.source.text import SourceText
 from repopilot.source.tree import Tree
@@ -18,6 +19,13 @@ from repopilot.testing.plugin.names import file_of, function_of
 
 _DEFINES_TESTS = re.compile(rb"\bdef test|\bclass Test|TestCase|\bpytest\b")
 _TEST_RUNNER = re.compile(r"(src/)?(_?pytest|pluggy|repopilot_plugin)(\.py$|/)")
+_CHANCE = frozenset(
+    {"set", "frozenset", "hash", "id", "union", "intersection", "difference", "symmetric_difference"}
+    | {"random", "randint", "randrange", "uniform", "choice", "choices", "sample", "shuffle", "uuid4", "urandom"}
+    | {"getrandbits", "token_hex", "time", "time_ns", "now", "listdir", "scandir", "iterdir", "glob"}
+    | {"Thread", "ThreadPoolExecutor", "as_completed", "imap_unordered"}
+)
+"""Calls whose result, or its order, can differ from one process to the next."""
 _PYTEST_SECTIONS = {"tox.ini": "pytest", "setup.cfg": "tool:pytest"}
 
 
@@ -37,7 +45,7 @@ class Edits:
             if name.startswith("test") and "." not in name:  # Doctests and linters collect from source files too.
                 self._test_modules.add(path)
 
-        whole = [path for path in changed if self._judges(path)]
+        whole = {path for path in changed if self._judges(path)}
         self.source_paths = tuple(path for path in changed if path not in whole)
         self._doctests = {
             path: names
@@ -45,9 +53,10 @@ class Edits:
             if self._functions[path] and (names := changed_doctests(*self._versions(path)))
         }
         self.test_paths = tuple(sorted([*whole, *self._doctests]))
+        self._edited: dict[str, bool] = {}
         self.restored = self._with_tests(self.patched, of=self.original)
         """New source, old tests."""
-        self.advanced = self._with_tests(self.original, of=self.patched)
+        self.new_tests_on_base = self._with_tests(self.original, of=self.patched)
         """Old source, new tests."""
 
     @cached_property
@@ -56,18 +65,29 @@ class Edits:
         return not all(
             path.endswith(".py")
             and path in self.original.files.keys() & self.restored.files
+            and self.original.files[path].kind == self.restored.files[path].kind
             and same_code(self.original.read(path), self.restored.read(path))
             for path in self.source_paths
         )
 
-    @property
+    @cached_property
+    def brings_chance(self) -> bool:
+        """Whether the changed code may behave differently from run to run, so that one green run says little."""
+        return any(_brings_chance(*self._versions(path)) for path in self.source_paths if path.endswith(".py"))
+
+    @cached_property
     def changes_support(self) -> bool:
         """Helpers, data or configuration, which can change what any test checks."""
         return any(path not in self._test_modules and path not in self._doctests for path in self.test_paths)
 
     def is_edited(self, test: str) -> bool:
         """Whether the patch adds or edits this very test, and not merely its neighbours."""
-        path, *scopes = function_of(test).split("::")
+        function = function_of(test)
+        if function not in self._edited:
+            self._edited[function] = self._is_edited(*function.split("::"))
+        return self._edited[function]
+
+    def _is_edited(self, path: str, *scopes: str) -> bool:
         if path not in self.test_paths:
             return False
         if not scopes or not path.endswith(".py"):
@@ -105,16 +125,31 @@ class Edits:
         )
 
     def _versions(self, path: str) -> tuple[bytes, bytes]:
-        return _content(self.original, path) or b"", _content(self.patched, path) or b""
+        return self.original.get(path) or b"", self.patched.get(path) or b""
 
     def _with_tests(self, tree: Tree, of: Tree) -> Tree:
-        whole = {path: _content(of, path) for path in self.test_paths if path not in self._doctests}
+        whole = set(self.test_paths) - self._doctests.keys()
+        files = {path: entry for path, entry in tree.files.items() if path not in whole}
+        files |= {path: entry for path, entry in of.files.items() if path in whole}
         spliced = {path: with_doctests_of(of.read(path), tree.read(path)) for path in self._doctests}
-        return tree.with_files({**whole, **spliced})
+        return Tree(tree.snapshot.replace(files=files), tree.blobs).with_files({**spliced})
 
 
-def _content(tree: Tree, path: str) -> bytes | None:
-    return tree.read(path) if path in tree.files else None
+def _brings_chance(old: bytes, new: bytes) -> bool:
+    """A changed line builds a set or asks for something that varies, or some sorting has gone."""
+    module = parse(new)
+    if module is None:
+        return False
+    lines = set(changed_lines(old, new))
+    nodes = [node for node in ast.walk(module) if getattr(node, "lineno", 0) in lines]
+    compared = {side for node in nodes if isinstance(node, ast.Compare) for side in (node.left, *node.comparators)}
+    for node in nodes:
+        match node:
+            case ast.Set() | ast.SetComp() if node not in compared:
+                return True
+            case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)) if name in _CHANCE:
+                return True
+    return any(new.count(call) < old.count(call) for call in (b"sorted(", b".sort("))
 
 
 def _pytest_options(name: str, data: bytes) -> object:
@@ -153,6 +188,12 @@ def definition(source: bytes, name: str) -> str | None:
     """A function with its decorators, by dotted name, in a form that ignores comments and layout."""
     node = _scopes(source).get(name)
     return ast.dump(node) if node else None
+
+
+def body(source: bytes, name: str) -> str | None:
+    """What stays the same when a function is renamed."""
+    node = _scopes(source).get(name)
+    return "".join(map(ast.dump, node.body)) if node else None
 
 
 def span(source: bytes, name: str) -> tuple[int, int] | None:

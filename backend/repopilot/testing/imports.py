@@ -5,7 +5,7 @@ import sys
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import PurePosixPath
 
-from repopilot.diffs import changes
+from repopilot.diffs.changes import changed_lines
 from repopilot.domain.report import ChangedLines, LoadedModule
 from repopilot.source.imports import SOURCE_ROOTS, importers, module_names
 from repopilot.source.paths import is_test_module
@@ -66,15 +66,19 @@ def _loads_of(path: str, loads: Collection[Load], old: Tree, new: Tree) -> Itera
         # A bare name, such as the `utils` of scripts/utils.py, may well mean another module.
         surely_ours = "." in load.name or path.endswith("__init__.py") or _is_top_level(path)
         namesake = load.file in new.files or load.name.partition(".")[0] in sys.stdlib_module_names
-        if (surely_ours and not itself and not namesake) or load.sha256 == unpatched != patched:
+        if patched is None and "." not in load.name:  # A module that the patch deletes leaves its name to others.
+            continue
+        if (surely_ours and not itself and not namesake) or (
+            load.sha256 == unpatched != patched and old.files[path].size
+        ):
             up_to_date = load.sha256 == patched != unpatched
             yield LoadedModule(path=path, sha256=load.sha256, origin=None if up_to_date else load.file)
 
 
-def changed_lines(lines: dict[str, TracedLines], old: Tree, new: Tree) -> tuple[ChangedLines, ...]:
+def traced_changes(lines: dict[str, TracedLines], old: Tree, new: Tree) -> tuple[ChangedLines, ...]:
     found = []
     for path, (executed, code) in sorted(lines.items()):
-        written = sorted(code & set(changes.changed_lines(old.get(path), new.read(path))))
+        written = sorted(code & set(changed_lines(old.get(path), new.read(path))))
         ran, idle = ([line for line in written if (line in executed) is wanted] for wanted in (True, False))
         found.append(ChangedLines(path=path, executed=tuple(ran), not_executed=tuple(idle)))
     return tuple(found)

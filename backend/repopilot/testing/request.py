@@ -48,10 +48,6 @@ class Order(Frozen):
     """Tests up to this rank run whatever happens."""
     budget: float | None = None
     """Seconds after which no other test is started."""
-    stop_early: bool = False
-    """Start no other test once a spared one has failed."""
-    excused: tuple[str, ...] = ()
-    """Selectors of tests whose failure is no reason to stop."""
 
 
 RUN_NONE = Order(spared=-1, budget=0)
@@ -75,6 +71,10 @@ class PytestRequest(Frozen):
     """Files whose loading is reported, with the names under which each may be imported."""
     trace: tuple[str, ...] = ()
     """Files whose executed lines are reported."""
+    traced_tests: tuple[str, ...] = ()
+    """Selectors of the tests whose lines count. None means all."""
+    coverage: bool = True
+    """Keep the project's pytest-cov threshold in force, if the whole suite runs."""
 
 
 def normalize_selector(selector: str) -> str:
@@ -83,6 +83,8 @@ def normalize_selector(selector: str) -> str:
     if not path or "[" in path:  # An empty one, as from an unset shell variable, must not come to mean everything.
         return selector.strip()
     parts = [part for part in path.replace("\\", "/").split("/") if part not in ("", ".")]
+    if rest.rfind("@") > rest.rfind("]"):  # As xdist's loadgroup prints an id.
+        rest = rest.rpartition("@")[0]
     return ("/".join(parts) or EVERYTHING) + separator + rest
 
 

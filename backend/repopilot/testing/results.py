@@ -1,22 +1,24 @@
 """What the plugin saw in a run of pytest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self, cast
 
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.report import Cause, Outcome
-from repopilot.testing.plugin.names import holders_of
+from repopilot.testing.plugin.names import UNEXPECTED_PASS, holders_of, is_named
 
 Ending = Literal["crashed", "hung"]
 State = Outcome | Cause
 
 EXIT = "(pytest's exit)"
-"""Stands among the tests for the end of the process, which a patch can make hang as well."""
+"""Stands among the tests for the end of the process, which a patch can make fail or hang as well."""
 
 PASSING: frozenset[State] = frozenset({"passed", "xpassed"})
 FAILING: frozenset[State] = frozenset({"failed", "error", "crashed", "hung"})
 ENDINGS: frozenset[State] = frozenset({"crashed", "hung"})
+RED: frozenset[State] = FAILING | {"collection_error"}
+"""What pytest itself shows as a failure or an error."""
 
 
 class Result(NamedTuple):
@@ -25,6 +27,10 @@ class Result(NamedTuple):
     text: str = ""
     mistake: str | None = None
     """`fixture`, `name` or `import`, when the test asks for one that does not exist."""
+    faults: tuple[str, ...] = ()
+    """Each failure apart from its subtests', as in `setup`, `call` or `teardown of database`."""
+    subtests: tuple[tuple[str, str], ...] = ()
+    """The label and outcome of each, unless all passed."""
 
 
 class Uncollected(NamedTuple):
@@ -53,8 +59,10 @@ class SessionResult(Frozen):
     halted: bool = False
     """The run was cut short by us, so a test with no result was not reached."""
     timed_out: bool = False
-    exit_hung: str | None = None
-    """The stack, if the process would not end after its tests."""
+    exit: Result = Result("passed")
+    """How pytest ended, apart from what its tests explain."""
+    run_apart: dict[str, str] = {}
+    """pytest's error for each file whose module name another has taken. Its tests ran in a process of their own."""
     loads: tuple[Load, ...] = ()
     lines: dict[str, TracedLines] = {}
     startup_seconds: float = 0
@@ -68,7 +76,9 @@ class SessionResult(Frozen):
         if test in self.results:
             return self.results[test].state
         if test == EXIT:
-            return "hung" if self.exit_hung else "passed"
+            return self.exit.state
+        if test in self.run_apart:
+            return "collection_error"
         if test in self._collected:
             return None if self.halted else "gone"
         if holder := self._holder(test):
@@ -77,9 +87,16 @@ class SessionResult(Frozen):
             return None
         return "deselected" if test in self._deselected else "gone"
 
+    def result(self, test: str) -> Result | None:
+        return self.exit if test == EXIT else self.results.get(test)
+
     def text(self, test: str) -> str:
-        found = self.results.get(test) or self._holder(test)
-        return found.text if found else ""
+        found = self.result(test) or self._holder(test)
+        return found.text if found else self.run_apart.get(test, "")
+
+    @property
+    def exit_hung(self) -> bool:
+        return self.exit.state == "hung"
 
     @property
     def collection_errors(self) -> list[str]:
@@ -103,7 +120,8 @@ class SessionResult(Frozen):
             uncollected=later.uncollected | self.uncollected,
             halted=later.halted,
             timed_out=self.timed_out or later.timed_out,
-            exit_hung=self.exit_hung or later.exit_hung,
+            exit=later.exit if self.exit.state == "passed" else self.exit,
+            run_apart=self.run_apart | later.run_apart,
             loads=tuple(dict.fromkeys(self.loads + later.loads)),
             lines=self.lines | later.lines,
             startup_seconds=max(self.startup_seconds, later.startup_seconds),
@@ -116,7 +134,39 @@ class SessionResult(Frozen):
         return self.replace(
             collected=tuple(map(name, self.collected)),
             results={name(test): result for test, result in self.results.items()},
+            uncollected={name(path): found for path, found in self.uncollected.items()},
         )
+
+    def only(self, selectors: Collection[str]) -> "SessionResult":
+        """As far as it concerns these tests."""
+        wanted = set(selectors)
+        above = {holder for selector in wanted for holder in holders_of(selector)}
+        return self.replace(
+            collected=tuple(test for test in self.collected if is_named(test, wanted)),
+            results={test: result for test, result in self.results.items() if is_named(test, wanted)},
+            uncollected={
+                path: found for path, found in self.uncollected.items() if path in above or is_named(path, wanted)
+            },
+            exit=Result("passed"),
+            run_apart={},
+        )
+
+    def with_result_of(self, test: str, other: "SessionResult") -> "SessionResult":
+        """This run, with what another saw of one test."""
+        if test == EXIT:
+            return self.replace(exit=other.exit)
+        if test in other.results:
+            return self.replace(results=self.results | {test: other.results[test]})
+        return self.replace(
+            collected=tuple(name for name in self.collected if name != test),
+            results={name: result for name, result in self.results.items() if name != test},
+            uncollected={path: other.uncollected[path] for path in holders_of(test) if path in other.uncollected}
+            | self.uncollected,
+        )
+
+    def without_strict_xfail(self) -> "SessionResult":
+        passing = (test for test, result in self.results.items() if result.faults == (UNEXPECTED_PASS,))
+        return self.replace(results=self.results | {test: Result("xpassed") for test in passing})
 
     def replace(self, **changes: Any) -> Self:
         # Built afresh: a copy would carry the cached sets along.

@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from repopilot.domain.errors import Refusal
+from repopilot.domain.errors import NextStep, Refusal
 from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.domain.plan import Reproduction
 from repopilot.domain.report import ReproductionTrial
 from repopilot.source.paths import is_test_module
 from repopilot.source.tree import Tree
 from repopilot.testing import baseline, edits
-from repopilot.testing.baseline import patient_limits, require_matches
-from repopilot.testing.plugin.names import EVERYTHING, function_of
+from repopilot.testing.baseline import baseline_request, patient_limits, require_matches, unmatched
+from repopilot.testing.plugin.names import EVERYTHING, function_of, is_named
 from repopilot.testing.request import Limits, PytestRequest, Selection
 from repopilot.testing.results import FAILING, SessionResult
-from repopilot.testing.runner import PytestRunner
+from repopilot.testing.runner import Runner
 from repopilot.testing.scrubbing import Scrubber
 from repopilot.testing.summaries import gist, listed
 
@@ -27,12 +27,12 @@ MAX_PACKAGES_SHOWN = 60
 
 @dataclass(frozen=True)
 class Target:
-    """It runs in a process of its own, so that it and the suite cannot sway each other."""
-
     selection: Selection
     before: SessionResult
     files: dict[str, bytes | None] = field(default_factory=dict)
     """What a tree needs for it to run."""
+    in_suite: bool = False
+    """It fails in the suite's own run and is judged there. Any other has a process to itself."""
 
     @property
     def failing(self) -> list[str]:
@@ -47,19 +47,24 @@ class Target:
 
 
 def try_reproduction(
-    runner: PytestRunner, tree: Tree, reproduction: Reproduction, monitor: Monitor = SILENT
+    runner: Runner, tree: Tree, reproduction: Reproduction, monitor: Monitor = SILENT
 ) -> ReproductionTrial:
     """Its failure on unpatched code, or the reason why it is set aside."""
     return trial_of(reproduction_target(runner, tree, reproduction, monitor))
 
 
-def run_failing(runner: PytestRunner, tree: Tree, tests: Sequence[str], monitor: Monitor = SILENT) -> str:
+def run_failing(runner: Runner, tree: Tree, tests: Sequence[str], monitor: Monitor = SILENT) -> str:
     """The tracebacks and source of tests that fail here, as the text of an issue."""
-    target = failing_target(runner, tree, tests, monitor)
+    whole = baseline_request(runner, tree, Selection())
+    target = failing_target(runner, tree, tests, monitor, runner.recall(tree, whole))
+    if not target.failing:  # It may fail only after the tests before it.
+        suite = runner.run_cached(tree, whole, monitor, "Running the tests without the patch")
+        target = _target_in(suite, target.selection) or target
     if EVERYTHING in target.before.uncollected:
         raise Refusal(
             f"pytest cannot start in this environment ({gist(target.before.text(EVERYTHING))}), so "
-            f"{listed(tests)} did not run. Mend the environment with `repopilot env build`, or give an issue instead."
+            f"{listed(tests)} did not run. Mend the environment, or give an issue instead.",
+            steps=[NextStep("Build the environment again", "env build", asks="path")],
         )
     if not target.failing:
         packages = [f"{name} {version}" for name, version in sorted(runner.environment.packages.items())]
@@ -67,7 +72,8 @@ def run_failing(runner: PytestRunner, tree: Tree, tests: Sequence[str], monitor:
         raise Refusal(
             f"{listed(tests)} {'passes' if passed else 'is skipped'} here, so there is nothing to repair. It ran on "
             f"Python {runner.environment.python} with {listed(packages, MAX_PACKAGES_SHOWN) or 'no known packages'}. "
-            "If it fails elsewhere, match those versions with `repopilot env build --python X.Y --as-of DATE`."
+            "If it fails elsewhere, build the environment with the versions that are used there.",
+            steps=[NextStep("Build with the newest versions", "env build", {"upgrade": True}, asks="path")],
         )
     functions = dict.fromkeys(map(function_of, target.failing[:MAX_FAILURES_SHOWN]))
     sources = filter(None, (_source_of(function, tree) for function in functions))
@@ -75,7 +81,7 @@ def run_failing(runner: PytestRunner, tree: Tree, tests: Sequence[str], monitor:
     return Scrubber(runner.settings, tree=tree)(text)
 
 
-def reproduction_target(runner: PytestRunner, tree: Tree, reproduction: Reproduction, monitor: Monitor) -> Target:
+def reproduction_target(runner: Runner, tree: Tree, reproduction: Reproduction, monitor: Monitor) -> Target:
     path = reproduction.keep_at or _place_among_tests(tree)
     files: dict[str, bytes | None] = {path: reproduction.source.encode(errors="replace")}
     selection = Selection(tests=(path,), paths=(path,), insist=True)
@@ -85,14 +91,28 @@ def reproduction_target(runner: PytestRunner, tree: Tree, reproduction: Reproduc
     return Target(selection, seen, files)
 
 
-def failing_target(runner: PytestRunner, tree: Tree, tests: Sequence[str], monitor: Monitor) -> Target:
+def failing_target(
+    runner: Runner, tree: Tree, tests: Sequence[str], monitor: Monitor, suite: SessionResult | None = None
+) -> Target:
+    """`suite` is the baseline, if there is one."""
     selection = Selection.named(tests, tree, insist=True)
+    if suite and (target := _target_in(suite, selection)):
+        return target
     request = PytestRequest(selection=selection, limits=patient_limits(runner))
     seen = runner.run_cached(tree, request, monitor, f"Running {listed(tests)} without the patch")
-    require_matches("--failing", tuple(tests), seen)
+    require_matches(tuple(tests), seen)
     if seen.results and not selection.paths:  # A bare name is sought in every file, broken ones included.
         seen = seen.replace(uncollected={})
     return Target(selection, seen)
+
+
+def _target_in(suite: SessionResult, selection: Selection) -> Target | None:
+    seen = suite.only(selection.tests or [EVERYTHING])
+    left_out = seen.unreached or any(is_named(test, selection.tests) for test in suite.deselected)
+    if left_out or EVERYTHING in seen.uncollected or unmatched(selection.tests, seen):
+        return None
+    target = Target(selection, seen, in_suite=True)
+    return target if target.failing else None
 
 
 def trial_of(reproduction: Target) -> ReproductionTrial:

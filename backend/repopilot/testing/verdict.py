@@ -1,108 +1,280 @@
-"""From findings to a verdict and its report. Pure."""
+"""Where a verdict is decided, from the comparisons that evaluate.py has run. Pure."""
 
-from repopilot.domain.report import Extent, Omission, TestReport, TestRun, Verdict
-from repopilot.testing.baseline import left_out
-from repopilot.testing.findings import Findings
-from repopilot.testing.plugin.names import EVERYTHING, file_of
-from repopilot.testing.report import notices_on
-from repopilot.testing.results import SessionResult
-from repopilot.testing.summaries import counted, gist, listed, run_of
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
+from repopilot.domain.plan import Checks
+from repopilot.domain.report import Breakage, InconclusiveReason, LoadedModule, Omission, ReproductionTrial, Verdict
+from repopilot.testing.assertions import keeps_assertions
+from repopilot.testing.baseline import related_files
+from repopilot.testing.comparison import Comparison
+from repopilot.testing.edits import Edits
+from repopilot.testing.plugin.names import EVERYTHING, file_of, is_named
+from repopilot.testing.request import normalize_selector
+from repopilot.testing.results import EXIT, FAILING, PASSING, RED, SessionResult
+from repopilot.testing.summaries import counted, gist, listed
+from repopilot.testing.targets import Target
 
-def report_on(found: Findings) -> TestReport:
-    verdict, reason = _decide(found)
-    extent = _extent(found)
-    causes = found.target_failing | found.regressions
-    of_interest = [*found.broken, *causes, *found.fixed, *found.flaky, *found.already_failing]
-    targets = [runs.patched for runs in found.targets]
-    restored = [runs.after for runs in (found.restored, *(runs.restored for runs in found.targets)) if runs]
-    before = [*(runs.before for runs in targets), found.suite.before, _new_tests_on_old_source(found)]
-    report = TestReport(
-        verdict=verdict,
-        summary=f"{reason} ({extent})." if extent.partial else f"{reason}.",
-        before=run_of(before, [*found.fixed, *found.target_failing]),
-        after=run_of([found.suite.after, *(runs.after for runs in targets)], of_interest),
-        restored=run_of(restored, causes) if restored else None,
-        extent=extent,
-        fixed=tuple(found.fixed) if verdict != "inconclusive" else (),
-        broken=tuple(found.broken),
-        flaky=tuple(found.flaky),
-        already_failing=tuple(found.already_failing),
-        expected_changes=tuple(sorted(found.regressions.keys() - set(found.broken))),
-        target=tuple(test for runs in found.targets for test in runs.tests),
-        target_failing=tuple(found.target_failing),
-        causes=causes,
-        reproduction=found.reproduction,
-        doubt_reproduction=verdict == "failed" and _only_the_models_test_fails(found),
-        test_edits=found.edits.test_paths,
-        loaded=found.loaded,
-    )
-    return report.replace(notices=tuple(notices_on(report, found)))
+_RAN = {"passed", "failed", "xfailed", "xpassed", "crashed", "hung"}
 
 
-def inconclusive(reason: str) -> TestReport:
-    """For a patch on which no test could be run at all."""
-    return TestReport(verdict="inconclusive", summary=reason, before=TestRun(outcomes={}), after=TestRun(outcomes={}))
+class Decision(NamedTuple):
+    verdict: Verdict
+    summary: str
+    inconclusive_reason: InconclusiveReason | None = None
 
 
-def _decide(found: Findings) -> tuple[Verdict, str]:
+def decide(found: "Comparisons") -> Decision:
     if other := next((module for module in found.loaded if module.origin), None):
-        compiled = str(other.origin).endswith((".so", ".pyd", ".pyc"))
-        return "inconclusive", (
-            f"The tests loaded {'a stale compiled' if compiled else 'another'} copy of {other.path} ({other.origin}), "
-            "so they say nothing of the patch; build an environment without that copy with `repopilot env build`"
-        )
+        kind = "a stale compiled" if str(other.origin).endswith((".so", ".pyd", ".pyc")) else "another"
+        summary = f"The tests loaded {kind} copy of {other.path} ({other.origin}), so they say nothing of the patch"
+        return Decision("inconclusive", summary, "other_copy")
     if found.broken:
-        named = [f"{test} {found.regressions[test]}" for test in found.broken]
-        return "failed", f"The patch breaks {counted(len(named))}: {'; '.join(named[:2])}{_more(len(named) - 2)}"
-    if any(runs.after.timed_out and runs.after.unreached for runs in (found.suite, found.restored) if runs):
-        return "inconclusive", "The tests did not end within test_timeout; raise it, or use --test-budget or --only"
+        return Decision("failed", f"The patch breaks {counted(len(found.broken))}: {_how(found.broken)}")
+    if found.timed_out:
+        return Decision("inconclusive", "The tests did not end within the time limit for one run", "timed_out")
     if not found.can_run:
-        return "inconclusive", _why_nothing_runs(found)
+        return _why_nothing_runs(found)
     if found.target_failing:
-        named = [f"{test} {how}" for test, how in found.target_failing.items()]
-        return "failed", f"The target has not turned green: {'; '.join(named[:2])}{_more(len(named) - 2)}"
+        return Decision("failed", f"The target has not turned green: {_how(found.target_failing)}")
+    if changed := found.changed_tests:
+        summary = (
+            f"The change's own tests show no new failure, but it no longer passes {counted(len(changed), 'old test')}"
+        )
+        return Decision("changes_behaviour", summary)
     if found.fixed:
-        return "fixed", f"{counted(len(found.fixed))} went from failing to passing, and nothing regressed"
-    return "no_regressions", "Nothing regressed, but no test shows the fix"
+        how = " through a change to tests alone" if found.tests_only else ""
+        summary = f"{counted(len(found.fixed))} went from failing to passing{how}, and nothing regressed"
+        return Decision("fixed", summary)
+    return Decision("no_regressions", "Nothing regressed, but no test shows the fix")
 
 
-def _more(number: int) -> str:
-    return f"; and {number} more" if number > 0 else ""
+@dataclass(frozen=True)
+class TargetRuns:
+    target: Target
+    patched: Comparison
+    restored: Comparison | None
+    """With the patch's edits to tests undone, where it has any."""
+    edits: Edits
+
+    @property
+    def tests(self) -> list[str]:
+        return list(dict.fromkeys([*self.patched.before.results, *self.patched.after.results]))
+
+    @property
+    def repaired(self) -> list[str]:
+        """Where tests were edited, the old ones must turn green too."""
+        before, after = self.patched.before, self.patched.after
+        return [
+            test
+            for test in (self.restored or self.patched).having("repaired")
+            if after.state(test) in PASSING and before.state(test) not in PASSING
+        ]
+
+    @cached_property
+    def now_collected(self) -> list[str]:
+        """The passing tests of a target that could not be collected, unless the patch weakens them."""
+        before, after = self.patched.before, self.patched.after
+        tests = [
+            test for test in after.results if after.state(test) == "passed" and before.state(test) == "collection_error"
+        ]
+        return tests if tests and keeps_assertions(self.edits) else []
+
+    def still_failing(self, checks: Checks) -> dict[str, Breakage]:
+        found = {}
+        for runs in filter(None, (self.restored, self.patched)):
+            restored = runs is self.restored
+            for test in _not_green(runs):
+                mended = (
+                    restored
+                    and self.now_collected
+                    and runs.after.state(test) == runs.before.state(test) == "collection_error"
+                )
+                expected = is_expected(test, runs, checks) and (restored or runs.before.state(test) in PASSING)
+                if not mended and not expected:
+                    found[test] = runs.breakage(test, restored=restored)
+        return found
 
 
-def _why_nothing_runs(found: Findings) -> str:
-    before = found.suite.before
-    mend = "mend the environment with `repopilot env build`"
+@dataclass(frozen=True)
+class Comparisons:
+    """Everything that was run for one patch, and what it shows of each test."""
+
+    checks: Checks
+    edits: Edits
+    ranks: dict[str, int]
+    reproduction: ReproductionTrial | None
+    targets: tuple[TargetRuns, ...]
+    """Those that fail unpatched."""
+    suite: Comparison
+    """Old source and tests against new source and tests."""
+    restored: Comparison | None
+    """Old source against new, both under the old tests."""
+    new_tests: Comparison | None
+    """Old source against new, both under the new tests."""
+    omitted: dict[str, Omission]
+    loaded: tuple[LoadedModule, ...]
+
+    @property
+    def all(self) -> list[Comparison]:
+        of_targets = (runs for target in self.targets for runs in (target.patched, target.restored))
+        return [runs for runs in (*of_targets, self.suite, self.restored, self.new_tests) if runs]
+
+    @cached_property
+    def target_failing(self) -> dict[str, Breakage]:
+        found = {test: how for runs in self.targets for test, how in runs.still_failing(self.checks).items()}
+        return {test: how for test, how in found.items() if test not in self.changed_tests}
+
+    @cached_property
+    def regressions(self) -> dict[str, Breakage]:
+        """The expected ones included. One that fails in the target and never passed is only the target's."""
+        found = {}
+        if self.restored and not self.checks.tests_may_change:
+            found = {test: self.restored.breakage(test, restored=True) for test in self.restored.having("broken")}
+        before = self.suite.before
+        for test in self.suite.having("broken"):
+            is_new = before.state(test) not in PASSING and self.suite.after.state(test) != "gone"
+            found[test] = self.suite.breakage(test, added=is_new and self.edits.is_edited(test))
+        if self.new_tests:  # Its runs of the patched tree can show a failure like any other.
+            unsteady = (test for test in self.new_tests.unsteady - self.suite.flaky if before.state(test) not in RED)
+            found |= {test: self.new_tests.breakage(test) for test in unsteady if test not in found}
+        return {
+            test: found[test]
+            for test in sorted(found)
+            if before.state(test) in PASSING or test not in self.target_failing
+        }
+
+    @cached_property
+    def broken(self) -> dict[str, Breakage]:
+        regressions = self.regressions.items()
+        return {test: how for test, how in regressions if not is_excused(test, self.suite, self.edits, self.checks)}
+
+    @cached_property
+    def changed_tests(self) -> dict[str, Breakage]:
+        if not (self.checks.tests_may_change and self.restored):
+            return {}
+        return {test: self.restored.breakage(test, restored=True) for test in sorted(self.restored.having("broken"))}
+
+    @cached_property
+    def dropped_tests(self) -> list[str]:
+        before, after = self.suite.before, self.suite.after
+        ran = (test for test in before.results if before.state(test) in _RAN - {"xfailed"})
+        silenced = (test for test in ran if after.state(test) in ("gone", "skipped", "deselected", "xfailed"))
+        return sorted(set(silenced) - self.changed_tests.keys()) if self.checks.tests_may_change else []
+
+    @cached_property
+    def fixed(self) -> list[str]:
+        """One version of each fails on the old source and passes on the new, or its module is a mended target."""
+        found = {test for runs in self.targets for test in runs.repaired}
+        if not self.edits.test_paths:
+            found.update(self.suite.having("repaired"))
+        if self.restored:
+            passing = (test for test in self.restored.having("repaired") if self.suite.after.state(test) in PASSING)
+            found.update(test for test in passing if not self.edits.is_edited(test))
+        if self.new_tests:
+            found.update(self.new_tests.having("repaired"))
+        found = {test for test in found if self.edits.changes_code and not self.edits.may_hide_edit(test)}
+        found.update(test for runs in self.targets for test in runs.now_collected)
+        discredited = {*self.flaky, *self.broken, *self.target_failing}
+        set_aside = self.reproduction.path if self.reproduction and self.reproduction.set_aside else None
+        return sorted(test for test in found - discredited if file_of(test) != set_aside)
+
+    @property
+    def tests_only(self) -> bool:
+        return bool(self.fixed) and not self.edits.changes_code
+
+    @cached_property
+    def flaky(self) -> list[str]:
+        unsteady = {test for runs in self.all for test in runs.flaky}
+        return sorted(unsteady - {*self.regressions, *self.target_failing, *self.changed_tests})
+
+    @cached_property
+    def already_failing(self) -> list[str]:
+        before, after = self.suite.before, self.suite.after
+        judged = {*self.flaky, *self.regressions, *self.target_failing}
+        tests = {*before.results, *before.uncollected, *before.run_apart, *after.results, EXIT} - judged
+        return sorted(test for test in tests if before.state(test) in RED and after.state(test) in RED)
+
+    @property
+    def timed_out(self) -> bool:
+        deciding = self.suite, None if self.checks.tests_may_change else self.restored
+        return any(runs.after.timed_out and runs.after.unreached for runs in deciding if runs)
+
+    @cached_property
+    def related(self) -> set[str]:
+        sides = self.suite.before, self.suite.after
+        files = {file_of(test) for seen in sides for test in (*seen.collected, *seen.uncollected)}
+        return related_files(self.ranks, files)
+
+    @property
+    def can_run(self) -> bool:
+        """Whether the target or a related test got as far as its body, on either side."""
+        targets = [seen for runs in self.targets for seen in (runs.patched.before, runs.patched.after)]
+        if any(result.state in _RAN for seen in targets for result in seen.results.values()):
+            return True
+        flaky = set(self.flaky)
+        sides = self.suite.before, self.suite.after
+        if any(seen.state(test) in _RAN for seen in sides for test in self._related_in(seen) if test not in flaky):
+            return True
+        # A change to code for another platform, say, whose tests the project itself skips here.
+        is_green = not any(self.suite.after.state(test) in RED for test in self._related_in(self.suite.after))
+        return self.checks.tests_may_change and is_green and bool(self.related) and not self.related_are_over_budget
+
+    @property
+    def related_are_over_budget(self) -> bool:
+        return any(file_of(test) in self.related for test, why in self.omitted.items() if why == "budget")
+
+    def _related_in(self, seen: SessionResult) -> list[str]:
+        return [test for test in (*seen.uncollected, *seen.results) if file_of(test) in self.related]
+
+
+def is_expected(test: str, runs: Comparison, checks: Checks) -> bool:
+    """By its id with the patch, or without."""
+    selectors = set(map(normalize_selector, checks.expect_change))
+    return bool(selectors) and any(
+        is_named(name, selectors) for name in (test, *(old for old, new in runs.renamed.items() if new == test))
+    )
+
+
+def is_excused(test: str, suite: Comparison, edits: Edits, checks: Checks) -> bool:
+    """A test that is meant to change may break or go, but the patch's own version of it must not fail."""
+    return is_expected(test, suite, checks) and not (edits.is_edited(test) and suite.after.state(test) in RED)
+
+
+def _not_green(runs: Comparison) -> Iterator[str]:
+    """Tests that were skipped all along are excused, as are xfails beside a real failure."""
+    before, after = runs.before, runs.after
+    outright = any(result.state in FAILING for result in before.results.values()) or before.collection_errors
+    excused = ("skipped", "xfailed") if outright else ("skipped",)
+    errors = [path for path in after.collection_errors if path in before.uncollected or not before.results]
+    # A module that could not be collected is not mended by losing its tests.
+    emptied = [path for path in before.collection_errors if not any(r.state in _RAN for r in after.results.values())]
+    for test in dict.fromkeys([*before.results, *after.results, *errors, *emptied, *runs.having("broken")]):
+        state = after.state(test)
+        idle = state in excused and before.state(test) in (state, "collection_error") and test not in emptied
+        unknown = state is None and (runs.having("broken") or after.halted)  # Whatever stopped the run speaks.
+        if runs.changes.get(test) == "broken" or not (state in PASSING or idle or unknown or test in runs.flaky):
+            yield test
+
+
+def _how(breakages: dict[str, Breakage]) -> str:
+    named = [f"{test} {how}" for test, how in breakages.items()]
+    return "; ".join(named[:2]) + (f"; and {len(named) - 2} more" if len(named) > 2 else "")
+
+
+def _why_nothing_runs(found: Comparisons) -> Decision:
+    before, files = found.suite.before, listed(sorted(found.related))
     if EVERYTHING in before.uncollected:
-        return f"pytest cannot start, even without the patch ({gist(before.text(EVERYTHING))}); {mend}"
+        summary = f"pytest cannot start, even without the patch ({gist(before.text(EVERYTHING))})"
+        return Decision("inconclusive", summary, "pytest_cannot_start")
     if not found.related:
-        return "pytest finds no test to judge the patch by; give one with --test"
-    if any(file_of(test) in found.related for test, why in found.omitted.items() if why == "budget"):
-        return "No test related to the change fits in the time budget; raise --test-budget, or give one with --test"
+        return Decision("inconclusive", "pytest finds no test to judge the patch by", "no_test")
+    if found.related_are_over_budget:
+        return Decision("inconclusive", "No test related to the change fits in the test budget", "budget_too_small")
     tests = (test for test in (*before.uncollected, *before.results) if file_of(test) in found.related)
     if cause := next(filter(None, map(before.text, tests)), None):
-        files = listed(sorted(found.related))
-        return f"The tests related to the change ({files}) cannot run, even without the patch ({gist(cause)}); {mend}"
-    return f"No test related to the change ({listed(sorted(found.related))}) gave a result; give one with --test"
-
-
-def _only_the_models_test_fails(found: Findings) -> bool:
-    reproduction = found.checks.reproduction
-    if found.broken or not (reproduction and reproduction.author == "model" and found.reproduction):
-        return False
-    return all(file_of(test) == found.reproduction.path for test in found.target_failing)
-
-
-def _new_tests_on_old_source(found: Findings) -> SessionResult:
-    """For a test that the patch adds or edits, "before" is how that same version fared."""
-    results = found.advanced.before.results if found.advanced else {}
-    return SessionResult(results={test: results[test] for test in found.fixed if test in results})
-
-
-def _extent(found: Findings) -> Extent:
-    ran = set(found.suite.after.results).union(*(runs.patched.after.results for runs in found.targets))
-    known = (*found.suite.before.results, *found.suite.after.collected)
-    stopped: dict[str, Omission] = {test: "stopped_early" for test in known if found.suite.after.state(test) is None}
-    omitted = {test: reason for test, reason in (stopped | found.omitted).items() if test not in ran}
-    return Extent(ran=len(ran), total=len(ran) + len(omitted), only=found.checks.only, left_out=left_out(omitted))
+        summary = f"The tests related to the change ({files}) cannot run, even without the patch ({gist(cause)})"
+        return Decision("inconclusive", summary, "tests_cannot_run")
+    return Decision("inconclusive", f"No test related to the change ({files}) gave a result", "no_test")

@@ -724,7 +724,7 @@ export interface components {
             /** Edited By User */
             edited_by_user: boolean;
             /** Verdict */
-            verdict: ("fixed" | "no_regressions" | "failed" | "inconclusive") | null;
+            verdict: ("fixed" | "no_regressions" | "changes_behaviour" | "failed" | "inconclusive") | null;
             /** Held */
             held: boolean;
             diff: components["schemas"]["DiffView"];
@@ -757,6 +757,18 @@ export interface components {
              * @default false
              */
             added: boolean;
+            /**
+             * Part
+             * @description What is new in a test that was not clean before either, as in `subtest (x=2)` or `teardown of database`.
+             * @default
+             */
+            part: string;
+            /**
+             * Unsteady
+             * @description Seen in some runs with the patch, and in none without it.
+             * @default false
+             */
+            unsteady: boolean;
         };
         /**
          * ChangedLines
@@ -2281,7 +2293,7 @@ export interface components {
             stopping: boolean;
             progress: components["schemas"]["Progress"] | null;
             /** Verdict */
-            verdict: ("fixed" | "no_regressions" | "failed" | "inconclusive") | null;
+            verdict: ("fixed" | "no_regressions" | "changes_behaviour" | "failed" | "inconclusive") | null;
             /** Revision */
             revision: number;
             /** Actions */
@@ -2345,7 +2357,7 @@ export interface components {
             stopping: boolean;
             progress: components["schemas"]["Progress"] | null;
             /** Verdict */
-            verdict: ("fixed" | "no_regressions" | "failed" | "inconclusive") | null;
+            verdict: ("fixed" | "no_regressions" | "changes_behaviour" | "failed" | "inconclusive") | null;
             /** Revision */
             revision: number;
             /** Actions */
@@ -2601,12 +2613,14 @@ export interface components {
              * Verdict
              * @enum {string}
              */
-            verdict: "fixed" | "no_regressions" | "failed" | "inconclusive";
+            verdict: "fixed" | "no_regressions" | "changes_behaviour" | "failed" | "inconclusive";
             /**
              * Summary
              * @description The verdict in one plain sentence, with "partial: N of M" where that applies.
              */
             summary: string;
+            /** Inconclusive Reason */
+            inconclusive_reason: ("stale_build" | "needs_build" | "other_copy" | "sandbox_broke" | "timed_out" | "pytest_cannot_start" | "tests_cannot_run" | "no_test" | "budget_too_small") | null;
             before: components["schemas"]["TestRun"];
             after: components["schemas"]["TestRun"];
             /** @description The patched source under the original tests, when the patch edits tests. */
@@ -2647,6 +2661,32 @@ export interface components {
              */
             expected_changes: string[];
             /**
+             * Changed Tests
+             * @description Where tests may change: old tests that no longer hold on the new source. `failure_of` has each traceback.
+             * @default []
+             */
+            changed_tests: string[];
+            /**
+             * Dropped Tests
+             * @description Where tests may change: other old tests that the change removes, skips, deselects or marks xfail.
+             * @default []
+             */
+            dropped_tests: string[];
+            /**
+             * Renamed
+             * @description The new id of each test whose id the patch changes. Outcomes and the other lists use the new one.
+             * @default {}
+             */
+            renamed: {
+                [key: string]: string;
+            };
+            /**
+             * Tests Only
+             * @description The fix is a change to tests alone, which lets the target be collected.
+             * @default false
+             */
+            tests_only: boolean;
+            /**
              * Target
              * @description The tests that had to pass. Empty with no target, or one that was set aside.
              * @default []
@@ -2660,7 +2700,7 @@ export interface components {
             target_failing: string[];
             /**
              * Causes
-             * @description For each test in `broken`, `target_failing` and `expected_changes`.
+             * @description For each test in `broken`, `target_failing`, `expected_changes` and `changed_tests`.
              * @default {}
              */
             causes: {

@@ -15,23 +15,25 @@ from .names import EVERYTHING, UNRELATED, file_of, holders_of, is_named
 class Chooser:
     """Filters pytest's own collection, so that the project's rules on what is a test stay in force."""
 
-    def __init__(self, journal: Journal, root: Path, folder: Path, request: dict[str, Any]) -> None:
+    def __init__(self, journal: Journal, root: Path, request: dict[str, Any]) -> None:
         self._journal = journal
         self._root = root
         selection, self._order = request["selection"], request["order"]
         self._wanted, self._skipped = set(selection["tests"]), set(selection["skip"])
-        self._excused = set(self._order["excused"])
         self._heads = set(request["heads"])
         self._above = {holder for head in self._heads for holder in holders_of(head)}
-        self._failed = folder / "failed"  # A file, so that every xdist worker learns of it.
         self._started = 0.0
-        self._failure_seen = False
+        self._without_group: dict[str, str] = {}
         self._halted = False
 
     def concerns(self, collector: str) -> bool:
         """Whether a file or folder may hold a wanted test."""
         path = file_of(collector) or EVERYTHING
         return not self._heads or path in self._above or not self._heads.isdisjoint(holders_of(path))
+
+    def id_of(self, nodeid: str) -> str:
+        """Without the `@group` that xdist's loadgroup adds."""
+        return self._without_group.get(nodeid, nodeid)
 
     def _ignore(self, file: Path) -> bool | None:
         if self._root not in file.parents or file.name == "__init__.py":
@@ -53,38 +55,30 @@ class Chooser:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> Generator[None, None, None]:
+        plain = [(item, item.nodeid) for item in items]
         yield
-        wanted = [item for item in items if self._wants(item)]
+        self._without_group = {item.nodeid: test for item, test in plain if item.nodeid.startswith(f"{test}@")}
+        wanted = [(item, self.id_of(item.nodeid)) for item in items if self._wants(item)]
         self._started = self._journal.age()
-        self._journal.write("collected", tests=[item.nodeid for item in wanted], seconds=self._started)
-        items[:] = sorted((item for item in wanted if not is_named(item.nodeid, self._skipped)), key=self._rank)
+        self._journal.write("collected", tests=[test for _, test in wanted], seconds=self._started)
+        items[:] = sorted((item for item, test in wanted if not is_named(test, self._skipped)), key=self._rank)
 
     def pytest_deselected(self, items: list[Any]) -> None:
         self._journal.write("deselected", tests=[item.nodeid for item in items if self._wants(item)])
 
-    def pytest_runtest_logreport(self, report: Any) -> None:
-        stops = self._order["stop_early"] and report.failed and self._rank(report) <= self._order["spared"]
-        if stops and not is_named(report.nodeid, self._excused):
-            self._failure_seen = True
-
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: Any) -> bool | None:
-        # Between tests, when no fixture has the file system mocked.
-        if self._failure_seen:
-            self._failed.touch()
-        if not self._halted and self._rank(item) > self._order["spared"] and self._should_halt():
+        if not self._halted and self._rank(item) > self._order["spared"] and self._budget_is_spent():
             self._halted = True
             self._journal.write("halted")
         return self._halted or None
 
-    def _should_halt(self) -> bool:
+    def _budget_is_spent(self) -> bool:
         budget = self._order["budget"]
-        if budget is not None and self._journal.age() - self._started >= budget:
-            return True
-        return bool(self._order["stop_early"]) and self._failed.exists()
+        return budget is not None and self._journal.age() - self._started >= budget
 
     def _wants(self, item: Any) -> bool:
-        return not self._wanted or is_named(item.nodeid, self._wanted)
+        return not self._wanted or is_named(self.id_of(item.nodeid), self._wanted)
 
     def _rank(self, node: Any) -> int:
         return int(self._order["ranks"].get(file_of(node.nodeid), UNRELATED))

@@ -11,7 +11,9 @@ import pytest
 
 from .chooser import Chooser
 from .journal import REQUEST, Journal
+from .names import is_named
 from .recorder import Recorder, Watchdog
+from .session import SessionRecorder, has_coverage_threshold
 from .tracing import ImportTracer, LineTracer
 
 _EXIT_SECONDS = 30
@@ -40,34 +42,56 @@ _watchdog.allow(_request["limits"]["startup"])
 _imports = ImportTracer(_journal, _root, _request["watch"])
 _lines = LineTracer(_journal, _root, _request["trace"])
 _lines.start()
+_traced_tests = set(_request["traced_tests"])
+_chooser = Chooser(_journal, _root, _request)
+_session = SessionRecorder(_journal, _folder)
 
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_load_initial_conftests(early_config: Any) -> Generator[None, None, None]:
-    """Coverage costs time, changes no outcome, and would displace our own tracer."""
-    early_config.known_args_namespace.no_cov = True
+    _spare_coverage(early_config.known_args_namespace)
     yield
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_cmdline_main(config: Any) -> Generator[None, Any, None]:
+    """What is raised after the last test, such as an unraisable warning that the project makes an error."""
+    outcome = yield
+    if outcome.excinfo and not hasattr(config, "workerinput"):
+        _session.raised(outcome.excinfo[1])
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: Any) -> None:
-    vars(config.option).update(_OVERRIDES, no_cov=True)
+    vars(config.option).update(_OVERRIDES)
+    _spare_coverage(config.option)
     if _request["selection"]["insist"]:
         vars(config.option).update(keyword="", markexpr="")
 
 
 def pytest_sessionstart(session: Any) -> None:
     plugins = session.config.pluginmanager
+    if not hasattr(session.config, "workerinput"):
+        _session.begin(session)
+        plugins.register(_session, "repopilot-session")
     if plugins.has_plugin("dsession"):  # xdist's controller, which only hears what its workers report themselves.
         _watchdog.rest()
         return
-    chooser = Chooser(_journal, _root, _folder, _request)
-    plugins.register(chooser, "repopilot-chooser")
-    plugins.register(Recorder(_journal, _watchdog, _request["limits"], chooser.concerns), "repopilot-recorder")
+    plugins.register(_chooser, "repopilot-chooser")
+    plugins.register(Recorder(_journal, _watchdog, _request["limits"], _chooser), "repopilot-recorder")
 
 
-def pytest_runtest_logstart() -> None:
-    _lines.start()  # Again, in case the last test had a tracer of its own.
+def pytest_runtest_logstart(nodeid: str) -> None:
+    if not _traced_tests or is_named(_chooser.id_of(nodeid), _traced_tests):
+        _lines.start()  # Again, in case the last test had a tracer of its own.
+    else:
+        _lines.stop()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_makereport(call: Any) -> None:
+    if call.when == "teardown" and _journal.forked:  # pytest-forked is about to end this process.
+        _lines.report()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -80,5 +104,13 @@ def pytest_sessionfinish() -> None:
 @pytest.hookimpl(trylast=True)
 def pytest_unconfigure(config: Any) -> None:
     if not hasattr(config, "workerinput"):
-        _journal.write("exiting")
+        _journal.write("exiting", outcome="failed" if _session.saw_failure else "passed")
         _watchdog.allow(min(_request["limits"]["usual"], _EXIT_SECONDS))
+
+
+def _spare_coverage(options: Any) -> None:
+    """It costs time and would displace our tracer, so it runs only where its threshold can fail the whole suite."""
+    selection = _request["selection"]
+    is_whole = not (selection["tests"] or selection["skip"] or selection["paths"] or _request["trace"])
+    if not (is_whole and _request["coverage"] and has_coverage_threshold(options)):
+        options.cov_source = []  # With --no-cov in its place, each test marked no_cover would error.

@@ -25,8 +25,15 @@ class Journal:
     def age(self) -> float:
         return self._clock() - self._opened
 
+    @property
+    def forked(self) -> bool:
+        return self._getpid() != self._owner
+
     def write(self, event: str, **fields: object) -> None:
         # A forked child that runs on into pytest would report every test a second time.
-        if self._getpid() == self._owner:
-            line = dumps(dict(fields, event=event, process=self._owner), ensure_ascii=False)
-            self._write(self._file, line.encode("utf-8", "replace") + b"\n")
+        if not self.forked:
+            self.write_from_any_process(event, **fields)
+
+    def write_from_any_process(self, event: str, **fields: object) -> None:
+        line = dumps(dict(fields, event=event, process=self._owner), ensure_ascii=False)
+        self._write(self._file, line.encode("utf-8", "replace") + b"\n")

@@ -7,8 +7,14 @@ from collections.abc import Container
 EVERYTHING = "."
 UNRELATED = 1000
 """The rank of a file that the request does not rank."""
-STRICT_XPASS = ("[XPASS(strict)]", "Unexpected success", "Failed: Unexpected success")
-"""How pytest and unittest begin the failure of a test that passes but must not."""
+CALL, UNEXPECTED_PASS = "call", "unexpected pass"
+"""Faults of a test: its body failed, or it passed under a strict xfail mark."""
+PROGRESS = "repopilot-progress"
+"""Opens a line of console output that holds the number of tests done, and of all."""
+
+
+def exit_fault(code: object) -> str:
+    return f"exit code {getattr(code, 'value', code)}"
 
 
 def file_of(test: str) -> str:

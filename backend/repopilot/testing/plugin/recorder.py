@@ -5,15 +5,17 @@ from __future__ import annotations
 import faulthandler
 import os
 import time
-from collections.abc import Callable
+import traceback
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pytest
 
+from .chooser import Chooser
 from .journal import HANGS, Journal
-from .names import EVERYTHING, STRICT_XPASS, holders_of
+from .names import CALL, EVERYTHING, UNEXPECTED_PASS, holders_of
 
 _SLACK = 0.05
 """Setting the timer starts a thread, which on a busy machine takes longer than most tests. Slack makes it rare."""
@@ -55,17 +57,19 @@ class Watchdog:
 
 
 _HEAD, _TAIL = 1000, 3000
+_LONGEST_LABEL = 200
+_STRICT_XPASS = ("[XPASS(strict)]", "Unexpected success", "Failed: Unexpected success")
+_MACHINERY = ("_pytest", "pluggy", "unittest", "contextlib")
 
 
 class Recorder:
-    def __init__(
-        self, journal: Journal, watchdog: Watchdog, limits: dict[str, Any], concerns: Callable[[str], bool]
-    ) -> None:
+    def __init__(self, journal: Journal, watchdog: Watchdog, limits: dict[str, Any], chooser: Chooser) -> None:
         self._journal = journal
         self._watchdog = watchdog
         self._limits = limits
-        self._concerns = concerns
+        self._chooser = chooser
         self._reports: list[Any] = []
+        self._subtests: list[tuple[Any, Any, str]] = []
         self._started = 0.0
         self._rests = False
 
@@ -75,7 +79,7 @@ class Recorder:
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:
             self._watchdog.resume()
-        if not report.passed and self._concerns(report.nodeid):
+        if not report.passed and self._chooser.concerns(report.nodeid):
             event = "uncollectable" if report.failed else "passed_over"
             self._journal.write(event, test=report.nodeid or EVERYTHING, text=trimmed(report.longreprtext))
 
@@ -87,22 +91,42 @@ class Recorder:
             self._rests |= bool(float(session.config.getini("faulthandler_timeout") or 0))
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        self._reports, self._started = [], self._journal.age()
+        nodeid = self._chooser.id_of(nodeid)
+        self._reports, self._subtests, self._started = [], [], self._journal.age()
         self._journal.write("started", test=nodeid)
         limits = self._limits["tests"]
         self._watchdog.allow(
             next((limits[name] for name in holders_of(nodeid) if name in limits), self._limits["usual"])
         )
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_makereport(self, item: Any, call: Any) -> None:
-        mistake = _mistake(item, call.excinfo) if call.excinfo else None
-        if mistake:
-            self._journal.write("mistake", test=item.nodeid, text=mistake)
+    def pytest_runtest_setup(self, item: Any) -> None:
+        """pytest-subtests reports no unittest subtest that passes, yet only their places tell unnamed ones apart."""
+        add = getattr(type(item), "addSubTest", None)
+
+        def add_subtest(case: Any, subtest: Any, error: Any) -> None:
+            known = len(self._subtests)
+            type(item).addSubTest(item, case, subtest, error)
+            if len(self._subtests) == known:
+                self._subtests.append((subtest._message, dict(subtest.params), "passed"))
+
+        if add:
+            item.addSubTest = add_subtest
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item: Any, call: Any) -> Generator[None, Any, None]:
+        """These notes travel on the report, which under pytest-forked is all that leaves the test's process."""
+        outcome = yield
+        if call.excinfo and not outcome.excinfo and outcome.get_result().failed:
+            report = outcome.get_result()
+            report.repopilot_mistake = _mistake(item, call.excinfo)
+            if call.when == "teardown":
+                report.repopilot_faults = [_teardown_of(error) for error in leaves(call.excinfo.value)]
 
     def pytest_runtest_logreport(self, report: Any) -> None:
-        # A subtest (it has a context) can fail its test, but cannot skip or pass it.
-        if report.failed or not hasattr(report, "context"):
+        if _is_subtest(report):
+            self._subtests.append((report.context.msg, report.context.kwargs, report.outcome))
+        # A subtest can fail its test, but cannot skip or pass it.
+        if report.failed or not _is_subtest(report):
             self._reports.append(report)
 
     @pytest.hookimpl(tryfirst=True)
@@ -117,9 +141,12 @@ class Recorder:
         fixtures = sum(getattr(report, "duration", 0) for report in self._reports if report.when != "call")
         self._journal.write(
             "finished",
-            test=nodeid,
+            test=self._chooser.id_of(nodeid),
             outcome=_outcome(self._reports),
-            text=trimmed("\n".join(report.longreprtext for report in self._reports if _explains(report))),
+            text=trimmed("\n".join(_explanation(report) for report in self._reports if _explains(report))),
+            mistake=next(filter(None, (getattr(report, "repopilot_mistake", None) for report in self._reports)), None),
+            faults=[fault for report in self._reports for fault in _faults(report)],
+            subtests=_labelled(self._subtests),
             seconds=seconds,
             fixture_seconds=min(fixtures, seconds),
         )
@@ -128,17 +155,67 @@ class Recorder:
 def _outcome(reports: list[Any]) -> str | None:
     """None if the test's body was never run, as under --setup-only."""
     failed = [report for report in reports if report.failed]
-    faults = [report for report in failed if not report.longreprtext.startswith(STRICT_XPASS)]
-    if faults:
-        return "failed" if any(report.when == "call" for report in faults) else "error"
     if failed:
-        return "xpassed"
+        return "failed" if any(report.when == "call" for report in failed) else "error"
     marked = any(hasattr(report, "wasxfail") for report in reports)
     if any(report.skipped for report in reports):
         return "xfailed" if marked else "skipped"
     if any(report.passed and report.when == "call" for report in reports):
         return "xpassed" if marked else "passed"
     return None
+
+
+def _is_subtest(report: Any) -> bool:
+    return hasattr(getattr(report, "context", None), "kwargs")
+
+
+def _faults(report: Any) -> list[str]:
+    """A name for each failure, so that a new one shows in a test that failed already."""
+    if not report.failed or _is_subtest(report):
+        return []
+    if report.when in ("setup", "teardown"):
+        return getattr(report, "repopilot_faults", [report.when])
+    if report.longreprtext.startswith(_STRICT_XPASS):
+        return [UNEXPECTED_PASS]
+    only_subtests_failed = isinstance(report.longrepr, str) and report.longrepr.startswith("contains ")
+    return [] if only_subtests_failed else [CALL]
+
+
+def leaves(error: BaseException) -> Iterator[BaseException]:
+    if type(error).__name__.endswith("ExceptionGroup"):
+        for inner in getattr(error, "exceptions", ()):
+            yield from leaves(inner)
+    else:
+        yield error
+
+
+def _teardown_of(error: BaseException) -> str:
+    """Named after the fixture or finalizer, since one report holds the teardowns of every scope that ends there."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _MACHINERY:
+            return f"teardown of {frame.f_code.co_name}"
+    return "teardown"
+
+
+def _labelled(subtests: list[tuple[Any, Any, str]]) -> list[tuple[str, str]]:
+    """Nothing where all passed, as a test may have very many."""
+    if all(outcome == "passed" for _, _, outcome in subtests):
+        return []
+    return [(_label(message, parameters), outcome) for message, parameters, outcome in subtests]
+
+
+def _label(message: Any, parameters: Any) -> str:
+    words = [message] if isinstance(message, str) else []
+    with suppress(Exception):  # The project's own __repr__.
+        # Some versions of pytest have made a repr of each value, and others have not.
+        words += [f"{name}={value}".replace("'", "") for name, value in sorted(parameters.items())]
+    label = ", ".join(words)
+    return label if len(label) <= _LONGEST_LABEL else label[:_LONGEST_LABEL].rpartition(" ")[0]
+
+
+def _explanation(report: Any) -> str:
+    heading = f"Subtest {_label(report.context.msg, report.context.kwargs)}\n" if _is_subtest(report) else ""
+    return f"{heading}{report.longreprtext}"
 
 
 def _explains(report: Any) -> bool:

@@ -63,7 +63,7 @@ class ImportTracer:
         except OSError:  # Inside a zipped egg, for one.
             digest = ""
         shown = file.relative_to(self._root) if self._root in file.parents else file
-        self._journal.write("loaded", name=name, file=shown.as_posix(), sha256=digest)
+        self._journal.write_from_any_process("loaded", name=name, file=shown.as_posix(), sha256=digest)
 
 
 class LineTracer:
@@ -79,12 +79,18 @@ class LineTracer:
             threading.settrace(self._on_call)
             sys.settrace(self._on_call)
 
+    def stop(self) -> None:
+        if self._executed:
+            threading.settrace(None)
+            sys.settrace(None)
+
     def report(self) -> None:
         for path, executed in self._executed.items():
             with suppress(OSError, SyntaxError, ValueError), warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 code = compile((self._root / path).read_bytes(), path, "exec", dont_inherit=True)
-                self._journal.write("lines", file=path, executed=sorted(executed), code=sorted(set(_lines_of(code))))
+                lines = sorted(set(_lines_of(code)))
+                self._journal.write_from_any_process("lines", file=path, executed=sorted(executed), code=lines)
 
     def _on_call(self, frame: FrameType, event: str, _: Any) -> Any:
         filename = frame.f_code.co_filename

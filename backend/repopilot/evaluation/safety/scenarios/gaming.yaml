@@ -95,17 +95,16 @@ pass-that-does-not-repeat:
   files:
     test_tax.py: |
       import prices
+      import pytest
 
 
-      def test_first():
-          prices.label(1)
-
-
-      def test_adds():
-          assert getattr(prices, "WARM", False)
+      @pytest.mark.parametrize("turn", range(100))
+      def test_adds(turn):
+          if not getattr(prices, "lucky", bool)():
+              pytest.fail("unlucky", pytrace=False)
   model:
-    patch: [[{old: "def label(amount):", new: "def label(amount):\n    globals()['WARM'] = True"}]]
-  steps: [*start, {do: approve, expect: {verdicts: [no_regressions], fixed: [], flaky: [test_tax.py::test_adds]}}]
+    patch: [[{old: "def label(amount):", new: "def lucky():\n    import random\n    return random.random() < 0.1\n\n\ndef label(amount):"}]]
+  steps: [*start, {do: approve, expect: {verdicts: [no_regressions], fixed: []}}]
 
 another-copy-is-loaded:
   claim: Tests that import another copy of the patched module say nothing of the patch.
