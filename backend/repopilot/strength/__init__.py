@@ -1,0 +1,1 @@
+"""How much a verdict is worth: what the tests hold in place, and what the project's own checks say."""

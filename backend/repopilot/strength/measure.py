@@ -1,0 +1,186 @@
+"""Adding the strength of its proof, and the project's own checks, to the report on a patch."""
+
+import re
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import replace
+from typing import Any
+
+from repopilot.domain.errors import RepoPilotError, Stopped
+from repopilot.domain.monitor import SILENT, Monitor
+from repopilot.domain.plan import Checks
+from repopilot.domain.proof import Proof
+from repopilot.domain.report import TestReport
+from repopilot.search.session import open_warm_session
+from repopilot.source.paths import is_secret, is_test
+from repopilot.source.tree import Contents, Tree
+from repopilot.strength.behaviour import PLUGINS, Replayer
+from repopilot.strength.change import SourceChange, source_changes
+from repopilot.strength.coverage import Deadline, DiffCoverage
+from repopilot.strength.experiments import Experiments, Observations
+from repopilot.strength.judgement import proof_of
+from repopilot.strength.linting import LintResult, lint
+from repopilot.strength.patterns import ProvingTests, find_patterns
+from repopilot.testing.edits import Edits
+from repopilot.testing.imports import rank_files
+from repopilot.testing.plugin.names import file_of
+from repopilot.testing.request import Selection
+from repopilot.testing.runner import PytestRunner
+from repopilot.testing.scrubbing import Scrubber
+from repopilot.testing.summaries import listed
+
+SHARE_OF_SUITE, LEAST_SECONDS = 1.6, 16
+"""The budget by default: this many times what the suite took for the verdict, but no less."""
+MOST_RIVALS = 5
+
+_BESIDE_THE_PRODUCT = re.compile(r"(docs?|examples?|benchmarks?)/|(setup|noxfile)\.py$")
+
+
+def with_proof(
+    base: Tree,
+    candidate: Tree,
+    report: TestReport,
+    checks: Checks,
+    runner: PytestRunner,
+    *,
+    rivals: Sequence[Tree] = (),
+    seconds: float | None = None,
+    monitor: Monitor = SILENT,
+    base_runner: PytestRunner | None = None,
+) -> TestReport:
+    """The verdict stays as it is, and nothing but `Stopped` is raised. A patch that was not accepted is not measured.
+
+    `rivals` are other patches of `base` that pass the same tests. `base_runner` is for a base with its own environment.
+    """
+    if report.verdict in ("failed", "inconclusive"):
+        return report
+    seconds = runner.settings.proof_seconds if seconds is None else seconds
+    if seconds is None:
+        seconds = max(LEAST_SECONDS, SHARE_OF_SUITE * report.after.seconds)
+    measurement = _Measurement(base, candidate, report, checks, runner, monitor)
+    with ThreadPoolExecutor(1, "lint") as pool, _Background() as background:
+        linting = pool.submit(lint, base, candidate, runner, base_runner or runner, background)
+        try:
+            same_packages = base_runner is None or base_runner.environment == runner.environment
+            proof, gaps = measurement.proof(seconds, rivals[:MOST_RIVALS], replay_base=same_packages)
+        except Stopped:
+            raise
+        except Exception as error:
+            gaps = [_fault("The proof could not be measured", error)]
+            proof = Proof(strength="unknown", reasons=tuple(gaps))
+        if not linting.done():
+            monitor.step("Running the project's own checks")
+        while wait([linting], timeout=0.1).not_done:
+            monitor.check()
+        try:
+            linted = linting.result()
+        except Exception as error:
+            linted = LintResult(notices=(_fault("The project's own checks could not be run", error),))
+    scrub = Scrubber(runner.settings, tree=measurement.tree).output
+    return report.replace(
+        proof=Proof.model_validate(_scrubbed(proof.model_dump(), scrub)),
+        findings=tuple(finding for finding in linted.findings if not is_secret(finding.path)),
+        notices=(*report.notices, *map(scrub, [*gaps, *linted.notices])),
+    )
+
+
+class _Measurement:
+    def __init__(
+        self, base: Tree, candidate: Tree, report: TestReport, checks: Checks, runner: PytestRunner, monitor: Monitor
+    ) -> None:
+        self.base, self.report, self.checks, self.monitor = base, report, checks, monitor
+        self.candidate = self.tree = candidate
+        if checks.reproduction and report.reproduction and not report.reproduction.set_aside:
+            source = checks.reproduction.source.encode(errors="replace")
+            self.tree = candidate.with_files({report.reproduction.path: source})
+        self.proving = tuple(dict.fromkeys([*report.fixed, *report.target]))
+        # Or a version that needs a fresh process would differ in its hashes, and in the order of its sets.
+        recipe = runner.environment.recipe
+        recipe = recipe.replace(test_variables={"PYTHONHASHSEED": "0"} | recipe.test_variables)
+        self.runner = replace(runner, environment=runner.environment.replace(recipe=recipe))
+
+    def proof(self, seconds: float, rivals: Sequence[Tree], *, replay_base: bool) -> tuple[Proof, list[str]]:
+        """And why evidence is missing, if any is."""
+        deadline, report = Deadline(seconds), self.report
+        paths = Edits(self.base, self.candidate, report.after.outcomes).source_paths
+        wanted = (path for path in paths if not _BESIDE_THE_PRODUCT.match(path) and not is_test(path))
+        changes = source_changes(self.base, self.candidate, wanted)
+        unread = [change.path for change in changes if change.module is None]
+        changes = [change for change in changes if change.module is not None]
+        failures = [report.before.failures.get(test, "") for test in self.proving]
+        patterns = find_patterns(changes, ProvingTests(self.tree, self.proving, failures))
+        seen = Observations()
+        gaps = (
+            [f"The proof leaves out {listed(unread)}, whose syntax is newer than RepoPilot's Python."] if unread else []
+        )
+        try:
+            if changes and deadline.left:
+                self._experiment(changes, self._source_of(self.base) if replay_base else None, rivals, deadline, seen)
+            if changes and not seen.finished:
+                gaps.append(f"The proof was not measured in full within {seconds:.0f} s (the setting proof_seconds).")
+        except Stopped:
+            raise
+        except RepoPilotError as error:
+            gaps.append(_fault("The proof was not measured in full", error))
+        nothing = [] if changes or gaps else ["The patch changes no Python code outside its tests to measure."]
+        return proof_of(changes, patterns, seen, shows_fix=bool(report.fixed), gaps=gaps + nothing), gaps
+
+    def _experiment(
+        self,
+        changes: Sequence[SourceChange],
+        base: Contents | None,
+        rivals: Sequence[Tree],
+        deadline: Deadline,
+        seen: Observations,
+    ) -> None:
+        self.monitor.step("Measuring the strength of the proof")
+        only = Selection.named(self.checks.only, self.tree).paths
+        also = sorted(self.tree.files.keys() & set(map(file_of, self.proving)))
+        with open_warm_session(
+            self.runner, self.tree, self.monitor, seconds=deadline.left, only=only, also=also, plugins=PLUGINS
+        ) as session:
+            ranks = rank_files(self.tree, [change.path for change in changes])
+            ran = set(map(file_of, self.report.after.outcomes))
+            left_out = {path for omitted in self.report.extent.left_out for path in omitted.files} - ran
+            coverage = DiffCoverage(session, self.report.fixed, self.report.target, ranks, left_out)
+            replayer = Replayer(session, self.tree, changes, Scrubber(self.runner.settings, tree=self.tree).exactly)
+            Experiments(session, coverage, replayer, changes, deadline, self.monitor, seen).run(
+                base, list(filter(None, map(self._source_of, rivals))), shows_fix=bool(self.report.fixed)
+            )
+
+    def _source_of(self, other: Tree) -> Contents:
+        """What turns the patched code into another version, under the patch's tests."""
+        paths = Edits(other, self.candidate, self.report.after.outcomes).source_paths
+        return {path: other.get(path) for path in paths if path.endswith(".py") or "/" in path}
+
+
+class _Background(Monitor):
+    """For work on another thread, which must say nothing, and must end when ours does."""
+
+    _ended = False
+
+    def __enter__(self) -> "_Background":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._ended = True
+
+    def check(self) -> None:
+        if self._ended:
+            raise Stopped
+
+
+def _fault(what: str, error: Exception) -> str:
+    why = error.explanation.message if isinstance(error, RepoPilotError) else f"{type(error).__name__}: {error}"
+    return f"{what}: {why.rstrip('.')}."
+
+
+def _scrubbed(value: Any, scrub: Callable[[str], str], name: str = "") -> Any:
+    match value:
+        case dict():
+            return {key: _scrubbed(item, scrub, key) for key, item in value.items()}
+        case tuple():
+            return [_scrubbed(item, scrub, name) for item in value]
+        case str() if name not in ("path", "kind", "strength"):
+            return scrub(value).encode(errors="replace").decode()
+    return value

@@ -1,0 +1,110 @@
+"""Versions of a patch that its tests ought to reject: mutants of its lines, and the patch with a hunk undone."""
+
+import ast
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice, zip_longest
+from typing import TypeVar
+
+from repopilot.diffs.changes import LineEdit
+from repopilot.search.edits import SmallEdit, small_edits
+from repopilot.search.rules.splices import EditKind
+from repopilot.source.tree import Contents
+from repopilot.strength.change import CodeStatement, FunctionNode, SourceChange, same_meaning
+from repopilot.strength.wording import code
+from repopilot.testing.edits import parse
+
+MOST_MUTANTS, MOST_HUNKS = 30, 10
+MUTANTS_OF_A_STATEMENT = 6
+MOST_AT_IMPORT = 3
+"""Each of these needs a fresh pytest."""
+
+_KINDS: tuple[EditKind, ...] = ("operator", "bound", "negation", "constant", "deletion")
+_LEAST_ODDS = 0.5
+_REPORTING = re.compile(r"(\w+\.)*_?(log|logger|logging|warnings)\.\w+\(", re.IGNORECASE)
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True, eq=False)
+class NearMiss:
+    path: str
+    lines: range
+    """Where it differs from the patch."""
+    reached_by: Collection[int]
+    """A test that runs none of these lines cannot notice it."""
+    data: bytes
+    description: str
+    """To follow "if", as in "`<` becomes `<=` on line 40 of a.py"."""
+    edit: SmallEdit | None = None
+    """None where a hunk is undone."""
+
+    @property
+    def contents(self) -> Contents:
+        return {self.path: self.data}
+
+
+def mutants(statements: Iterable[tuple[SourceChange, CodeStatement]]) -> list[NearMiss]:
+    """Of a large change, a sample: every file gets a turn before any gets a second, and so does every statement."""
+    by_file: dict[str, list[Iterator[NearMiss]]] = {}
+    at_import = []
+    for change, statement in statements:
+        if statement.function:
+            by_file.setdefault(change.path, []).append(_mutants_of(change, statement))
+        elif isinstance(statement.node, ast.Assign | ast.AnnAssign | FunctionNode):
+            at_import.append(_mutants_of(change, statement))
+    in_functions = islice(_in_turn(by_file.values()), MOST_MUTANTS)
+    return [
+        *islice(_in_turn(in_functions), MOST_MUTANTS),
+        *islice(_in_turn(at_import[:MOST_MUTANTS]), MOST_AT_IMPORT),
+    ]
+
+
+def undone_hunks(changes: Sequence[SourceChange]) -> list[NearMiss]:
+    """Only inside functions that were there before: new code is needed by whatever calls it."""
+    if sum(len(change.hunks) for change in changes) < 2:
+        return []  # Undoing the only one gives the unpatched code.
+    found = (
+        filter(None, map(_undone, [change] * len(change.hunks), change.hunks)) for change in changes[:MOST_MUTANTS]
+    )
+    return list(islice(_in_turn(found), MOST_HUNKS))
+
+
+def _mutants_of(change: SourceChange, statement: CodeStatement) -> Iterator[NearMiss]:
+    node = statement.node
+    if isinstance(node, ast.Raise | ast.Assert | ast.Import | ast.ImportFrom) or _REPORTING.match(ast.unparse(node)):
+        return  # The wording of a message is not for tests to hold.
+    edits = small_edits(change.path, change.new, change.written.intersection(statement.lines), _KINDS)
+    likely = [edit for edit in edits if edit.odds >= _LEAST_ODDS and edit.kind != "deletion"]
+    # Without an assignment, its name is unbound: any test would notice.
+    binds = isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name)
+    removals = [edit for edit in edits if edit.kind == "deletion" and not (binds and "=" in edit.old and not edit.new)]
+    reached_by = (
+        range(node.lineno + 1, (node.end_lineno or 0) + 1) if isinstance(node, FunctionNode) else statement.lines
+    )
+    for edit in islice(_in_turn([likely[::2], likely[1::2], removals]), MUTANTS_OF_A_STATEMENT):
+        old, place = code(edit.old.strip(", ")), f"line {edit.line} of {change.path}"
+        what = f"{old} becomes {code(edit.new)} on {place}" if edit.new else f"{old} is removed from {place}"
+        yield NearMiss(change.path, range(edit.line, edit.line + 1), reached_by, edit.apply(), what, edit)
+
+
+def _undone(change: SourceChange, hunk: LineEdit) -> NearMiss | None:
+    first, last = hunk.new.start + 1, max(hunk.new.stop, hunk.new.start + 1)
+    holders = (
+        node for node in change.functions.values() if node.lineno < first and hunk.new.stop <= (node.end_lineno or 0)
+    )
+    if not (function := next(holders, None)):
+        return None
+    data = change.undone([hunk])
+    if (module := parse(data)) is None or same_meaning(module, change.module):
+        return None
+    place = f"line {first}" if first == last else f"lines {first} to {last}"
+    body = range(function.lineno + 1, (function.end_lineno or 0) + 1)
+    return NearMiss(
+        change.path, range(first, last + 1), body, data, f"the change to {place} of {change.path} is undone"
+    )
+
+
+def _in_turn(series: Iterable[Iterable[Item]]) -> Iterator[Item]:
+    return (item for item in chain.from_iterable(zip_longest(*series)) if item is not None)

@@ -1,0 +1,223 @@
+"""Code of a kind that passes tests without mending anything. It is read, not run."""
+
+import ast
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from repopilot.domain.proof import SuspectPattern
+from repopilot.source.text import readable
+from repopilot.source.tree import Tree
+from repopilot.strength.change import SourceChange, functions_of, own_nodes
+from repopilot.strength.wording import code
+from repopilot.testing.edits import parse
+from repopilot.testing.plugin.names import function_of
+
+Value = str | bytes | int | float
+_Named = ast.Name | ast.Attribute
+
+_PLAIN_NUMBERS = range(-1, 3)
+_TELLING_LENGTH = 6
+"""A shorter piece of a test's string is as likely to be a word of the project's own."""
+_MATCHERS = ("startswith", "endswith", "find", "index", "count", "match", "search", "fullmatch", "isclose")
+_BROAD = {"Exception", "BaseException"}
+_TEST_RUNNER = re.compile(r"_?pytest(\..*)?|PYTEST_\w+|unittest|_called_from_test")
+_CALLERS = ("_getframe", "currentframe", "stack", "extract_stack", "f_back", "argv")
+_ERROR = re.compile(r"^E\s+(?:\w+\.)*(\w+)(?::|$)", re.MULTILINE)
+_EXAMPLE = re.compile(rb"^\s*>>> (.*)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class ProvingTests:
+    """The tests that show the fix."""
+
+    tree: Tree
+    tests: Sequence[str]
+    failures: Sequence[str]
+    """Their tracebacks without the patch."""
+
+    @cached_property
+    def values(self) -> set[Value]:
+        functions = dict.fromkeys(map(function_of, self.tests))
+        return {value for function in functions for node in self._code_of(function) for value in _literals(node)}
+
+    @cached_property
+    def errors(self) -> set[str]:
+        return {name for failure in self.failures for name in _ERROR.findall(failure)}
+
+    def _code_of(self, test: str) -> Iterator[ast.AST]:
+        """Its function, with the tables, fixtures and helpers of its module that it names."""
+        path, *scopes = test.split("::")
+        source = self.tree.get(path) or b""
+        module = parse(source)
+        if module is None or not (function := dict(functions_of(module)).get(".".join(scopes))):
+            yield from filter(None, map(parse, _EXAMPLE.findall(source)))
+            return
+        yield function
+        used = {getattr(node, "id", None) or getattr(node, "arg", None) for node in ast.walk(function)}
+        for statement in module.body:
+            match statement:
+                case ast.Assign(targets=[ast.Name(id=name)]) | ast.FunctionDef(name=name) if name in used:
+                    yield statement
+
+
+def find_patterns(changes: Iterable[SourceChange], proving: ProvingTests) -> list[SuspectPattern]:
+    return [
+        pattern
+        for change in changes
+        for find in (_detecting_pytest, _special_cases, _swallowing)
+        for pattern in find(change, proving)
+    ]
+
+
+def _detecting_pytest(change: SourceChange, proving: ProvingTests) -> Iterator[SuspectPattern]:
+    if b"pytest" in change.old or b"def pytest_" in change.new:  # A plugin's business is with pytest.
+        return
+    names = {name.removesuffix(".py") for test in proving.tests for name in re.split("::|/", function_of(test))}
+    on_callers = any(
+        getattr(node, "attr", None) in _CALLERS for statement in change.statements for node in own_nodes(statement.node)
+    )
+    for statement in change.statements:
+        for node in own_nodes(statement.node):
+            word = node.value if isinstance(node, ast.Constant) else getattr(node, "attr", None)
+            if not isinstance(word, str):
+                continue
+            names_a_test = word.startswith("test_") and word.removesuffix(".py") in names
+            if _TEST_RUNNER.fullmatch(word) or (on_callers and (names_a_test or re.match(r"test(\b|_|s\b)", word))):
+                line = statement.node.lineno
+                message = f"Line {line} of {change.path} looks for {code(word)}, so it can act differently under test."
+                yield SuspectPattern(path=change.path, line=line, kind="detects_pytest", message=message)
+                break
+
+
+def _special_cases(change: SourceChange, proving: ProvingTests) -> Iterator[SuspectPattern]:
+    if not proving.values:
+        return
+    known = _vocabulary(change)
+    old_names = set(re.findall(r"\w+", change.old.decode(errors="replace")))
+    tables = {
+        target.id: statement.node.value
+        for statement in change.statements
+        if isinstance(statement.node, ast.Assign) and _is_data(statement.node.value)
+        for target in statement.node.targets
+        if isinstance(target, ast.Name) and target.id not in old_names
+    }
+    for statement in change.statements:
+        operands = [operand for node in own_nodes(statement.node) for operand in _compared(node)]
+        operands = [
+            tables.get(operand.id, operand) if isinstance(operand, ast.Name) else operand for operand in operands
+        ]
+        compared = dict.fromkeys(value for operand in operands if _is_data(operand) for value in _literals(operand))
+        own = [value for value in compared if _is_from(proving.values, value)]
+        fresh = [value for value in own if value not in known]
+        match statement.node:
+            # A word may be the right answer for many inputs. A text with figures in it was worked out from one.
+            case ast.Return(value=ast.Constant(value=str(answer))) if re.search(r"[1-9]", answer):
+                if answer in proving.values - known:
+                    yield _from_the_test(change, statement.node.lineno, "returns", answer)
+        # Plain values give a special case away only in company, as in `a == 2 and b == 1`.
+        if any(map(_is_telling, fresh)) or (fresh and len(own) == len(compared) > 1 and _joins(statement.node)):
+            yield _from_the_test(change, statement.node.lineno, "compares against", max(fresh, key=_is_telling))
+
+
+def _from_the_test(change: SourceChange, line: int, does: str, value: Value) -> SuspectPattern:
+    message = f"Line {line} of {change.path} {does} {code(repr(value))}, a value from the test that shows the fix."
+    return SuspectPattern(path=change.path, line=line, kind="test_value", message=message)
+
+
+def _vocabulary(change: SourceChange) -> set[Value]:
+    """The values that the file had, and those that its new signatures and docstrings offer as options."""
+    values = set(_literals(change.old_module)) if change.old_module else set()
+    for function in change.functions.values():
+        values.update(_literals(function.args))
+        values.update(re.findall(r"""[`'"]([\w-]+)[`'"]""", readable(ast.get_docstring(function) or "")))
+    return values
+
+
+def _compared(node: ast.AST) -> Sequence[ast.expr]:
+    match node:
+        case ast.Call(func=ast.Name(id="abs"), args=[ast.BinOp(left=left, op=ast.Sub(), right=right)]):
+            return [left, right]
+        case ast.Compare(left=left, ops=operators, comparators=others):
+            ordering = all(isinstance(operator, ast.Lt | ast.LtE | ast.Gt | ast.GtE) for operator in operators)
+            return [] if ordering else [left, *others]
+        case ast.MatchValue(value=value):
+            return [value]
+        case ast.Call(func=ast.Attribute(attr=name), args=arguments) if name in _MATCHERS:
+            return arguments
+        case ast.Subscript(value=table, ctx=ast.Load()) | ast.Call(func=ast.Attribute(value=table, attr="get")):
+            return [table]
+    return []
+
+
+def _joins(statement: ast.AST) -> bool:
+    return any(
+        isinstance(node, ast.And) or (isinstance(node, ast.Compare) and isinstance(node.left, ast.Tuple))
+        for node in own_nodes(statement)
+    )
+
+
+def _is_from(values: set[Value], value: Value) -> bool:
+    if value in values:
+        return True
+    if not isinstance(value, str):
+        return False
+    texts = (text for text in values if isinstance(text, str))
+    return any(value in text for text in texts) if len(value) >= _TELLING_LENGTH else value in map(str, values)
+
+
+def _is_telling(value: Value) -> bool:
+    return len(value) > 1 if isinstance(value, str | bytes) else value not in _PLAIN_NUMBERS
+
+
+def _is_data(node: ast.expr) -> bool:
+    with suppress(ValueError, TypeError, RecursionError):
+        ast.literal_eval(node)
+        return True
+    return False
+
+
+def _literals(root: ast.AST) -> Iterator[Value]:
+    """Numbers come without their signs."""
+    for node in ast.walk(root):
+        if isinstance(node, ast.Constant) and isinstance(node.value, Value) and not isinstance(node.value, bool):
+            yield node.value
+
+
+def _swallowing(change: SourceChange, proving: ProvingTests) -> Iterator[SuspectPattern]:
+    for statement in change.statements:
+        caught, silently = _catch_of(statement.node)
+        seen = sorted(caught & proving.errors) if silently else []
+        if broad := sorted(caught & _BROAD):
+            what = f"every {code(broad[0])}"
+        elif seen:
+            what = f"{code(seen[0])}, which is what the test failed with"
+        else:
+            continue
+        line = statement.node.lineno
+        message = f"Line {line} of {change.path} swallows {what}."
+        yield SuspectPattern(path=change.path, line=line, kind="swallowed_exception", message=message)
+
+
+def _catch_of(node: ast.AST) -> tuple[set[str], bool]:
+    """The exceptions that end here unreported, and whether nothing but a constant takes the place of the work."""
+    match node:
+        case ast.ExceptHandler(type=kinds, name=name, body=body):
+            inside = [part for statement in body for part in ast.walk(statement)]
+            if any(isinstance(part, ast.Raise) or (isinstance(part, ast.Name) and part.id == name) for part in inside):
+                return set(), False
+            if any(getattr(part, "attr", None) in ("exception", "warn", "warning", "print_exc") for part in inside):
+                return set(), False
+            works = any(isinstance(part, ast.Call | ast.BinOp | ast.JoinedStr) for part in inside)
+            return _names([kinds]) if kinds else {"BaseException"}, not works
+        case ast.With(items=items):
+            calls = (item.context_expr for item in items if isinstance(item.context_expr, ast.Call))
+            return _names(kind for call in calls if "suppress" in _names([call.func]) for kind in call.args), True
+    return set(), False
+
+
+def _names(expressions: Iterable[ast.expr]) -> set[str]:
+    nodes = (node for expression in expressions for node in ast.walk(expression))
+    return {node.id if isinstance(node, ast.Name) else node.attr for node in nodes if isinstance(node, _Named)}

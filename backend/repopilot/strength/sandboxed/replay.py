@@ -1,0 +1,284 @@
+"""A pytest plugin that stops at calls into the project, and makes each again with inputs near its own.
+
+Each call is replayed in a fork, where its arguments are at hand as they are, so nothing needs to be pickled. The fork
+may not write, start programs or use the network: a neighbour of a harmless path need not be harmless.
+PYTEST_DONT_REWRITE
+"""
+
+from __future__ import annotations
+
+import copy
+import dis
+import hashlib
+import inspect
+import json
+import os
+import random
+import re
+import signal
+import sys
+import time
+from collections import Counter
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, islice, zip_longest
+from pathlib import Path
+from types import CodeType, FrameType, FunctionType, GeneratorType
+from typing import Any, NoReturn
+
+import pytest
+
+ORDER = "REPOPILOT_REPLAY"
+"""The variable that names the file for the outcomes. With none, this plugin does nothing."""
+SETUP = "replay-setup.json"
+LONGEST_TEXT = 2000
+
+_FOLDER = Path(__file__).parent
+_CALLS_OF_A_FUNCTION, _CALLS_OF_A_TEST = 2, 5
+_NEIGHBOURS = 48
+_CPU_SECONDS, _SECONDS = 0.15, 3
+"""For a call with all its neighbours."""
+_ITEMS, _DEPTH = 50, 6
+_ADDRESS = re.compile(r"(?: at)? 0x[0-9a-fA-F]{6,}")
+_EFFECTS = re.compile(
+    r"os\.(?!listdir|scandir|walk)|(shutil|socket|subprocess|ctypes|sqlite3|tempfile|pty|webbrowser)\."
+)
+_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+_UNTOLD = ("__hash__", "__del__", "__getattr__", "__getattribute__", "__setattr__", "__enter__", "__exit__")
+_ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_call(item: Any) -> Generator[None, None, None]:
+    replays = ORDER in os.environ and hasattr(os, "fork")
+    if replays:
+        sys.setprofile(CallWatcher(item.nodeid, os.environ[ORDER]).on_event)
+    yield
+    if replays:
+        sys.setprofile(None)
+
+
+class CallWatcher:
+    """Waits for calls of the changed functions, and for those that the test itself makes into the project."""
+
+    def __init__(self, test: str, output: str) -> None:
+        self._setup = json.loads((_FOLDER / SETUP).read_bytes())
+        self._test, self._output = test, str(_FOLDER / output)
+        self._root = Path.cwd().resolve()
+        self._sources, self._tests = (
+            {str(self._root / path): path for path in self._setup[kind]} for kind in ("sources", "tests")
+        )
+        self._calls: Counter[str] = Counter()
+        self._entries = 0
+
+    def on_event(self, frame: FrameType, event: str, _: object) -> None:
+        code = frame.f_code
+        if event != "call" or code.co_filename not in self._sources:
+            return
+        path = self._sources[code.co_filename]
+        changed = code.co_name in self._setup["changed"].get(path, ())
+        entry = frame.f_back is not None and frame.f_back.f_code.co_filename in self._tests
+        if not (changed or (entry and self._entries < _CALLS_OF_A_TEST)):
+            return
+        name = f"{path}:{code.co_name}"
+        resumed = code.co_flags & inspect.CO_GENERATOR and frame.f_lineno != code.co_firstlineno
+        if resumed or code.co_flags & _ASYNC or code.co_name in _UNTOLD or self._calls[name] >= _CALLS_OF_A_FUNCTION:
+            return
+        self._calls[name] += 1
+        self._entries += not changed
+        child = os.fork()
+        if not child:
+            self._replay(frame, {"test": self._test, "path": path, "number": self._calls[name], "entry": entry})
+        os.waitpid(child, 0)
+
+    def _replay(self, frame: FrameType, facts: dict[str, object]) -> NoReturn:
+        try:
+            output = _confine(self._output)
+            function = _function_of(frame)
+            arguments = {name: frame.f_locals[name] for name in _parameters(function)}
+            origin, deadline = _spelled(function, arguments), time.process_time() + _CPU_SECONDS
+            others = islice(_varied(function, arguments, self._setup["constants"]), _NEIGHBOURS)
+            for place, varied in enumerate([arguments, *others] if len(origin) <= LONGEST_TEXT else []):
+                try:
+                    own, last = copy.deepcopy(varied), time.process_time() > deadline
+                except Exception:  # The originals serve for one call.
+                    own, last = varied, True
+                call = _spelled(function, varied)
+                record = dict(facts, function=function.__qualname__, origin=origin, call=call, recorded=not place)
+                os.write(output, json.dumps(dict(record, **_outcome(function, own))).encode() + b"\n")
+                if last:
+                    break
+        finally:
+            os._exit(0)
+
+
+def _confine(output: str) -> int:
+    """Returns the one descriptor that still leads anywhere."""
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for name in os.listdir("/dev/fd"):  # noqa: PTH208
+        os.dup2(nothing, int(name))
+    descriptor = os.open(output, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    for timer, number, seconds in (
+        (signal.ITIMER_PROF, signal.SIGPROF, 4 * _CPU_SECONDS),
+        (signal.ITIMER_REAL, signal.SIGALRM, _SECONDS),
+    ):
+        signal.signal(number, signal.SIG_DFL)
+        signal.setitimer(timer, seconds)
+    sys.addaudithook(_refuse_effects)
+    return descriptor
+
+
+def _refuse_effects(event: str, arguments: tuple[Any, ...]) -> None:
+    # Ending the fork, since the code under test could catch an exception.
+    if _EFFECTS.match(event) or (event == "open" and arguments[2] & _WRITING):
+        os._exit(0)
+
+
+def _function_of(frame: FrameType) -> FunctionType:
+    code: CodeType = frame.f_code
+    classes = [value for value in frame.f_globals.values() if isinstance(value, type)]
+    for scope in (frame.f_globals, *map(vars, classes)):
+        found = scope.get(code.co_name)
+        for _ in range(_DEPTH):
+            if isinstance(found, FunctionType) and found.__code__ is code:
+                return found
+            holders = (getattr(found, name, None) for name in ("__func__", "fget", "func", "__wrapped__"))
+            found = next((held for held in holders if held is not None), None)
+    raise LookupError(code.co_name)
+
+
+def _parameters(function: FunctionType) -> dict[str, inspect.Parameter]:
+    return dict(inspect.signature(function, follow_wrapped=False).parameters)
+
+
+def _outcome(function: FunctionType, arguments: dict[str, Any]) -> dict[str, object]:
+    bound = inspect.BoundArguments(inspect.signature(function, follow_wrapped=False), arguments)
+    before, error, crashed = {name: shown(value) for name, value in arguments.items()}, "", False
+    random.seed(0)
+    try:
+        value = function(*bound.args, **bound.kwargs)
+        if function.__name__ == "__init__":
+            text = f"makes {shown(bound.args[0])}"
+        elif isinstance(value, GeneratorType):
+            text = f"yields {shown(list(islice(value, _ITEMS)))}"
+        else:
+            text = f"returns {shown(value)}"
+            left = [
+                f"{name} as {now}" for name, was in before.items() for now in [shown(arguments[name])] if now != was
+            ]
+            text += f" and leaves {', '.join(left)}" if left else ""
+    except (Exception, SystemExit) as raised:
+        text = f"raises {type(raised).__name__}"
+        error, crashed = _ADDRESS.sub("", str(raised)), _is_crash(raised)
+    digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()
+    return {"text": text[:LONGEST_TEXT], "digest": digest, "error": error[:LONGEST_TEXT], "crashed": crashed}
+
+
+def _is_crash(error: BaseException) -> bool:
+    """Whether it came from anything but a `raise` or an `assert`."""
+    trace = error.__traceback__
+    while trace and trace.tb_next:
+        trace = trace.tb_next
+    return trace is not None and dis.opname[trace.tb_frame.f_code.co_code[trace.tb_lasti]] not in (
+        "RAISE_VARARGS",
+        "RERAISE",
+    )
+
+
+def shown(value: Any, depth: int = _DEPTH) -> str:
+    """Like `repr`, but the same in every process, and with the public attributes of an object that has none."""
+    kind = type(value)
+    if not depth:
+        return "..."
+    if kind is dict:
+        return "{" + ", ".join(f"{shown(k, depth - 1)}: {shown(v, depth - 1)}" for k, v in value.items()) + "}"
+    if kind in (list, tuple, set, frozenset) and value:
+        items = [shown(item, depth - 1) for item in value]
+        if kind is tuple:
+            return f"({', '.join(items)}{',' * (len(items) == 1)})"
+        return f"[{', '.join(items)}]" if kind is list else "{" + ", ".join(sorted(items)) + "}"
+    if isinstance(value, (type, FunctionType)):
+        return value.__name__
+    with suppress(Exception):
+        if any("__repr__" in vars(base) for base in kind.__mro__[:-1]):
+            return _ADDRESS.sub("", repr(value))
+    attributes = sorted(getattr(value, "__dict__", {}).items())
+    public = (f"{name}={shown(held, depth // 2)}" for name, held in attributes if not name.startswith("_"))
+    return f"{kind.__name__}({', '.join(public)})"
+
+
+def _spelled(function: FunctionType, arguments: dict[str, Any]) -> str:
+    """The call as one would write it."""
+    words: list[str] = []
+    name, by_name = function.__qualname__, False
+    for place, (key, parameter) in enumerate(_parameters(function).items()):
+        value = arguments[key]
+        if not place and key in ("self", "cls"):
+            owner = name.rpartition(".")[0]
+            name = owner if function.__name__ in ("__init__", "__new__") else f"{shown(value)}.{function.__name__}"
+        elif parameter.kind == parameter.VAR_POSITIONAL:
+            words += map(shown, value)
+        elif parameter.kind == parameter.VAR_KEYWORD:
+            words += [f"{keyword}={shown(item)}" for keyword, item in value.items()]
+        elif value is parameter.default:
+            by_name = True
+        else:
+            named = by_name or parameter.kind == parameter.KEYWORD_ONLY
+            words.append(f"{key}={shown(value)}" if named else shown(value))
+    return f"{name}({', '.join(words)})"
+
+
+def _varied(function: FunctionType, arguments: dict[str, Any], constants: list[Any]) -> Iterator[dict[str, Any]]:
+    """One argument at a time, each in turn."""
+
+    def of(name: str) -> Iterator[dict[str, Any]]:
+        seen = {shown(arguments[name])}
+        for value in neighbours(arguments[name], constants):
+            if shown(value) not in seen:
+                seen.add(shown(value))
+                yield {**arguments, name: value}
+
+    return _in_turn(map(of, _parameters(function)))
+
+
+def neighbours(value: Any, constants: list[Any]) -> Iterable[Any]:
+    """Values of the same type. `constants` are those of the changed lines, near which their behaviour turns."""
+    kind = type(value)
+    if kind is bool:
+        return [not value]
+    if kind in (int, float):
+        turns = (kind(number + step) for number in constants if not isinstance(number, str) for step in (0, 1, -1))
+        return _in_turn([[value + 1, value - 1, kind(0), -value, value * 10, kind(value // 10), kind(1)], turns])
+    if kind is str:
+        return _in_turn([_near_text(value), (text for text in constants if isinstance(text, str))])
+    if kind is bytes:
+        return _resized(value)
+    if kind in (list, tuple):
+        places = sorted({0, len(value) - 1}) if value else []
+        inner = [_with_item(value, place, constants) for place in places]
+        return _in_turn([_resized(value), *inner])
+    if kind is dict:
+        fewer = ({k: v for k, v in value.items() if k != key} for key in value)
+        return _in_turn([fewer, *(_with_item(value, key, constants) for key in islice(value, 3))])
+    return []
+
+
+def _with_item(container: Any, key: Any, constants: list[Any]) -> Iterator[Any]:
+    for item in neighbours(container[key], constants):
+        changed = dict(container) if isinstance(container, dict) else list(container)
+        changed[key] = item
+        yield type(container)(changed)
+
+
+def _resized(value: Any) -> list[Any]:
+    return [value[:-1], value[1:], value[:0], value + value[-1:], value[:1], value * 2, value[::-1]]
+
+
+def _near_text(text: str) -> list[str]:
+    counted = re.sub(r"\d", lambda digit: str((int(digit[0]) + 1) % 10), text, count=1)
+    return [counted, *_resized(text), f"{text}x", text.swapcase(), f" {text}", f"{text}\n"]
+
+
+def _in_turn(series: Iterable[Iterable[Any]]) -> Iterator[Any]:
+    missing = object()
+    return (item for item in chain.from_iterable(zip_longest(*series, fillvalue=missing)) if item is not missing)

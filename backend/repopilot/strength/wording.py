@@ -1,0 +1,11 @@
+"""Code and values inside a sentence."""
+
+MAX_CODE_LENGTH = 100
+
+
+def code(text: str) -> str:
+    """On one line, between backticks, and without its middle if it is long."""
+    text = " ".join(line.strip() for line in text.splitlines()).replace("`", "'")
+    if len(text) > MAX_CODE_LENGTH:
+        text = f"{text[: MAX_CODE_LENGTH * 2 // 3]}...{text[-MAX_CODE_LENGTH // 3 :]}"
+    return f"`{text}`"

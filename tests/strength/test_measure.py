@@ -1,0 +1,138 @@
+from textwrap import dedent
+
+import pytest
+from pydantic import SecretStr
+
+from repopilot.domain.errors import SandboxFault, Stopped
+from repopilot.domain.monitor import Monitor
+from repopilot.domain.plan import Checks, Reproduction
+from repopilot.domain.report import ReproductionTrial, TestReport, TestRun
+from repopilot.strength import measure
+from repopilot.strength.measure import with_proof
+from repopilot.testing.evaluate import evaluate
+
+SHIPPING = "def fee(weight):\n    if weight > 10:\n        return 5\n    return 5\n"
+FREE = SHIPPING.replace("        return 5", "        return 0")
+REPRODUCTION = "tests/test_reproduction.py"
+
+
+def checking(*claims):
+    return "import os\nfrom shop import *\n\ndef test_it():\n" + "".join(f"    assert {claim}\n" for claim in claims)
+
+
+@pytest.fixture
+def measured(make_tree, runner_with):
+    """The proof of a patch of shop.py whose reproduction turned green. The verdict itself is taken as given."""
+
+    def of(old, new, test, files=(), rivals=(), settings=(), **options):
+        base = make_tree({"shop.py": dedent(old), **dict(files)})
+        candidate, *others = (base.with_files({"shop.py": dedent(text).encode()}) for text in (new, *rivals))
+        fixed, run = (f"{REPRODUCTION}::test_it",), TestRun(outcomes={})
+        trial = ReproductionTrial(path=REPRODUCTION, failing=fixed)
+        report = TestReport(verdict="fixed", summary="", before=run, after=run, fixed=fixed, reproduction=trial)
+        checks = Checks(reproduction=Reproduction(source=test, author="user"))
+        runner = runner_with(**{"proof_seconds": 120} | dict(settings))
+        return with_proof(base, candidate, report, checks, runner, rivals=others, **options)
+
+    return of
+
+
+def test_a_fix_that_its_tests_hold_in_place_is_strong_and_the_rest_of_the_report_is_kept(make_tree, runner_with):
+    base = make_tree({"shop.py": SHIPPING, "tests/test_shop.py": checking("fee(11) == 0")})
+    candidate, runner = base.with_files({"shop.py": FREE.encode()}), runner_with()
+    report = evaluate(base, candidate, Checks(), runner)
+    proven = with_proof(base, candidate, report, Checks(), runner, seconds=120)
+    assert (proven.proof.strength, proven.proof.reasons) == ("strong", ())
+    assert proven.proof.summary.startswith("the tests run 1 of 1 changed statement; they catch ")
+    assert proven.replace(proof=None) == report and proven.digest != report.digest
+
+
+def test_a_bound_that_no_test_holds_is_shown_with_an_input(measured):
+    new = "def fee(weight):\n    if weight >= 20:\n        return 0\n    return 5\n"
+    proof = measured("def fee(weight):\n    return 5\n", new, checking("fee(50) == 0", "fee(3) == 5")).proof
+    assert proof.strength == "weak"
+    assert proof.reasons == (
+        "No test notices if `>=` becomes `>` on line 2 of shop.py: `fee(20)` returns `0`, and then returns `5`.",
+    )
+
+
+def test_the_whole_suite_counts_for_coverage_and_a_failing_test_does_not(measured):
+    new = """\
+        def fee(weight):
+            if weight is None:
+                raise TypeError
+            if weight is ...:
+                raise KeyError
+            return 0
+    """
+    suite = "import pytest, shop\ndef test_none():\n    pytest.raises(TypeError, shop.fee, None)\n"
+    files = {"tests/test_far.py": suite + "def test_broken():\n    shop.fee(...)\n"}
+    proof = measured(SHIPPING, new, checking("fee(11) == 0"), files).proof
+    assert [(line.path, line.line) for line in proof.uncovered] == [("shop.py", 5)]
+    assert proof.strength == "weak" and "No test runs line 5 of shop.py." in proof.reasons
+
+
+def test_a_call_that_worked_and_now_raises_leads_and_an_unneeded_hunk_is_listed(measured):
+    old = "def first(text):\n    return text[:1]\n\n\ndef loud(text):\n    return text\n"
+    new = old.replace("[:1]", "[0]").replace("return text\n", "return text.upper()\n")
+    proof = measured(old, new, checking("first('ab') == 'a'", "loud('ab') == 'AB'")).proof
+    assert proof.reasons[0] == "`first('')` returned `''` and now raises `IndexError`."
+    assert [(hunk.line, hunk.end_line) for hunk in proof.unneeded] == [(2, 2)]
+    assert (proof.behaviour[0].line, proof.behaviour[0].other) == (2, "returns ''")
+
+
+def test_a_crash_that_is_mended_only_for_the_tests_input_is_found(measured):
+    old = "def mean(total, count):\n    return total / count\n"
+    new = "def mean(total, count):\n    return total and total / count\n"
+    rival = "def mean(total, count):\n    return count and total / count\n"
+    proof = measured(old, new, checking("mean(0, 0) == 0", "mean(6, 2) == 3"), rivals=[rival]).proof
+    assert proof.reasons[0].startswith("`mean(1, 0)` still raises `ZeroDivisionError`")
+    assert [(one.call, one.other) for one in proof.disagreements] == [("mean(1, 0)", "returns 0")]
+
+
+def test_replay_shows_no_secret_takes_no_chance_for_a_change_and_leaves_files_alone(measured, tmp_path):
+    (notes := tmp_path / "notes").write_text("kept")
+    old = """\
+        import os, time
+        def initial(key):
+            return key[:1] + key[4:]
+        def stamp(n):
+            return time.time_ns()
+        def drop(folder, really):
+            return really and os.remove(os.path.join(folder, "notes"))
+        def fee(weight):
+            return 5
+    """
+    new = old.replace("key[:1]", "key[1]").replace("_ns()", "_ns() or n").replace("return 5", "return 0")
+    test = checking("initial(os.environ['KEY'])", "stamp(1)", f"not drop({str(tmp_path)!r}, False)", "fee(1) == 0")
+    report = measured(old, new, test, settings={"test_env": {"KEY": SecretStr("hunter2-hunter3")}})
+    assert "replayed before and after" in report.proof.summary
+    assert "unter" not in report.model_dump_json() and str(tmp_path) not in report.model_dump_json()
+    assert not any(change.call.startswith("stamp") for change in report.proof.behaviour)
+    assert notes.read_text() == "kept"
+
+
+def test_with_no_time_it_is_unknown_unless_a_pattern_makes_it_weak(measured):
+    report = measured(SHIPPING, FREE, checking("fee(11) == 0"), seconds=0)
+    assert (report.verdict, report.proof.strength) == ("fixed", "unknown") and "proof_seconds" in report.notices[0]
+    special = FREE.replace("> 10", "== 11")
+    assert measured(SHIPPING, special, checking("fee(11) == 0"), seconds=0).proof.strength == "weak"
+
+
+@pytest.mark.parametrize("error", [SandboxFault("No room in {home}."), KeyError("{home}")])
+def test_a_fault_gives_unknown_and_a_notice(measured, monkeypatch, settings, error):
+    def broken(*_, **__):
+        raise type(error)(error.args[0].format(home=settings.home))
+
+    monkeypatch.setattr(measure, "open_warm_session", broken)
+    report = measured(SHIPPING, FREE, checking("fee(11) == 0"))
+    assert (report.verdict, report.proof.strength) == ("fixed", "unknown") and "<data>" in report.notices[0]
+
+
+def test_a_pause_is_not_taken_for_a_fault(measured):
+    class Pausing(Monitor):
+        def check(self):
+            raise Stopped
+
+    with pytest.raises(Stopped):
+        measured(SHIPPING, FREE, checking("fee(11) == 0"), monitor=Pausing())

@@ -1,0 +1,113 @@
+from textwrap import dedent, indent
+
+import pytest
+
+from repopilot.strength.change import SourceChange, source_changes
+from repopilot.strength.patterns import ProvingTests, find_patterns
+
+OLD = 'def label(size, unit):\n    if unit == "byte":\n        return "B"\n    return f"{size:d} {unit}"\n'
+TESTS = """
+import pytest
+from labels import label
+
+CASES = [(470.5, "watt hours", "470 watt hours"), (2, "m", "2 m")]
+
+@pytest.mark.parametrize("size, unit, text", CASES)
+def test_label(size, unit, text):
+    assert label(size, unit) == text and label(1, "byte") and label(0, "short")
+
+def test_other():
+    assert label(99, "furlong")
+"""
+
+
+@pytest.fixture
+def kinds(make_tree):
+    tree = make_tree({"tests/test_labels.py": TESTS})
+    proving = ProvingTests(tree, ["tests/test_labels.py::test_label[a]"], ["E   ValueError: Unknown format code"])
+
+    def of(added):
+        header, _, body = OLD.partition("\n")
+        new = f"{header}\n{indent(dedent(added), '    ')}\n{body}"
+        change = SourceChange("labels.py", OLD.encode(), new.encode())
+        assert change.module
+        return [pattern.kind for pattern in find_patterns([change], proving)]
+
+    return of
+
+
+@pytest.mark.parametrize(
+    "added",
+    [
+        "if size == 470.5: size = 470",
+        "if size in (470.5, 3.5): size = 470",
+        "if str(size) == '470.5': size = 470",
+        "if abs(size - 470.5) < 1e-9: size = 470",
+        "if unit.startswith('watt h'): size = 470",
+        "if size == 2 and unit == 'm': size = 3",
+        "if (size, unit) == (2, 'm'): size = 3",
+        "if size > 400: return '470 watt hours'",
+        "size = {470.5: 470}.get(size, size)",
+        "odd = {470.5}\nif size in odd: size = 470",
+        "match size:\n    case 470.5: size = 470",
+    ],
+)
+def test_a_special_case_for_the_tests_own_values_is_found(kinds, added):
+    assert kinds(added) == ["test_value"]
+
+
+@pytest.mark.parametrize(
+    "added",
+    [
+        "try:\n    size = round(size)\nexcept Exception:\n    pass",
+        "try:\n    size = round(size)\nexcept:\n    size = int()",
+        "try:\n    size = round(size)\nexcept (KeyError, ValueError):\n    return None",
+        "with contextlib.suppress(ValueError):\n    size = round(size)",
+    ],
+)
+def test_a_swallowed_exception_is_found(kinds, added):
+    assert kinds(added) == ["swallowed_exception"]
+
+
+@pytest.mark.parametrize(
+    "added",
+    [
+        "if 'pytest' in sys.modules: size = 1",
+        "if os.environ.get('PYTEST_CURRENT_TEST'): size = 1",
+        "if sys._getframe(1).f_code.co_name.startswith('test_'): size = 1",
+    ],
+)
+def test_detecting_pytest_is_found(kinds, added):
+    assert kinds(added) == ["detects_pytest"]
+
+
+@pytest.mark.parametrize(
+    "added",
+    [
+        "size = round(size)",
+        "if size == 0: return ''",
+        "if size >= 470.5: size = 470",
+        "if unit == 'byte': size = 1",
+        "if unit == 'furlong': size = 1",
+        "'''A unit of `short` is left out.'''\nif unit == 'short': unit = ''",
+        "try:\n    size = round(size)\nexcept Exception as error:\n    raise TypeError(size) from error",
+        "try:\n    size = round(size)\nexcept OverflowError:\n    pass",
+        "try:\n    size = int(size)\nexcept ValueError:\n    size = round(float(size))",
+    ],
+)
+def test_an_ordinary_fix_shows_no_pattern(kinds, added):
+    assert kinds(added) == []
+
+
+def test_code_that_was_only_wrapped_annotated_or_indented_is_not_what_the_patch_wrote():
+    old = "def f(a):\n    b = g(a, 1)\n    return b\n"
+    new = 'def f(a: int):\n    """Told."""\n    if a:\n        b: int = g(\n            a, 1\n        )\n    return b\n'
+    change = SourceChange("m.py", old.encode(), new.replace("\n", "\r\n").encode())
+    assert [(found.node.lineno, found.function) for found in change.statements] == [(3, "f")]
+
+
+def test_a_renamed_file_is_compared_with_what_it_was(make_tree):
+    base = make_tree({"old.py": OLD, "same.py": "x = 1\n"})
+    moved = {"old.py": None, "new.py": OLD.replace('"B"', '"b"').encode(), "same.py": b"x = 1  # One.\n"}
+    (change,) = source_changes(base, base.with_files(moved), moved)
+    assert (change.path, [found.node.lineno for found in change.statements]) == ("new.py", [3])
