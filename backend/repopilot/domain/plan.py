@@ -68,3 +68,7 @@ class Critique(Frozen):
     finding: str
     advice: str
     citations: tuple[Citation, ...] = ()
+    tests_to_change: tuple[str, ...] = ()
+    """Broken tests that assert what the issue asks to change. Like the next, only a proposal to the reviewer."""
+    files_needed: tuple[str, ...] = ()
+    """Files outside the scope that a right fix needs."""

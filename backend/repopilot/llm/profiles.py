@@ -58,9 +58,13 @@ class Profile(Frozen):
         """For the failing tests' output, and as much again for the suspect lines."""
         return self.context_tokens // 32
 
+    @property
+    def convention_tokens(self) -> int:
+        return 0 if self.brief else self.context_tokens // 24
+
     def room_beside(self, text: str) -> int:
-        """What is left of the window after this text, what the tests showed, our instructions and the reply."""
-        ours = 2 * self.failure_tokens + _INSTRUCTION_TOKENS
+        """What is left of the window after this text, the reply, and all that prompts hold beside the evidence."""
+        ours = 2 * self.failure_tokens + self.convention_tokens + _INSTRUCTION_TOKENS
         return self.context_tokens - estimate_tokens(text) - ours - self.reply_tokens
 
     def evidence_budget(self, issue: str) -> int:
@@ -88,7 +92,7 @@ PROFILES: dict[ProfileName, Profile] = {
         context_tokens=24_576,
         evidence_tokens=5000,
         reply_tokens=3000,
-        lookup_rounds=1,
+        lookup_rounds=2,
         edit_format="replace",
         temperatures=(0, 0.4),
     ),

@@ -21,6 +21,8 @@ from repopilot.repair.prompts import render
 T = TypeVar("T")
 
 _SUSPECT_CHARACTERS = 160
+_CUT = "\n[the rest is left out]"
+_LOOKUP_INSTRUCTION_TOKENS = 500
 _FEEDBACK = NextStep("Give the model feedback", "revise", asks="feedback")
 _OWN_DIFF = NextStep("Give your own diff", "revise", asks="patch")
 _STEPS: dict[Purpose, tuple[NextStep, ...]] = {
@@ -59,6 +61,21 @@ class Question:
 
 
 @dataclass(frozen=True)
+class Reading:
+    """Text that a model is shown and cannot cite, such as a dependency's source."""
+
+    title: str
+    text: str
+
+    def cut_to(self, characters: int) -> "Reading":
+        """At the end of a line, since half a secret would not be scrubbed."""
+        if len(self.text) <= characters:
+            return self
+        kept = self.text[: max(characters - len(_CUT), 0)].rpartition("\n")[0]
+        return replace(self, text=kept + _CUT)
+
+
+@dataclass(frozen=True)
 class Conversation:
     """Every prompt opens with the rules, the issue and then the evidence, so a model's cache of them is reused."""
 
@@ -69,6 +86,19 @@ class Conversation:
     suspects: Sequence[Suspect] = ()
     failure: str = ""
     """What the failing tests print on unpatched code."""
+    conventions: Sequence[Reading] = ()
+    readings: Sequence[Reading] = ()
+    """What look-ups found outside the snapshot."""
+
+    @property
+    def read_tokens(self) -> int:
+        return self.context.used_tokens + sum(estimate_tokens(one.title + one.text) for one in self.readings)
+
+    def room_beside(self, task: str) -> int:
+        """How many more tokens are worth showing, and fit, with this task."""
+        profile = self.provider.profile
+        room = profile.room_beside(self.issue + task) - self.read_tokens - _LOOKUP_INSTRUCTION_TOKENS
+        return min(room, profile.evidence_tokens)
 
     def ask(self, question: Question, read: Callable[[str], T], *, instead: Question | None = None) -> T:
         """The reply as `read` makes it out. `read` raises a `Refusal` whose message the model is then shown.
@@ -105,12 +135,14 @@ class Conversation:
         pieces = (
             render("evidence", item=item, code=code, focused=question.focus is not None) for item, code in evidence
         )
-        sections = [case, *(f"\n\n{piece}" for piece in pieces)]
+        conventions = [render("conventions", files=self.conventions)] if self.conventions else []
+        sections = [case, *(f"\n\n{piece}" for piece in (*conventions, *pieces))]
+        task = render("readings", readings=self.readings, task=question.task)
         return Request(
             purpose=question.purpose,
             messages=(
-                Message(role="system", content=render("system")),
-                Message(role="user", content=f"{''.join(sections)}\n\n{question.task}"),
+                Message(role="system", content=render("system", brief=profile.brief)),
+                Message(role="user", content=f"{''.join(sections)}\n\n{task}"),
             ),
             json_schema=question.json_schema,
             max_tokens=min(question.max_tokens or profile.reply_tokens, profile.reply_tokens),

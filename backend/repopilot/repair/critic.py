@@ -1,18 +1,28 @@
-"""Why an attempt failed, grounded in the same evidence as the plan."""
+"""Why an attempt failed, and whether the approved plan is what stands in the way."""
+
+from contextlib import suppress
+from dataclasses import replace
 
 from pydantic import BaseModel
 
-from repopilot.domain.evidence import ContextPack
+from repopilot.diffs.policy import check_scope
+from repopilot.domain.errors import InputError, Refusal
+from repopilot.domain.evidence import ContextPack, Evidence
 from repopilot.domain.monitor import SILENT, Monitor
+from repopilot.domain.patch import DEFAULT_MAX_FILES
 from repopilot.domain.plan import Critique, Plan
 from repopilot.domain.report import TestReport
 from repopilot.llm.provider import Provider
 from repopilot.repair.conversation import Conversation, Question
+from repopilot.repair.excerpts import conventions
 from repopilot.repair.focus import cite_line
 from repopilot.repair.grounding import cite, first_cited, label, require_evidence
-from repopilot.repair.history import describe_failure
+from repopilot.repair.history import describe_failure, tests_shown
+from repopilot.repair.lookups import Lookups, with_evidence
 from repopilot.repair.prompts import render
 from repopilot.repair.structured import SENTENCE, TEXT, Words, one_of, read_json, record, several
+
+_MOST_TESTS_TO_CHANGE = 10
 
 
 class _Reply(BaseModel):
@@ -21,6 +31,8 @@ class _Reply(BaseModel):
     faulty_code: str = ""
     evidence: list[str] = []
     quotes: list[str] = []
+    tests_to_change: list[str] = []
+    files_needed: list[str] = []
 
 
 def criticise(
@@ -33,23 +45,76 @@ def criticise(
     monitor: Monitor = SILENT,
     *,
     failure: str = "",
+    lookups: Lookups | None = None,
+    max_files: int = DEFAULT_MAX_FILES,
 ) -> Critique:
+    """Without `lookups` it sees no test's source, and cannot ask for another file."""
     require_evidence(context)
     attempt = describe_failure(diff, report, provider.profile)
-    suspect = first_cited(plan, context) if provider.profile.brief else None
-    if suspect:
-        schema = record(faulty_code=SENTENCE, finding=SENTENCE, advice=SENTENCE)
-        question = Question("critique", render("critique_function", failure=attempt), schema, focus=[suspect])
-    else:
-        labels = [label(item) for item in context.evidence]
-        schema = record(finding=TEXT, advice=TEXT, evidence=several(one_of(labels), 1, 4), quotes=several(TEXT, 0, 4))
-        task = render("critique_replace", plan=plan, failure=attempt, example=labels[0])
-        question = Question("critique", task, schema)
+    conversation = Conversation(provider, issue, context, monitor, plan.suspects, failure)
+    if provider.profile.brief and (function := first_cited(plan, context)):
+        return _point_at_a_line(conversation, function, attempt)
+
+    situation = render("failed_plan", plan=plan, attempt=attempt, reproduction=plan.checks.reproduction)
+    if lookups:
+        conversation = replace(conversation, conventions=conventions(lookups.index.tree, provider.profile))
+        conversation = _with_failing_tests(conversation, lookups, report, situation)
+        conversation = lookups.before(conversation, "say why it failed", situation, conversation.room_beside(situation))
+    labels = [label(item) for item in conversation.context.evidence]
+    changeable = [test for test in report.broken if test not in report.target]
+    spare_files = max_files - len(plan.files) if lookups else 0
+    schema = record(
+        finding=TEXT,
+        advice=TEXT,
+        evidence=several(one_of(labels), 1, 4),
+        quotes=several(TEXT, 0, 4),
+        **({"tests_to_change": several(TEXT, 0, _MOST_TESTS_TO_CHANGE)} if changeable else {}),
+        **({"files_needed": several(TEXT, 0, spare_files)} if spare_files > 0 else {}),
+    )
+    told = {"plan": plan, "example": labels[0], "changeable": changeable, "spare_files": spare_files}
 
     def read(text: str) -> Critique:
         reply = read_json(text, _Reply)
-        citations = (cite_line(suspect, reply.faulty_code),) if suspect else cite(context, reply.evidence, reply.quotes)
-        return Critique(finding=reply.finding, advice=reply.advice, citations=citations)
+        wider = check_scope(lookups.index.tree, [*plan.files, *reply.files_needed], max_files) if lookups else ()
+        return Critique(
+            finding=reply.finding,
+            advice=reply.advice,
+            citations=cite(conversation.context, reply.evidence, reply.quotes),
+            tests_to_change=_among(changeable, reply.tests_to_change),
+            files_needed=tuple(path for path in wider if path not in plan.files),
+        )
 
     monitor.step("Asking why the attempt failed")
-    return Conversation(provider, issue, context, monitor, plan.suspects, failure).ask(question, read)
+    return conversation.ask(Question("critique", render("critique", situation=situation, **told), schema), read)
+
+
+def _point_at_a_line(conversation: Conversation, function: Evidence, attempt: str) -> Critique:
+    def read(text: str) -> Critique:
+        reply = read_json(text, _Reply)
+        return Critique(finding=reply.finding, advice=reply.advice, citations=(cite_line(function, reply.faulty_code),))
+
+    schema = record(faulty_code=SENTENCE, finding=SENTENCE, advice=SENTENCE)
+    conversation.monitor.step("Asking why the attempt failed")
+    task = render("critique_function", failure=attempt)
+    return conversation.ask(Question("critique", task, schema, focus=[function]), read)
+
+
+def _with_failing_tests(
+    conversation: Conversation, lookups: Lookups, report: TestReport, situation: str
+) -> Conversation:
+    chunks = []
+    for test in tests_shown(report):
+        with suppress(Refusal, InputError):  # The reproduction, or a test that the patch adds, is in no snapshot.
+            chunks += lookups.read(test)[:1]
+    context, _ = with_evidence(conversation.context, chunks, "it failed", conversation.room_beside(situation))
+    return replace(conversation, context=context)
+
+
+def _among(broken: list[str], named: list[str]) -> tuple[str, ...]:
+    """A test's name with no parameters stands for those of its cases that broke."""
+    found: list[str] = []
+    for name in filter(None, map(str.strip, named)):
+        if not (tests := [test for test in broken if name in (test, test.partition("[")[0])]):
+            raise Refusal(f"It would change {name[:200]!r}, which is not among the tests that the change broke.")
+        found += tests
+    return tuple(dict.fromkeys(found))

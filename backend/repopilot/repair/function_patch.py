@@ -55,9 +55,12 @@ class Subject:
 
 
 def subject_of(tree: Tree, plan: Plan, profile: Profile) -> Subject | None:
-    """The function that the plan cites first, if this model rewrites functions and can read one that long."""
+    """The function that the plan cites first, if this model rewrites functions and can read one that long.
+
+    A scope of several files is a reviewer's word that one function will not do.
+    """
     cited = next((citation for citation in plan.citations if citation.path in plan.files), None)
-    if profile.edit_format != "function" or not cited or not cited.path.endswith(".py"):
+    if profile.edit_format != "function" or len(plan.files) > 1 or not cited or not cited.path.endswith(".py"):
         return None
     function = function_at(source_of(tree, cited.path), cited.start_line, cited.end_line)
     fits = function and estimate_tokens(function.shown) < profile.reply_tokens

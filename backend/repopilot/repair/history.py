@@ -36,9 +36,12 @@ def describe_failure(diff: str, report: TestReport | None, profile: Profile) -> 
 def shortened(output: str, profile: Profile) -> str:
     """pytest's output, within the room that `Profile.evidence_budget` leaves for it."""
     if profile.brief:
-        marked = "".join(line for line in split_lines(output) if line.startswith((">", "E ")))
-        return _abridged(marked or output, _ASSERTION_CHARACTERS).strip("\n")
-    return _abridged(output, profile.failure_tokens * CHARACTERS_PER_TOKEN).strip("\n")
+        return _abridged(_assertions(output) or output, _ASSERTION_CHARACTERS).strip("\n")
+    return _with_assertions(output, profile.failure_tokens * CHARACTERS_PER_TOKEN).strip("\n")
+
+
+def tests_shown(report: TestReport) -> list[str]:
+    return list(dict.fromkeys((*report.target_failing, *report.broken)))[:_TESTS_SHOWN]
 
 
 def _first_failure(report: TestReport) -> str:
@@ -46,15 +49,32 @@ def _first_failure(report: TestReport) -> str:
 
 
 def _failures(report: TestReport, characters: int) -> str:
-    tests = list(dict.fromkeys((*report.target_failing, *report.broken)))
-    shown = tests[:_TESTS_SHOWN]
+    tests, shown = {*report.target_failing, *report.broken}, tests_shown(report)
+    # Cases of one test often fail alike, and the first then has the room of them all.
+    tracebacks = [text for text in dict.fromkeys(map(report.failure_of, shown)) if text]
+    each = characters // max(len(tracebacks), 1)
     parts = [report.summary]
     for test in shown:
         parts.append(f"{test} {report.causes.get(test, 'fails')}:")
-        parts.append(_abridged(report.failure_of(test), characters // len(shown)))
+        if (traceback := report.failure_of(test)) in tracebacks:
+            tracebacks.remove(traceback)
+            parts.append(_with_assertions(traceback, each))
     if len(tests) > len(shown):
         parts.append(f"[and {len(tests) - len(shown)} more tests]")
     return "\n".join(part.strip("\n") for part in parts if part)
+
+
+def _assertions(traceback: str) -> str:
+    """The lines at which tests failed, and pytest's account of each."""
+    return "".join(line for line in split_lines(traceback) if line.startswith((">", "E ")))
+
+
+def _with_assertions(traceback: str, characters: int) -> str:
+    """The frames give way first."""
+    if len(traceback) <= characters or not (marked := _abridged(_assertions(traceback), characters)):
+        return _abridged(traceback, characters)
+    frames = "".join(line for line in split_lines(traceback) if not line.startswith((">", "E ")))
+    return f"{_abridged(frames, characters - len(marked))}\n{marked}" if len(marked) < characters else marked
 
 
 def _abridged(text: str, characters: int) -> str:

@@ -13,15 +13,16 @@ from repopilot.domain.report import TestReport
 from repopilot.llm.profiles import estimate_tokens
 from repopilot.llm.provider import Provider
 from repopilot.repair.conversation import Conversation, Question
+from repopilot.repair.excerpts import conventions, files_in_scope
 from repopilot.repair.function_patch import subject_of
 from repopilot.repair.grounding import first_cited
 from repopilot.repair.history import ReviewerFeedback
+from repopilot.repair.lookups import Lookups
 from repopilot.repair.prompts import render
 from repopilot.repair.python_code import import_position, missing_imports, require_no_new_problems
 from repopilot.repair.replacements import apply_replacements
 from repopilot.repair.search_replace import has_blocks, read_blocks, replace_lines, source_of
 from repopilot.repair.whole_function import read_rewrite
-from repopilot.source.text import split_lines
 from repopilot.source.tree import Tree
 
 
@@ -30,13 +31,6 @@ class FailedAttempt:
     diff: str
     report: TestReport
     critique: Critique | None = None
-
-
-@dataclass(frozen=True)
-class _FileShown:
-    path: str
-    text: str | None
-    whole: bool = True
 
 
 def write_patch(
@@ -51,6 +45,7 @@ def write_patch(
     not_again: Patch | None = None,
     feedback: str = "",
     failure: str = "",
+    lookups: Lookups | None = None,
     monitor: Monitor = SILENT,
 ) -> Patch:
     """Every attempt is written against `tree`, the unpatched code. `not_again` has failed under this plan."""
@@ -59,6 +54,7 @@ def write_patch(
     revision = ReviewerFeedback(feedback, previous.diff, previous.report) if previous else ReviewerFeedback(feedback)
     history = revision.told(profile)
     critique = previous.critique if previous else None
+    conversation = Conversation(provider, issue, context, monitor, plan.suspects, failure, conventions(tree, profile))
     if subject := subject_of(tree, plan, profile):
         question = subject.rewriting(plan, first_cited(plan, context), history, critique)
         # A blank comes with neither plan nor history, so it would hide a reviewer's feedback.
@@ -66,13 +62,15 @@ def write_patch(
         if critique and instead:
             question, instead = instead, question
     else:
-        reproduction = plan.checks.reproduction
-        beside = "".join([issue, history, plan.diagnosis, *plan.steps])
-        room = min(profile.room_beside(beside) - context.used_tokens, profile.evidence_tokens)
-        source = reproduction.source if reproduction and estimate_tokens(reproduction.source) < room else ""
-        files = _files_shown(tree, scope, room - estimate_tokens(source))
         told = {"plan": plan, "history": history, "critique": critique}
-        task = render("patch_replace", scope=scope, files=files, reproduction=source, **told)
+        room = conversation.room_beside(render("approved_plan", files=(), reproduction="", **told))
+        test = plan.checks.reproduction.source if plan.checks.reproduction else ""
+        test = test if estimate_tokens(test) < room // 2 else ""
+        files = files_in_scope(tree, scope, plan, context, room - estimate_tokens(test))
+        situation = render("approved_plan", files=files, reproduction=test, **told)
+        if lookups:
+            conversation = lookups.before(conversation, "write the fix", situation, conversation.room_beside(situation))
+        task = render("patch", situation=situation, scope=scope)
         question, instead = Question("patch", task, second_try=previous is not None), None
 
     def read(reply: str) -> Patch:
@@ -86,21 +84,7 @@ def write_patch(
         return patch
 
     monitor.step(f"Writing the patch with {provider.choice.model}")
-    return Conversation(provider, issue, context, monitor, plan.suspects, failure).ask(question, read, instead=instead)
-
-
-def _files_shown(tree: Tree, scope: Sequence[str], room: int) -> list[_FileShown]:
-    """Each file whole while there is room, and otherwise its imports, which an edit may have to add to."""
-    shown = []
-    for path in scope:
-        text = source_of(tree, path)
-        head = "".join(split_lines(text)[: import_position(text)])
-        if path not in tree.files:
-            shown.append(_FileShown(path, None))
-        elif part := next((part for part in (text, head) if estimate_tokens(part) <= room), None):
-            shown.append(_FileShown(path, part, whole=part == text))
-            room -= estimate_tokens(part)
-    return shown
+    return conversation.ask(question, read, instead=instead)
 
 
 def _checked(tree: Tree, replacements: Sequence[Replacement], imports: Mapping[str, str], policy: PatchPolicy) -> Patch:

@@ -14,10 +14,11 @@ from repopilot.domain.patch import DEFAULT_MAX_FILES
 from repopilot.domain.plan import Checks, Plan, Suspect
 from repopilot.llm.provider import Provider
 from repopilot.repair.conversation import Conversation, Question
+from repopilot.repair.excerpts import conventions
 from repopilot.repair.focus import candidates, cite_line
 from repopilot.repair.grounding import citation, cite, find_evidence, holder_of, label, require_evidence
 from repopilot.repair.history import ReviewerFeedback
-from repopilot.repair.lookups import look_up
+from repopilot.repair.lookups import Lookups
 from repopilot.repair.prompts import render
 from repopilot.repair.reproducer import write_reproduction
 from repopilot.repair.structured import SENTENCE, TEXT, Texts, Words, one_of, read_json, record, several
@@ -65,6 +66,7 @@ def make_plan(
     suspects: Sequence[Suspect] = (),
     failure: str = "",
     on_lookup: Callable[[str], None] = lambda _: None,
+    lookups: Lookups | None = None,
     monitor: Monitor = SILENT,
 ) -> Planned:
     """A `scope` that the user gave is the plan's scope, whatever the model says.
@@ -73,9 +75,11 @@ def make_plan(
     """
     scope = check_scope(tree, scope, max_files)
     history = revision.told(provider.profile) if revision else ""
-    conversation = look_up(
-        Conversation(provider, issue, context, monitor, suspects, failure), index, history, on_lookup
+    conversation = Conversation(
+        provider, issue, context, monitor, suspects, failure, conventions(tree, provider.profile)
     )
+    room = min(2 * context.budget_tokens - context.used_tokens, conversation.room_beside(history))
+    conversation = (lookups or Lookups(index, on_lookup)).before(conversation, "plan the fix", history, room)
     context = conversation.context
     require_evidence(context)
     if provider.profile.edit_format == "function":
@@ -178,7 +182,7 @@ def _plan_freely(context: ContextPack, scope: Sequence[str], max_files: int, his
         assumptions=several(TEXT, 0, 5),
         suggested_tests=several(TEXT, 0, 5),
     )
-    task = render("plan_replace", scope=scope, max_files=max_files, history=history, example=labels[0])
+    task = render("plan", scope=scope, max_files=max_files, history=history, example=labels[0])
     return Question("plan", task, schema)
 
 

@@ -925,6 +925,18 @@ export interface components {
              * @default []
              */
             citations: components["schemas"]["Citation"][];
+            /**
+             * Tests To Change
+             * @description Broken tests that assert what the issue asks to change. Like the next, only a proposal to the reviewer.
+             * @default []
+             */
+            tests_to_change: string[];
+            /**
+             * Files Needed
+             * @description Files outside the scope that a right fix needs.
+             * @default []
+             */
+            files_needed: string[];
         };
         /** DiffView */
         DiffView: {
