@@ -1,4 +1,7 @@
-"""llama.cpp in this process. It holds one model at a time, which stays loaded between calls."""
+"""llama.cpp in this process. It holds one model at a time, which stays loaded between calls.
+
+mistralrs needs more memory, loads far more slowly, and blocks every other Python thread while it does.
+"""
 
 import os
 import secrets
@@ -20,6 +23,7 @@ from repopilot.source.user_files import expanded
 from repopilot.store.home import Store
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
+"""Of SmolLM3, Granite 3.3 2B and SmolLM2, it alone both named a faulty line and filled it in, on a tiny sample."""
 
 _BYTES_PER_WINDOW_TOKEN = 200_000
 """The attention cache of SmolLM2-1.7B, which is larger than that of most."""

@@ -12,6 +12,7 @@ from repopilot.llm.provider import OTHER_MODEL
 from repopilot.store.home import Store
 
 QUANTISATION = "Q4_0"
+"""On a CPU it writes about twice as fast as Q8_0."""
 _CONVERSION_VERSION = 1
 _DESCRIPTION = ("*.json",)
 _TEMPLATE = ("*.jinja",)
