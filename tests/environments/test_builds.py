@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -146,7 +145,7 @@ def test_a_project_that_cannot_be_built_is_never_replaced_by_its_release(build, 
 def test_a_build_whose_tests_cannot_run_gives_its_cause_and_keeps_nothing(build, make_tree, store):
     with pytest.raises(BuildFailed, match=r"No module named 'unheard_of'.*not a safe guess.*--setup") as failed:
         build(make_tree({"test_a.py": "import unheard_of"}))
-    assert Path(str(failed.value).rpartition("The log is ")[2][:-1]).read_text() == failed.value.log
+    assert str(failed.value.log_file) in str(failed.value) and failed.value.log_file.read_text() == failed.value.log
     assert "unheard_of" in failed.value.log
     assert not list(store.folder("environments").iterdir()) and not Environments(store).all()
 

@@ -9,17 +9,19 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from repopilot.domain.errors import InputError
+from repopilot.environments.editable import version_variables
 from repopilot.environments.missing import find_missing
 from repopilot.environments.recipe import layout
 from repopilot.environments.recipe.automation import read_automation
-from repopilot.environments.recipe.dates import dates_to_try, parse_date, version_variables
+from repopilot.environments.recipe.dates import dates_to_try, parse_date
 from repopilot.environments.recipe.documents import Documents
 from repopilot.environments.recipe.inputs import dependency_inputs
-from repopilot.environments.recipe.project import inner_projects, read_project
+from repopilot.environments.recipe.project import read_project
 from repopilot.environments.recipe.pytest_settings import read_pytest_settings
 from repopilot.environments.recipe.pythons import asked_python, choose_python, cut_off
 from repopilot.environments.recipe.requirements import locked_versions, poetry_versions
 from repopilot.environments.recipe.selection import select
+from repopilot.sandbox.workspace import nearest_tag
 from repopilot.source.snapshots import take_snapshot
 from tests.projects import committed_project, git
 
@@ -33,11 +35,11 @@ def documents(make_tree):
 
 
 def needed(documents):
-    return select(read_project(documents), read_automation(documents, "3.11"), inner_projects(documents)).needed
+    return select(read_project(documents), read_automation(documents, "3.11")).needed
 
 
 def pytest_settings(documents):
-    return read_pytest_settings(documents, read_automation(documents, "3.11"), layout.import_roots(documents))
+    return read_pytest_settings([documents], "3.11")
 
 
 @pytest.mark.parametrize(
@@ -75,14 +77,6 @@ def pytest_settings(documents):
 )
 def test_test_dependencies_are_found_wherever_they_are_declared(documents, files):
     assert needed(documents(files)) == ["core>=1", "helper>=2"]
-
-
-def test_a_workspace_member_comes_from_its_folder_and_not_from_the_index(documents):
-    files = {
-        "pyproject.toml": PROJECT + "[tool.uv.sources]\ncore = {workspace = true}",
-        "libs/core/pyproject.toml": '[project]\nname = "core"',
-    }
-    assert needed(documents(files)) == ["-e ./libs/core"]
 
 
 def test_a_requirements_file_cannot_pass_options_or_reach_outside(documents):
@@ -171,19 +165,22 @@ def test_a_dormant_repository_is_first_built_as_of_its_last_commit(store, tmp_pa
     root = committed_project(tmp_path / "old", {"setup.py": "setup(use_scm_version=True)"})
     git(root, "tag", "release-2.5.1")
     tree = take_snapshot(store, root)
-    assert dates_to_try(root, tree) == [date(2021, 3, 4), None]
-    assert version_variables(root, Documents(tree)) == {"SETUPTOOLS_SCM_PRETEND_VERSION": "2.5.1"}
+    assert dates_to_try(root, Documents(tree)) == [date(2021, 3, 4), None]
+    assert version_variables(Documents(tree), nearest_tag(root, tree)) == {"SETUPTOOLS_SCM_PRETEND_VERSION": "2.5.1"}
 
 
 def test_with_no_date_to_go_by_the_time_of_its_newest_python_is_the_second_try(make_tree, tmp_path):
-    assert dates_to_try(tmp_path, make_tree({"tox.ini": "[tox]\nenvlist = py38, py39"})) == [None, date(2021, 1, 3)]
+    assert dates_to_try(tmp_path, Documents(make_tree({"tox.ini": "[tox]\nenvlist = py38, py39"}))) == [
+        None,
+        date(2021, 1, 3),
+    ]
 
 
 def test_an_unpacked_release_is_first_built_as_of_its_files(make_tree, tmp_path):
     tree, root = make_tree({"PKG-INFO": "Version: 1\n"}), tmp_path / "project"
-    assert dates_to_try(root, tree) == [None]
+    assert dates_to_try(root, Documents(tree)) == [None]
     os.utime(root / "PKG-INFO", (0, datetime(2019, 6, 7, tzinfo=UTC).timestamp()))
-    assert dates_to_try(root, tree) == [date(2019, 6, 7), None]
+    assert dates_to_try(root, Documents(tree)) == [date(2019, 6, 7), None]
 
 
 @pytest.mark.parametrize(

@@ -20,11 +20,11 @@ from repopilot.environments.agent.suite_runs import counts_in
 from repopilot.environments.failures import cause_in
 from repopilot.environments.missing import find_missing
 from repopilot.environments.organize import pytest_parser
-from repopilot.environments.recipe import layout
 from repopilot.environments.recipe.automation import read_automation
 from repopilot.environments.recipe.dates import parse_date
 from repopilot.environments.recipe.documents import Documents
-from repopilot.environments.recipe.project import inner_projects, read_project
+from repopilot.environments.recipe.monorepo import Monorepo
+from repopilot.environments.recipe.project import read_project
 from repopilot.environments.recipe.pytest_settings import read_pytest_settings
 from repopilot.environments.recipe.requirements import locked_versions
 from repopilot.environments.recipe.selection import select
@@ -105,9 +105,10 @@ def recipe(name):
     def read(text, tree, _):
         documents = Documents(tree.with_files({name: text.encode()}))
         automation = read_automation(documents, "3.11")
-        select(read_project(documents), automation, inner_projects(documents))
+        select(read_project(documents), automation)
+        Monorepo(documents).tested()
         locked_versions(documents)
-        read_pytest_settings(documents, automation, layout.import_roots(documents))
+        read_pytest_settings([documents], "3.11")
 
     return read
 

@@ -1,7 +1,7 @@
 """`repopilot env`: build, adopt, inspect and remove test environments."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
@@ -15,6 +15,7 @@ Agent = Annotated[
     Option("--agent/--no-agent", help="If the recipe fails in Docker, let a model try. Default: if one is configured."),
 ]
 Many = list[str] | None
+With = Annotated[Many, Option("--with", metavar="REQUIREMENT", help="Install this, whatever the repository pins.")]
 Setup = Annotated[Many, Option("--setup", metavar="COMMAND", help="Run this after the install, with the network.")]
 SystemPackage = Annotated[Many, Option("--system-package", metavar="NAME", help="Install this Debian package.")]
 TestArg = Annotated[Many, Option("--test-arg", metavar="ARG", help="Give pytest this argument.")]
@@ -28,6 +29,8 @@ def build(
     path: RepositoryPath,
     as_of: Annotated[str | None, Option("--as-of", metavar="DATE", help="Install nothing newer.")] = None,
     python: Annotated[str | None, Option("--python", metavar="X.Y", help="Use this Python.")] = None,
+    requirements: With = None,
+    upgrade: Annotated[bool, Option("--upgrade", help="Take the newest versions, not the lock file's.")] = False,
     ref: Annotated[str | None, Option("--ref", metavar="REF", help="Build for this commit.")] = None,
     rebuild: Annotated[bool, Option("--rebuild", help="Build even if nothing has changed.")] = False,
     agent: Agent = None,
@@ -49,32 +52,33 @@ def build(
     from repopilot.cli.environment_flags import Needs
     from repopilot.cli.environment_views import report_ready
     from repopilot.environments.builder import build_environment
-    from repopilot.environments.failures import BuildFailed
+    from repopilot.environments.catalog import locate_project
+    from repopilot.environments.failures import BuildFailed, SeveralProjects
 
     with invocation(as_json, env_file, sandbox=sandbox) as call:
         needs = Needs(setup, system_package, test_arg, test_env, include_ignored, services)
-        root, tree, settings = needs.applied(call, path, ref)
-        chosen, store, monitor = sandbox_for(call, settings), call.store, call.monitor
+        location = locate_project(path, call.store)
+        if location.notice:
+            call.monitor.notice(location.notice)
+        root, tree, settings = needs.applied(call, location.root, ref)
+        chosen, store = sandbox_for(call, settings), call.store
+        asked: dict[str, Any] = {
+            "python": python,
+            "as_of": as_of,
+            "requirements": requirements or (),
+            "upgrade": upgrade,
+        }
+        asked |= {"member": location.member, "monitor": call.monitor}
         try:
-            environment = build_environment(
-                root,
-                tree,
-                settings,
-                store,
-                sandbox=chosen,
-                python=python,
-                as_of=as_of,
-                rebuild=rebuild,
-                monitor=monitor,
-            )
+            environment = build_environment(root, tree, settings, store, sandbox=chosen, rebuild=rebuild, **asked)
+        except SeveralProjects:
+            raise
         except BuildFailed as failure:
             from repopilot.environments.agent.fallback import agent_for, build_with_agent
 
             if chosen != "docker" or (provider := agent_for(settings, agent)) is None:
                 raise
-            environment = build_with_agent(
-                failure, root, tree, settings, store, provider=provider, python=python, as_of=as_of, monitor=monitor
-            )
+            environment = build_with_agent(failure, root, tree, settings, store, provider=provider, **asked)
         needs.remember(call, root)
         report_ready(call, environment)
 
@@ -112,11 +116,11 @@ def list_(
 ) -> None:
     """List the environments, newest first."""
     from repopilot.cli.environment_views import report_list
-    from repopilot.source.snapshots import project_root
+    from repopilot.environments.catalog import locate_project
     from repopilot.store.environments import Environments
 
     with invocation(as_json, env_file) as call:
-        repository = call.store.repositories.register(project_root(path)).id if path else None
+        repository = call.store.repositories.register(locate_project(path, call.store).root).id if path else None
         report_list(call, Environments(call.store).all(repository))
 
 

@@ -1,9 +1,9 @@
 """A place where a repository's tests can run."""
 
-import shlex
 from collections.abc import Mapping
 from typing import Literal
 
+from repopilot.domain.errors import Argument, NextStep
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.snapshot import FileEntry
 
@@ -26,10 +26,16 @@ class Recipe(Frozen):
     locales: tuple[str, ...] = ()
     requirements: tuple[str, ...] = ()
     """What was asked for beside the project. `packages` has the versions that this led to."""
+    with_requirements: tuple[str, ...] = ()
+    """What the user asked for, which wins over all that the repository says."""
+    upgraded: bool = False
+    """Whether the lock file was set aside."""
     not_from_index: tuple[str, ...] = ()
     """Packages that came from an address or a folder, and so cannot be had by their version."""
     project: str | None = None
     """The name under which the repository was installed, in editable mode. None if it is only on PYTHONPATH."""
+    folder: str = ""
+    """Where that project lies, if not at the top. Its tests run from there."""
     isolated_build: bool = True
     """False where the editable install needs its build tools again on import."""
     build_tools_as_of: str | None = None
@@ -68,12 +74,16 @@ class EnvironmentDescription(Frozen):
     def python_minor(self) -> str:
         return ".".join(self.python.split(".")[:2])
 
+    @property
+    def build_arguments(self) -> dict[str, Argument]:
+        """Those of `env build` that make its like, without setup commands: a receipt must not make us suggest any."""
+        recipe = self.recipe
+        given = {"python": self.python_minor, "as_of": self.as_of, "requirements": recipe.with_requirements}
+        return {name: value for name, value in given.items() if value}
+
     def build_command(self, path: str = ".") -> str:
-        """The command that builds its like. It leaves out setup commands, which a receipt must not make us suggest."""
-        words = ["repopilot", "env", "build", path, "--python", self.python_minor]
-        if self.as_of:
-            words += ["--as-of", self.as_of]
-        return shlex.join(words)
+        upgrade = {"upgrade": True} if self.recipe.upgraded else {}
+        return NextStep("", "env build", {"path": path, **self.build_arguments, **upgrade}).command_line()
 
 
 class Runtime(Frozen):
@@ -90,6 +100,12 @@ class Runtime(Frozen):
     """Those that hold a path inside the sandbox."""
     request: str = ""
     """The hash of what the user asked for. Asking for the same again reuses the environment."""
+    member: str = ""
+    """The folder that the user gave, where it depends on others and so lies below the snapshot's top."""
+    build_notices: tuple[str, ...] | None = None
+    """The notices that are not about one checkout's tests."""
+    git_tag: str | None = None
+    """The nearest, for tests that ask git."""
     import_roots: tuple[str, ...] = ()
     """Folders of the project that go first on PYTHONPATH; none where an editable install finds the copy."""
     products: dict[str, FileEntry] = {}
@@ -104,6 +120,29 @@ class Environment(EnvironmentDescription):
     @property
     def description(self) -> EnvironmentDescription:
         return EnvironmentDescription(**{name: value for name, value in self if name != "runtime"})
+
+    @property
+    def for_another_checkout(self) -> "Environment":
+        """Without what was found of the tests of the checkout that it was made for."""
+        notices = self.notices if self.runtime.build_notices is None else self.runtime.build_notices
+        return self.replace(tests=None, sample_of=None, notices=notices)
+
+    def stands_in_for(self, other: "Environment") -> bool:
+        """Whether it has the same Python, projects and packages, so that what was said of the other is true of it."""
+        mine, its = (
+            (
+                each.origin,
+                each.sandbox,
+                each.python,
+                each.inputs,
+                each.runtime.compiled_from,
+                each.recipe.folder,
+                each.recipe.setup_commands,
+                each.recipe.system_packages,
+            )
+            for each in (self, other)
+        )
+        return self.origin == "built" and mine == its and self.packages.items() >= other.packages.items()
 
     def stale_sources(self, files: Mapping[str, FileEntry]) -> list[str]:
         """Sources that differ from those compiled, so that tests would run the old code."""

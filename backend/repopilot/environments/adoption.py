@@ -10,20 +10,20 @@ from packaging.version import Version
 from repopilot.domain.environment import Environment, Recipe, Runtime, SandboxName
 from repopilot.domain.errors import InputError, Refusal
 from repopilot.domain.monitor import SILENT, Monitor
-from repopilot.environments.catalog import adopt, matching
+from repopilot.environments.catalog import adopt, build_step, matching
 from repopilot.environments.failures import cause_in
-from repopilot.environments.generated_files import generated_in_checkout, generated_in_image
+from repopilot.environments.generated_files import generated_in_checkouts, generated_in_image, linked_folders
 from repopilot.environments.interpreters import needs_of, real_interpreter
 from repopilot.environments.probe import ANSWER, Probe, probe_arguments
 from repopilot.environments.recipe import layout
-from repopilot.environments.recipe.automation import read_automation
 from repopilot.environments.recipe.documents import Documents
 from repopilot.environments.recipe.inputs import dependency_inputs
+from repopilot.environments.recipe.monorepo import Monorepo
 from repopilot.environments.recipe.pytest_settings import read_pytest_settings
 from repopilot.environments.verification import verify
 from repopilot.sandbox.bubblewrap import bubblewrap_problem
 from repopilot.sandbox.choice import NoSandbox, require_sandbox
-from repopilot.sandbox.workspace import open_workspace
+from repopilot.sandbox.workspace import nearest_tag, open_workspace
 from repopilot.settings import Settings
 from repopilot.source.tree import Tree
 from repopilot.source.user_files import expanded
@@ -56,7 +56,7 @@ def environment_from_image(
     image_id = Engine(settings).image_id(image)
     if image_id is None:
         raise Refusal(f"Docker does not have the image {image}, and a repair never pulls. Run `docker pull {image}`.")
-    for known in matching(root, tree, dependency_inputs(tree), store):
+    for known in matching(root, tree, store):
         if known.origin == "image" and (known.image, known.runtime.image_id) == (image, image_id):
             return known
     runtime = Runtime(python="python3", image_id=image_id)
@@ -68,33 +68,38 @@ def _take(
     draft: Environment, called: str, root: Path, tree: Tree, settings: Settings, store: Store, monitor: Monitor
 ) -> Environment:
     monitor.step(f"Looking at {called}")
-    documents = Documents(tree)
-    roots = layout.import_roots(documents)
+    monorepo = Monorepo(Documents(tree))
+    tested = [monorepo.documents.at(folder) for folder in monorepo.tested() or [""]]
+    projects = [monorepo.documents.at(folder) for folder in monorepo.needed_by(each.folder for each in tested)]
+    roots = layout.search_path(projects)
     probe = _probe(draft, called, layout.top_modules(tree, roots), tree, settings, store)
     if draft.origin == "image":
         generated = generated_in_image(draft, probe, roots, tree, settings, store)
     else:
-        generated = generated_in_checkout(root, tree)
-    pytest = read_pytest_settings(documents, read_automation(documents, probe.markers["python_version"]), roots)
+        generated = generated_in_checkouts(root, Path(draft.runtime.python), tree)
+    pytest = read_pytest_settings(tested, probe.markers["python_version"])
     environment = draft.replace(
         python=probe.python,
         packages=probe.packages,
         inputs=dependency_inputs(tree),
-        recipe=Recipe(test_args=tuple(pytest.arguments), test_variables=pytest.variables),
+        recipe=Recipe(folder=tested[0].folder, test_args=tuple(pytest.arguments), test_variables=pytest.variables),
         runtime=draft.runtime.replace(
-            import_roots=roots, products=generated.products, compiled_from=generated.compiled_from
+            import_roots=roots,
+            products=generated.products,
+            compiled_from=generated.compiled_from,
+            git_tag=nearest_tag(root, tree),
         ),
     )
     environment = environment.replace(id=environment.digest[:12])
-    verification = verify(environment, tree, settings, store, monitor)
-    if problem := verification.problem:
+    instead = [build_step("Build an environment instead", root, tree, {})]
+    if draft.origin == "virtualenv" and (stale := environment.stale_sources(tree.files)):
+        raise Refusal(f"The extensions of {called} were compiled from another {stale[0]}.", steps=instead)
+    check = verify(environment, tree, settings, store, monitor)
+    if check.problem:
         raise Refusal(
-            f"The tests do not work with {called}: {problem}. "
-            "Install what is missing there, or run `repopilot env build`."
+            f"The tests do not work with {called}: {check.problem}. Install what is missing there.", steps=instead
         )
-    notices = (*pytest.notices, *verification.notices)
-    counted = environment.replace(tests=verification.run.counts, sample_of=verification.sample_of, notices=notices)
-    return adopt(root, counted, store)
+    return adopt(root, check.counted_in(environment).replace(notices=(*pytest.notices, *check.notices)), store)
 
 
 def _probe(draft: Environment, called: str, modules: list[str], tree: Tree, settings: Settings, store: Store) -> Probe:
@@ -144,7 +149,5 @@ def _sandbox_for_virtualenv(settings: Settings) -> SandboxName:
 
 def _linked_folders(interpreter: Path, root: Path) -> tuple[str, ...]:
     """Other checkouts that the virtualenv has in editable mode. Never the repository: tests get only its copy."""
-    links = interpreter.parent.parent.glob("lib/python*/site-packages/*.pth")
-    lines = [line.strip() for file in links for line in file.read_text(errors="replace").splitlines()]
-    folders = [Path(line).resolve() for line in lines if line.startswith("/") and Path(line).is_dir()]
+    folders = linked_folders(interpreter)
     return tuple(str(each) for each in folders if not each.is_relative_to(root) and not root.is_relative_to(each))

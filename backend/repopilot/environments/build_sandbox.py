@@ -15,7 +15,7 @@ from repopilot.domain.environment import Runtime, SandboxName
 from repopilot.domain.errors import SandboxFault
 from repopilot.domain.frozen import digest_of
 from repopilot.domain.monitor import Monitor
-from repopilot.environments.interpreters import needs_of, obtain_interpreter
+from repopilot.environments.interpreters import needs_of, obtain_interpreter, rust_toolchain
 from repopilot.environments.recipe.pythons import PythonChoice
 from repopilot.sandbox.choice import open_sandbox
 from repopilot.sandbox.host import remove_tree
@@ -39,20 +39,22 @@ class BuildSandbox(Protocol):
     @property
     def box(self) -> Box: ...
 
-    sandbox: SandboxName
+    name: SandboxName
     python: str
     """As X.Y."""
     interpreter: str
     uv: str
     image: str | None
+    programs: tuple[str, ...]
+    """More folders for PATH."""
 
     def keep(self) -> Runtime:
         """What is installed so far, in a form from which tests can run."""
 
 
-def virtualenv_python(site: BuildSandbox) -> str:
-    on_windows = site.sandbox == "local" and sys.platform == "win32"
-    return f"{site.box.installed}/venv/" + ("Scripts/python.exe" if on_windows else "bin/python")
+def virtualenv_python(sandbox: BuildSandbox) -> str:
+    on_windows = sandbox.name == "local" and sys.platform == "win32"
+    return f"{sandbox.box.installed}/venv/" + ("Scripts/python.exe" if on_windows else "bin/python")
 
 
 def base_image(python: str) -> str:
@@ -84,15 +86,16 @@ def discard(sandbox: SandboxName, name: str, settings: Settings, store: Store) -
 @dataclass
 class _HostBuild:
     box: Box
-    sandbox: SandboxName
+    name: SandboxName
     python: str
     interpreter: str
-    name: str
+    kept_as: str
+    programs: tuple[str, ...]
     uv: str = field(default_factory=find_uv_bin)
     image: str | None = None
 
     def keep(self) -> Runtime:
-        return Runtime(python=virtualenv_python(self), name=self.name, readable=needs_of(Path(self.interpreter)))
+        return Runtime(python=virtualenv_python(self), name=self.kept_as, readable=needs_of(Path(self.interpreter)))
 
 
 @dataclass
@@ -101,9 +104,10 @@ class _DockerBuild:
     docker: "DockerSandbox"
     python: str
     image: str | None
-    name: str
+    kept_as: str
     tag: str
-    sandbox: SandboxName = "docker"
+    name: SandboxName = "docker"
+    programs: tuple[str, ...] = ()
     interpreter: str = "python3"
     uv: str = f"{INSTALLED}/uv/bin/uv"
 
@@ -112,7 +116,7 @@ class _DockerBuild:
         saved = self.box.save(self.tag)
         if earlier:
             self.docker.engine.remove(earlier)
-        return Runtime(python=virtualenv_python(self), name=self.name, image_id=saved)
+        return Runtime(python=virtualenv_python(self), name=self.kept_as, image_id=saved)
 
 
 @contextmanager
@@ -141,10 +145,11 @@ def open_build_sandbox(
             python, interpreter = obtain_interpreter(choice, store, monitor)
             folder = environment_folder(store, name)
             folder.mkdir()
-            readable = (*needs_of(interpreter), find_uv_bin(), *index_settings.folders)
+            rust = rust_toolchain(store)
+            readable = (*needs_of(interpreter), find_uv_bin(), *rust, *index_settings.folders)
             spec = Spec(folder=folder, readable=readable, installs=True, network=True, secrets=hidden)
             with open_sandbox(sandbox, settings, store).open(spec) as box:
-                yield _HostBuild(box, sandbox, python, str(interpreter), name)
+                yield _HostBuild(box, sandbox, python, str(interpreter), name, tuple(f"{each}/bin" for each in rust))
     except BaseException:
         with suppress(SandboxFault):
             discard(sandbox, name, settings, store)

@@ -1,73 +1,140 @@
 """Finding, recording and removing environments."""
 
-import shlex
-from pathlib import Path
+import posixpath
+import re
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from repopilot.domain.environment import Environment
-from repopilot.domain.errors import Refusal, SandboxFault
+from repopilot.domain.errors import Argument, NextStep, ProblemCause, Refusal, SandboxFault
+from repopilot.domain.snapshot import Snapshot
 from repopilot.environments.build_sandbox import discard
-from repopilot.environments.recipe.inputs import dependency_inputs
+from repopilot.environments.recipe.documents import Documents
+from repopilot.environments.recipe.inputs import dependency_inputs, top_inputs
+from repopilot.environments.recipe.monorepo import Monorepo
 from repopilot.sandbox.choice import is_usable, require_sandbox
 from repopilot.sandbox.workspace import missing_part
 from repopilot.settings import Settings
+from repopilot.source.git import Git
+from repopilot.source.snapshots import project_root
 from repopilot.source.tree import Tree
 from repopilot.store.environments import Environments
 from repopilot.store.home import Store
+
+_DECLARES_DEPENDENCIES = re.compile(r"(^|/)(pyproject\.toml|setup\.(py|cfg)|Pipfile)$|req.*\.(txt|in)$")
 
 
 class NoEnvironment(Refusal):
     """None is ready for this repository as it now is."""
 
+    cause: ProblemCause = "no_environment"
 
-def find_environment(root: Path, tree: Tree, settings: Settings, store: Store, *, id: str | None = None) -> Environment:
+
+class ProjectLocation(NamedTuple):
+    root: Path
+    """The folder to take a snapshot of."""
+    member: str = ""
+    """The folder that the user gave, counted from `root`."""
+
+    @property
+    def notice(self) -> str | None:
+        if not self.member:
+            return None
+        return f"{self.member} depends on projects beside it, so paths and test ids count from {self.root}."
+
+
+def locate_project(path: Path, store: Store) -> ProjectLocation:
+    """A project that depends on others of its git repository is taken with them, so that a patch may change any."""
+    folder = project_root(path)
+    git = Git.at(folder)
+    if git is None or not git.prefix or _has_an_environment(folder, store):
+        return ProjectLocation(folder)
+    given = git.prefix.rstrip("/")
+    top = folder.parents[given.count("/")]
+    places = {name: top / name for name in Git(top, "").listed() if _DECLARES_DEPENDENCIES.search(name)}
+    declarations = {name: place.read_bytes() for name, place in places.items() if place.is_file()}
+    monorepo = Monorepo(Documents(Tree(Snapshot(files={}), store.blobs).with_files({**declarations})).at(given))
+    needed = monorepo.needed_by([given])
+    if posixpath.commonpath(needed) == given:
+        return ProjectLocation(folder)
+    workspace = monorepo.workspace_of(given)
+    common = posixpath.commonpath(needed if workspace is None else [*needed, workspace])
+    return ProjectLocation(top / common, PurePosixPath(given).relative_to(common).as_posix())
+
+
+def find_environment(
+    root: Path, tree: Tree, settings: Settings, store: Store, *, id: str | None = None, member: str = ""
+) -> Environment:
     """The one named, or the newest that matches the dependency files and that the `sandbox` setting allows."""
-    inputs = dependency_inputs(tree)
     if id:
-        return _named(Environments(store).get(id), inputs, settings)
+        return _named(id, root, tree, settings, store)
     if settings.sandbox != "auto":
         require_sandbox(settings.sandbox, settings)
-    reasons = []
-    for environment in matching(root, tree, inputs, store):
+    unusable = []
+    for environment in matching(root, tree, store, member):
         if environment.origin == "image":
             continue  # It was named for one run, and is not the repository's choice from then on.
         reason = _why_not_allowed(environment, settings) or why_unusable(environment, tree, settings, store)
         if reason is None:
             return environment
-        reasons.append(f"The environment {environment.id} cannot be used: {reason}.")
-    if not reasons and Environments(store).all(store.repositories.register(root).id):
-        reasons.append("Its dependency files have changed since the last one was made.")
-    place = shlex.quote(str(root))
+        unusable.append((environment, reason))
+    cause, like = "", dict[str, Argument]({} if settings.sandbox == "auto" else {"sandbox": settings.sandbox})
+    if unusable:
+        environment, reason = unusable[0]
+        cause = f" The environment {environment.id} cannot be used: {reason}."
+        if environment.origin == "built" and not _why_not_allowed(environment, settings):
+            # Asked for as it was, one whose files have gone comes back with the same versions.
+            sandbox = {"sandbox": environment.sandbox} if what_has_gone(environment, settings, store) else like
+            like, member = environment.build_arguments | sandbox, member or environment.runtime.member
+    elif _has_an_environment(root, store):
+        cause = " Its dependency files have changed since the last one was made."
     raise NoEnvironment(
-        f"{root} has no test environment that is ready. {''.join(f'{reason} ' for reason in reasons[:1])}"
-        f"Run `repopilot env build {place}`, or adopt a virtualenv with `repopilot env use {place} PYTHON`."
+        f"{root / member} has no test environment that is ready.{cause}",
+        steps=[build_step("Build one", root / member, tree, like)],
     )
 
 
-def matching(root: Path, tree: Tree, inputs: str, store: Store) -> list[Environment]:
-    """The repository's own, newest first; then those built for another checkout of the same project."""
+def build_step(label: str, path: Path, tree: Tree, arguments: dict[str, Argument], asks: str | None = None) -> NextStep:
+    ref = {"ref": tree.snapshot.ref} if tree.snapshot.ref else {}
+    return NextStep(label, "env build", {"path": str(path), **ref, **arguments}, asks)
+
+
+def matching(root: Path, tree: Tree, store: Store, member: str = "") -> list[Environment]:
+    """The repository's own, newest first; then those built for another checkout of the same project.
+
+    Those made for this very member come before the rest, and one made for another member serves only the whole.
+    """
     repository = store.repositories.register(root).id
-    listed = Environments(store).all(inputs=inputs)
+    keys = dict.fromkeys([dependency_inputs(tree), top_inputs(tree)])
+    listed = [each for inputs in keys for each in Environments(store).all(inputs=inputs)]
     own = [each.environment for each in listed if each.repository_id == repository]
     # Without a project's name among the inputs, two repositories can declare the same and import different things.
     others = [
-        each.environment for each in listed if each.repository_id != repository and each.environment.recipe.project
+        each.environment.for_another_checkout
+        for each in listed
+        if each.environment.recipe.project and all(each.environment.runtime != known.runtime for known in own)
     ]
-    return own + [environment for environment in others if environment not in own]
+    fitting = [each for each in own + others if not member or each.recipe.folder in ("", member)]
+    return sorted(fitting, key=lambda environment: environment.runtime.member != member)
 
 
 def why_unusable(environment: Environment, tree: Tree, settings: Settings, store: Store) -> str | None:
     if stale := environment.stale_sources(tree.files):
         return f"{stale[0]} has changed since it was compiled"
-    if missing := missing_part(environment, store):
-        return f"{missing} has gone"
-    if image := environment.runtime.image_id:
-        from repopilot.sandbox.engine import Engine
+    try:
+        if gone := missing_part(environment, settings, store):
+            return f"{gone} has gone"
+    except SandboxFault:
+        return "Docker does not answer"
+    works = environment.runtime.image_id or is_usable(environment.sandbox, settings)
+    return None if works else f"{environment.sandbox} does not work here"
 
-        try:
-            return None if Engine(settings).image_id(image) else "its image has been removed"
-        except SandboxFault:
-            return "Docker does not answer"
-    return None if is_usable(environment.sandbox, settings) else f"{environment.sandbox} does not work here"
+
+def what_has_gone(environment: Environment, settings: Settings, store: Store) -> str | None:
+    try:
+        return missing_part(environment, settings, store)
+    except SandboxFault:
+        return None
 
 
 def adopt(root: Path, environment: Environment, store: Store) -> Environment:
@@ -85,14 +152,22 @@ def remove_environment(id: str, settings: Settings, store: Store) -> Environment
     return environment
 
 
-def _named(environment: Environment, inputs: str, settings: Settings) -> Environment:
+def _has_an_environment(root: Path, store: Store) -> bool:
+    known = (each.id for each in store.repositories.all() if Path(each.path) == root)
+    return any(map(Environments(store).all, known))
+
+
+def _named(id: str, root: Path, tree: Tree, settings: Settings, store: Store) -> Environment:
+    environment = Environments(store).get(id)
+    own = (each.environment for each in Environments(store).all(store.repositories.register(root).id))
+    environment = next((each for each in own if each.id == environment.id), environment.for_another_checkout)
     if settings.sandbox not in ("auto", environment.sandbox):
         raise Refusal(
             f"The environment {environment.id} runs in {environment.sandbox}, and the sandbox is set to "
             f"{settings.sandbox}. Pass `--sandbox {environment.sandbox}`, or name another environment."
         )
     require_sandbox(environment.sandbox, settings)
-    if environment.inputs == inputs:
+    if environment.inputs in (dependency_inputs(tree), top_inputs(tree)):
         return environment
     notice = f"The environment {environment.id} was made for other dependency files than the repository now has."
     return environment.replace(notices=(*environment.notices, notice))

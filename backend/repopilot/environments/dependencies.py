@@ -1,12 +1,16 @@
-"""Installing as much of what a repository asks for as can be had, and saying what had to give."""
+"""Installing as much of what a repository asks for as can be had, and saying what had to give.
 
-from collections.abc import Sequence
+What the user asks for never gives: it is installed or refused, and nothing later may change it.
+"""
+
+from collections.abc import Mapping, Sequence
 from datetime import date
 
 from repopilot.environments.failures import BuildFailed, cause_in
 from repopilot.environments.installer import Installer
+from repopilot.environments.probe import Probe
 from repopilot.environments.recipe.known import system_packages_for
-from repopilot.environments.recipe.requirements import name_of, unpinned
+from repopilot.environments.recipe.requirements import name_of, parse, unpinned
 
 _OLDEST_PYTEST = {8: "4.6", 9: "4.6", 10: "6.2.5", 11: "6.2.5", 12: "7.3.2"}
 """That works, by minor version of Python."""
@@ -15,25 +19,22 @@ _OLDEST_PYTEST = {8: "4.6", 9: "4.6", 10: "6.2.5", 11: "6.2.5", 12: "7.3.2"}
 class Dependencies:
     """Every install names all that was accepted before, so that nothing new breaks what is there."""
 
-    def __init__(
-        self, installer: Installer, project: str | None, until: date | None, locked: Sequence[str], notices: list[str]
-    ) -> None:
+    def __init__(self, installer: Installer, until: date | None, locked: Sequence[str], notices: list[str]) -> None:
         self.until = until
-        self.project = project
-        """Never taken from the index, even if it cannot be built: tests would run on that copy."""
+        self.excluded: set[str] = set()
+        """Never taken from the index. A project of the repository is not, even if it cannot be built."""
         self.accepted: list[str] = []
         self.system_packages: list[str] = []
         self._installer = installer
         self._locked = locked
+        self._held: list[str] = []
         self._notices = notices
         self._asked: set[str] = set()
         self._cause = ""
 
     def add(self, requirements: Sequence[str]) -> bool:
         """Whether anything new was accepted."""
-        new = [
-            each for each in dict.fromkeys(requirements) if each not in self._asked and name_of(each) != self.project
-        ]
+        new = [each for each in self._from_the_index(requirements) if each not in self._asked]
         self._asked.update(new)
         before = len(self.accepted)
         if new and not self._install(new, self.until):
@@ -41,12 +42,54 @@ class Dependencies:
             self._install_in_halves(new)
         return len(self.accepted) > before
 
+    def insist(self, requirements: Sequence[str]) -> None:
+        """The newest that each allows, whatever the date, the lock and the repository say. Little else moves."""
+        names = set(map(name_of, requirements))
+        if own := sorted(names & self.excluded):
+            raise BuildFailed(f"{own[0]} is a project of this repository, so it is never taken from the index.")
+        declared = self.accepted
+        others = [unpinned(each) if name_of(each) in names else each for each in declared]
+        for beside in (others, [unpinned(each) if "==" in each.partition(";")[0] else each for each in others]):
+            done = self._installer.install([*beside, *requirements], None, excluded=self.excluded, upgraded=names)
+            if done.ok:
+                self.accepted = list(dict.fromkeys([*beside, *requirements]))
+                break
+        else:
+            raise BuildFailed(f"{', '.join(requirements)} cannot be installed here ({cause_in(done.output)}).")
+        if overruled := unmet(declared, self._installer.probe().packages):
+            self._notices.append(f"To install what you asked for, these were not kept to: {', '.join(overruled)}.")
+
+    def hold(self, before: Probe, now: Probe) -> None:
+        """From here on packages are only added: none changes, and none that the user removed comes back."""
+        self.excluded |= before.packages.keys() - now.packages.keys() | now.not_from_index
+        self._held = _pins(now.packages)
+        self._locked = [pin for pin in self._locked if name_of(pin) not in now.packages]
+        for each in unmet(self.accepted, now.packages):
+            self.accepted[self.accepted.index(each)] = unpinned(each)
+
+    def add_if_harmless(self, requirements: Sequence[str]) -> list[str]:
+        """Each only from a wheel, and only if no installed package must change. Gives those that were left out."""
+        if not (wanted := self._from_the_index(requirements)):
+            return []
+        packages = self._installer.probe().packages
+        constraints = _pins(packages) + [pin for pin in self._locked if name_of(pin) not in packages]
+
+        def installs(some: Sequence[str]) -> bool:
+            return self._installer.install(some, self.until, constraints, self.excluded, wheels="only").ok
+
+        return [] if installs(wanted) else [each for each in wanted if not installs([each])]
+
+    def restore(self, packages: Mapping[str, str]) -> None:
+        """These exact versions, as far as the index still has them."""
+        if pins := self._from_the_index(_pins(packages)):
+            self._installer.install(["--no-deps", *pins], None, wheels="any")
+
     def add_system_packages(self, packages: Sequence[str]) -> bool:
         new = [each for each in dict.fromkeys(packages) if f"apt:{each}" not in self._asked]
         self._asked.update(f"apt:{each}" for each in new)
         if not new:
             return False
-        if self._installer.site.sandbox != "docker":
+        if self._installer.sandbox.name != "docker":
             self._notices.append(
                 f"Only Docker can install system packages, so this machine must have: {' '.join(new)}."
             )
@@ -58,12 +101,19 @@ class Dependencies:
             self._notices.append(f"apt could not install {' '.join(new)} ({cause_in(done.output)}).")
         return done.ok
 
-    def _install(self, new: Sequence[str], until: date | None, *, prefer_wheels: bool = True) -> bool:
-        oldest = _OLDEST_PYTEST.get(int(self._installer.site.python.split(".")[1]), "8.2")
-        requirements = [f"pytest>={oldest}", *self.accepted, *new]
+    def _from_the_index(self, requirements: Sequence[str]) -> list[str]:
+        return [each for each in dict.fromkeys(requirements) if name_of(each) not in self.excluded]
+
+    def _install(self, new: Sequence[str], until: date | None, *, compiling: bool = False) -> bool:
+        oldest = _OLDEST_PYTEST.get(int(self._installer.sandbox.python.split(".")[1]), "8.2")
+        there = [] if self._held else [f"pytest>={oldest}", *self.accepted]
         while True:
             done = self._installer.install(
-                requirements, until, constraints=self._locked, project=self.project, prefer_wheels=prefer_wheels
+                [*there, *new],
+                until,
+                [*self._held, *self._locked],
+                self.excluded,
+                wheels="any" if compiling else "rather",
             )
             if done.ok:
                 self.accepted += new
@@ -74,7 +124,7 @@ class Dependencies:
 
     def _install_pytest(self) -> None:
         """If not even this works, the fault is not in what the repository asks for."""
-        while not self._install([], self.until):
+        while not self._held and not self._install([], self.until):
             if self._locked:
                 self._unlock()
             elif self.until:
@@ -99,7 +149,7 @@ class Dependencies:
                 self._unlock()
                 return
             self._locked = locked
-        if self._install([requirement], None, prefer_wheels=False):
+        if self._install([requirement], None, compiling=True):
             if self.until:
                 self._notices.append(f"{requirement} may be newer than {self.until}: no older one could be installed.")
         elif loose != requirement and (self._install([loose], self.until) or self._install([loose], None)):
@@ -110,3 +160,17 @@ class Dependencies:
     def _unlock(self) -> None:
         self._locked = ()
         self._notices.append("Not all of the lock file's versions could be installed, so some may differ.")
+
+
+def unmet(requirements: Sequence[str], packages: Mapping[str, str]) -> list[str]:
+    """Those that name an installed package, and another version of it. One with a marker may not apply at all."""
+    return [
+        each
+        for each in requirements
+        if (parsed := parse(each)) and not parsed.marker and (version := packages.get(name_of(each)))
+        if not parsed.specifier.contains(version, prereleases=True)
+    ]
+
+
+def _pins(packages: Mapping[str, str]) -> list[str]:
+    return [f"{name}=={version}" for name, version in packages.items()]

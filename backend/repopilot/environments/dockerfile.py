@@ -53,12 +53,14 @@ def _installation(environment: Environment) -> list[str]:
         f"WORKDIR {PROJECT}",
         "COPY . .",
     ]
+    variables = [f"{name}={value}" for name, value in recipe.build_variables.items()]
+    building = ["env", *variables, *install] if variables else install
     if recipe.project:
-        variables = [f"{name}={value}" for name, value in recipe.build_variables.items()]
         dated = cut_off_arguments(parse_date(recipe.build_tools_as_of)) if recipe.build_tools_as_of else []
+        folder = f"./{recipe.folder}".removesuffix("/")
         isolation = [] if recipe.isolated_build else ["--no-build-isolation"]
-        lines.append(_run(*(["env", *variables] if variables else []), *install, *dated, *isolation, "--editable=."))
-    return lines + ([_run(*install, *inner)] if inner else [])
+        lines.append(_run(*building, *dated, *isolation, f"--editable={folder}"))
+    return lines + ([_run(*building, *inner)] if inner else [])
 
 
 def _run(*command: str) -> str:

@@ -1,97 +1,131 @@
-"""Installing the repository itself, in editable mode, by whichever way works."""
+"""Installing a project of the repository, in editable mode, by whichever way works."""
 
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.utils import canonicalize_name
+from packaging.version import VERSION_PATTERN
 
 from repopilot.environments.dependencies import Dependencies
 from repopilot.environments.failures import cause_in
 from repopilot.environments.installer import EDITABLE_SINCE, Installer
 from repopilot.environments.probe import Probe
-from repopilot.environments.recipe import requirements
+from repopilot.environments.recipe import layout, requirements
+from repopilot.environments.recipe.documents import Documents
 from repopilot.environments.recipe.known import system_packages_for
 from repopilot.environments.recipe.project import Project
 
 _REBUILDS_ON_IMPORT = "mesonpy"
 _MOST_TRIES = 5
+_VERSION_FROM_GIT = {
+    r"setuptools[-_]scm|hatch-vcs|flit[-_]scm|use_scm_version": "SETUPTOOLS_SCM_PRETEND_VERSION",
+    r"pdm[-.](backend|pep517)": "PDM_BUILD_SCM_VERSION",
+    r"poetry-dynamic-versioning": "POETRY_DYNAMIC_VERSIONING_BYPASS",
+    r"uv-dynamic-versioning": "UV_DYNAMIC_VERSIONING_BYPASS",
+    r"\bpbr\b": "PBR_VERSION",
+}
 
 
 @dataclass(frozen=True)
-class Editable:
-    """How the last try went."""
-
+class LocalProject:
+    documents: Documents
+    project: Project
+    is_installed: bool = False
+    is_found: bool = False
+    """Whether Python imports it from its folder with no help from PYTHONPATH."""
     failure: str | None = None
-    """Its output, if it failed."""
     isolated: bool = True
     tools_as_of: date | None = None
+    variables: Mapping[str, str] = field(default_factory=dict)
 
 
 def install_editable(
-    project: Project,
-    variables: Mapping[str, str],
+    local: LocalProject,
+    git_tag: str | None,
     installer: Installer,
     dependencies: Dependencies,
     mend: Callable[[str], object],
-) -> Editable:
+) -> LocalProject:
     """`mend` installs what an output says is missing."""
+    project, folder = local.project, local.documents.folder
+    local = replace(local, variables=version_variables(local.documents, git_tag))
     if project.build_backend == _REBUILDS_ON_IMPORT:
         output, tools = "", ["ninja"]
     else:
-        tried = _in_isolation(variables, installer, dependencies)
-        if tried.failure is None or not _lacks_module(tried.failure):
-            return tried
-        output, tools = tried.failure, ["setuptools>=64", "wheel"]
+        # With the build tools of the repository's day, and failing that with ever newer ones.
+        until = dependencies.until
+        days = list(dict.fromkeys([until, until and max(until, EDITABLE_SINCE), None]))
+        while not (done := installer.install_project(folder, days[0], local.variables, isolated=True)).ok:
+            if not dependencies.add_system_packages(system_packages_for(done.output)):
+                if len(days) == 1 or _lacks_module(done.output):
+                    break
+                del days[0]
+        if done.ok:
+            return _installed(replace(local, tools_as_of=days[0]), installer)
+        if not _lacks_module(done.output):
+            return replace(local, failure=cause_in(done.output))
+        output, tools = done.output, ["setuptools>=64", "wheel"]
     # Among the dependencies, then: for a setup.py that imports what it does not declare.
-    dependencies.add([*project.build_requires, *tools, *project.dependencies])
+    wanted = [*project.build_requires, *tools, *project.dependencies]
+    dependencies.add([each for each in wanted if not each.startswith(("-e ", "."))])
     for _ in range(_MOST_TRIES):
         mend(output)
-        done = installer.install_project(None, variables, isolated=False)
+        done = installer.install_project(folder, None, local.variables, isolated=False)
         if done.ok:
-            return Editable(isolated=False)
+            return _installed(replace(local, isolated=False), installer)
         if cause_in(done.output) == cause_in(output):
             break
         output = done.output
-    return Editable(failure=output)
+    return replace(local, failure=cause_in(output))
 
 
-def _in_isolation(variables: Mapping[str, str], installer: Installer, dependencies: Dependencies) -> Editable:
-    """With the build tools of the repository's day, and failing that with ever newer ones."""
-    until = dependencies.until
-    days = list(dict.fromkeys([until, until and max(until, EDITABLE_SINCE), None]))
-    while not (done := installer.install_project(days[0], variables, isolated=True)).ok:
-        if dependencies.add_system_packages(system_packages_for(done.output)):
-            continue
-        if len(days) == 1 or _lacks_module(done.output):
-            return Editable(failure=done.output)
-        del days[0]
-    return Editable(tools_as_of=days[0])
+def version_variables(documents: Documents, git_tag: str | None) -> dict[str, str]:
+    """For build back ends that would ask git for a history, which the copy does not have."""
+    packaging = "".join(map(documents.text, ("pyproject.toml", "setup.py", "setup.cfg")))
+    released = re.search(r"^Version: (\S+)", documents.text("PKG-INFO"), re.MULTILINE)
+    label = released[1] if released else git_tag or ""
+    version = re.search(rf"(?=\d){VERSION_PATTERN}$", label, re.VERBOSE | re.IGNORECASE)
+    names = [name for sign, name in _VERSION_FROM_GIT.items() if re.search(sign, packaging)]
+    return dict.fromkeys(names, version[0] if version else "0.1.0")
 
 
 def _lacks_module(output: str) -> bool:
     return "No module named" in output or "ImportError" in output
 
 
-def as_installed(project: Project, probe: Probe) -> Project:
+def _installed(local: LocalProject, installer: Installer) -> LocalProject:
+    tree, roots = local.documents.tree, layout.import_roots(local.documents)
+    probe = installer.probe(layout.top_modules(tree, roots))
+    # A script at the top of the repository is no part of the install, so it may well not be found.
+    packages = layout.top_modules(tree, roots[:-1])
+    origins = [at or "" for module, at in probe.origins.items() if at or module in packages] or [""]
+    is_found = all(at.startswith(installer.sandbox.box.project) for at in origins)
+    return replace(local, project=_as_reported(local, probe), is_installed=True, is_found=is_found)
+
+
+def _as_reported(local: LocalProject, probe: Probe) -> Project:
     """With the dependencies and extras that the build itself reported, for the Python that it ran on."""
-    if probe.project is None:
-        return project
+    installed = next((each for each in probe.distributions if each.folder == local.documents.folder), None)
+    if installed is None:
+        return local.project
     by_extra = defaultdict(list)
-    for requirement in filter(None, map(requirements.parse, probe.project.requires)):
+    for requirement in filter(None, map(requirements.parse, installed.requires)):
         marker, requirement.marker = requirement.marker, None
         for extra in re.findall(r'extra == "([^"]+)"', str(marker)) or [""]:
             with suppress(UndefinedComparison, UndefinedEnvironmentName):
                 if marker is None or marker.evaluate(probe.markers | {"extra": extra}):
                     by_extra[str(canonicalize_name(extra))].append(_inside_or_as_is(str(requirement)))
-    name = canonicalize_name(probe.project.name)
-    return replace(project, name=name, dependencies=by_extra.pop("", []), extras=dict(by_extra))
+    name = canonicalize_name(installed.name)
+    return replace(local.project, name=name, dependencies=by_extra.pop("", []), extras=dict(by_extra))
 
 
 def _inside_or_as_is(requirement: str) -> str:
     """A path dependency comes back as an address in the box. Installed from there, it would be a stale copy."""
-    return re.sub(r"^[^@]+@ file://\S*?/project/(\S+)$", r"-e ./\1", requirement)
+    found = re.fullmatch(r"[^@\[]+(\[.*\])? ?@ file://\S*?/project/(\S+)", requirement)
+    return f"-e ./{posixpath.normpath(found[2])}{found[1] or ''}" if found else requirement

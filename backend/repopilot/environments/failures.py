@@ -1,8 +1,10 @@
 """A build that did not lead to running tests."""
 
 import re
+from collections.abc import Iterable
+from pathlib import Path
 
-from repopilot.domain.errors import Refusal
+from repopilot.domain.errors import NextStep, Refusal
 
 _TELLING = re.compile(
     r"^\W*(?:E\s+)?((?:[\w.]*(?:Error|Exception)|(?:fatal )?error|ERROR|E|reason): .+|Because .+)", re.MULTILINE
@@ -11,10 +13,16 @@ _LONGEST = 300
 
 
 class BuildFailed(Refusal):
-    def __init__(self, reason: str, log: str = "", advice: str = "") -> None:
-        """`advice` is for the user of `env build`. A batch, which has other flags and keeps its own log, omits it."""
-        super().__init__(" ".join(f"{reason} {advice}".split()) if advice else reason)
-        self.reason, self.log, self.advice = reason, log, advice
+    def __init__(
+        self, reason: str, log: str = "", *, log_file: Path | None = None, steps: Iterable[NextStep] = ()
+    ) -> None:
+        """`log_file` and `steps` are for the user of `env build`. A batch has other flags, and keeps its own log."""
+        super().__init__(f"{reason} The log is {log_file}." if log_file else reason, steps=steps)
+        self.reason, self.log, self.log_file = reason, log, log_file
+
+
+class SeveralProjects(BuildFailed):
+    """Only the user can say which is meant, so no model is asked to try."""
 
 
 def cause_in(output: str) -> str:

@@ -5,9 +5,10 @@ A snapshot lacks them, and without them the package may not even import.
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from repopilot.domain.environment import Environment
 from repopilot.domain.frozen import sha256
@@ -17,10 +18,14 @@ from repopilot.environments.recipe.layout import compiled_from
 from repopilot.sandbox.choice import open_sandbox
 from repopilot.sandbox.protocol import File, Spec
 from repopilot.settings import Settings
+from repopilot.source.git import Git
+from repopilot.source.paths import is_test
 from repopilot.source.tree import Tree
 from repopilot.store.home import Store
 
-_GENERATED = re.compile(r"_*(scm_)?version_*\.py|.+\.(so|pyd)")
+_GENERATED = re.compile(r"(?i)_*(\w+_)?version(_\w*)?\.(py|txt)|VERSION|.+\.(so|pyd)")
+_SAYS_GENERATED = re.compile(rb"(?i)generated|do not edit")
+_HEADER_BYTES = 500
 _LARGEST_SOURCE = 100_000_000
 
 
@@ -29,12 +34,57 @@ class GeneratedFiles(NamedTuple):
     compiled_from: dict[str, str]
 
 
-def generated_in_checkout(root: Path, tree: Tree) -> GeneratedFiles:
-    packages = {path.removesuffix("/__init__.py") for path in tree.files if path.endswith("/__init__.py")}
-    places = [place for package in sorted(packages) for place in (root / package).glob("*") if not place.is_symlink()]
-    generated = (place for place in places if _GENERATED.fullmatch(place.name) and place.is_file())
-    products = _kept((File(place.relative_to(root).as_posix(), place.read_bytes()) for place in generated), tree)
-    return GeneratedFiles(products, compiled_from(tree, products))
+def generated_in_checkouts(root: Path, interpreter: Path, tree: Tree) -> GeneratedFiles:
+    """From the repository, or failing that from the checkout for which the virtualenv was made, as a first worktree."""
+    packages = sorted({posixpath.dirname(path) for path in tree.files if path.endswith("/__init__.py")})
+    products: dict[str, FileEntry] = {}
+    sources: dict[str, str] = {}
+    for checkout in dict.fromkeys([root, *_installed_checkouts(interpreter, packages)]):
+        found = _kept(_generated_in(checkout, packages, tree, own=checkout == root), tree)
+        new = {path: entry for path, entry in found.items() if path not in products}
+        products |= new
+        places = {path: checkout / path for path in compiled_from(tree, new)}
+        sources |= {path: sha256(place.read_bytes() if place.is_file() else b"") for path, place in places.items()}
+    return GeneratedFiles(products, sources)
+
+
+def linked_folders(interpreter: Path) -> list[Path]:
+    """Those that the virtualenv puts on the path, as most editable installs do."""
+    links = interpreter.parent.parent.glob("lib/python*/site-packages/*.pth")
+    lines = [line.strip() for file in links for line in file.read_text(errors="replace").splitlines()]
+    return [Path(line).resolve() for line in lines if line.startswith("/") and Path(line).is_dir()]
+
+
+def _installed_checkouts(interpreter: Path, packages: list[str]) -> Iterator[Path]:
+    virtualenv = interpreter.parent.parent
+    records = (
+        file.read_text(errors="replace") for file in virtualenv.glob("lib/python*/site-packages/*/direct_url.json")
+    )
+    recorded = [Path(unquote(found[1])) for record in records if (found := re.search(r'"file://([^"]+)"', record))]
+    for folder in (*recorded, *linked_folders(interpreter), virtualenv.parent):
+        for checkout in (folder, *folder.parents):
+            if any(
+                (checkout / package / "__init__.py").is_file() for package in packages if not is_test(f"{package}/")
+            ):
+                yield checkout
+                break
+
+
+def _generated_in(checkout: Path, packages: list[str], tree: Tree, *, own: bool) -> Iterator[File]:
+    # What another checkout tracks and this one lacks was deleted here, or belongs to another branch.
+    git = None if own else Git.at(checkout)
+    tracked = {*tree.files, *(git.listed() if git else ())}
+    for package in packages:
+        for place in (checkout / package).glob("*"):
+            path = f"{package}/{place.name}"
+            if path not in tracked and place.is_file() and not place.is_symlink() and _is_generated(place):
+                yield File(path, place.read_bytes())
+
+
+def _is_generated(place: Path) -> bool:
+    if _GENERATED.fullmatch(place.name):
+        return True
+    return place.suffix == ".py" and bool(_SAYS_GENERATED.search(place.read_bytes()[:_HEADER_BYTES]))
 
 
 def generated_in_image(

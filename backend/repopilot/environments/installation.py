@@ -1,32 +1,30 @@
-"""One build in one site: the project, its dependencies, then whatever its tests turn out to lack."""
+"""What goes into one virtualenv: the repository's projects, their dependencies, then whatever the tests lack."""
 
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import date
-
-from packaging.utils import canonicalize_name
 
 from repopilot.domain.environment import Environment, Recipe
 from repopilot.domain.frozen import digest_of
 from repopilot.domain.monitor import Monitor
 from repopilot.domain.snapshot import FileEntry
-from repopilot.environments.dependencies import Dependencies
-from repopilot.environments.editable import Editable, as_installed, install_editable
+from repopilot.environments.dependencies import Dependencies, unmet
+from repopilot.environments.editable import LocalProject, install_editable
 from repopilot.environments.failures import BuildFailed, cause_in
 from repopilot.environments.index_settings import without_logins
 from repopilot.environments.installer import Installer
-from repopilot.environments.missing import find_missing, read_imports
+from repopilot.environments.missing import find_missing, packages_imported, read_imports
 from repopilot.environments.recipe import layout
 from repopilot.environments.recipe.automation import read_automation
-from repopilot.environments.recipe.documents import Documents
-from repopilot.environments.recipe.known import is_heavy, package_for
-from repopilot.environments.recipe.project import Project, inner_projects
+from repopilot.environments.recipe.monorepo import Monorepo
+from repopilot.environments.recipe.project import read_project
 from repopilot.environments.recipe.pytest_settings import read_pytest_settings
-from repopilot.environments.recipe.requirements import locked_versions
-from repopilot.environments.recipe.selection import select
+from repopilot.environments.recipe.requirements import compiled_pins, extras_of, locked_versions, name_of
+from repopilot.environments.recipe.selection import linters, run_time_requirements, select
 from repopilot.sandbox.output import blank
-from repopilot.sandbox.workspace import files_of
+from repopilot.sandbox.workspace import copy_tree
 from repopilot.settings import Settings
 
 _MOST_ROUNDS = 8
@@ -36,60 +34,83 @@ _NO_PRODUCT = re.compile(
 _COMPILERS = {r"\.(c|pyx)$": ("gcc", ["gcc", "libc6-dev"]), r"\.(cc|cpp|cxx)$": ("g++", ["g++"])}
 
 
+@dataclass(frozen=True)
+class Versions:
+    """Which versions of the packages are wanted, beyond what the repository says."""
+
+    until: date | None = None
+    requirements: Sequence[str] = ()
+    upgrade: bool = False
+    restored: Mapping[str, str] = field(default_factory=dict)
+    """Those of an environment that has gone, and that this one is to stand in for."""
+
+
 class Installation:
     def __init__(
         self,
         installer: Installer,
-        documents: Documents,
-        project: Project,
-        until: date | None,
-        build_variables: Mapping[str, str],
+        monorepo: Monorepo,
+        versions: Versions,
+        git_tag: str | None,
         settings: Settings,
         monitor: Monitor,
     ) -> None:
-        self.notices: list[str] = []
-        self._installer, self._documents, self._project = installer, documents, project
-        self._build_variables, self._settings, self._monitor = dict(build_variables), settings, monitor
-        self._tree = documents.tree
-        self._dependencies = Dependencies(installer, project.name, until, locked_versions(documents), self.notices)
-        self._automation = read_automation(documents, installer.site.python)
-        self._selection = select(project, self._automation, inner_projects(documents))
-        self._roots = layout.import_roots(documents)
-        self._pytest = read_pytest_settings(documents, self._automation, self._roots)
-        self._editable: Editable | None = None
+        self._installer, self._monorepo, self._versions = installer, monorepo, versions
+        self._git_tag, self._settings, self._monitor = git_tag, settings, monitor
+        self._tested = [monorepo.documents.at(folder) for folder in monorepo.tested()]
+        main = self._main = self._tested[0]
+        self._tree = main.whole
+        self._pytest = read_pytest_settings(self._tested, installer.sandbox.python)
+        self.notices = list(self._pytest.notices)
+        restored = [f"{name}=={version}" for name, version in versions.restored.items()]
+        locked = restored or ([] if versions.upgrade else locked_versions(main))
+        self._dependencies = Dependencies(installer, versions.until, locked, self.notices)
+        self._unlocked = compiled_pins(main) if versions.upgrade else {}
+        self._projects: dict[str, LocalProject] = {}
+        self._named: dict[str, str] = {}
         self._commands: list[str] = []
-        self._on_search_path = True
+        self._on_search_path = False
         self._locales: dict[str, bool] = {}
         self._products: dict[str, FileEntry] = {}
-        self.notices += self._pytest.notices
 
     def install(self) -> None:
         self._prepare()
-        if self._project.installable:
-            self._install_project()
+        needed = []
+        for documents in self._tested:
+            needed += self._choose(documents.folder)
+        needed += self._workspace_requirements()
+        imports = read_imports(self._main.tree, tests_only=self._projects[self._main.folder].is_installed)
+        needed += [f"-e ./{folder}" for folder in self._monorepo.offering(imports.required)]
+        plugins = [self._named.get(name, name) for name in self._pytest.requirements]
+        from_the_index = self._install_projects_among([*needed, *plugins])
         self._monitor.step("Installing its dependencies and pytest")
-        plugins = [self._selection.named.get(name, name) for name in self._pytest.requirements]
-        pip = ["pip"] if self._settings.setup_commands else []
-        self._dependencies.add([*self._selection.needed, *plugins, "pytest", *pip])
-        self._finish_with(self._settings.setup_commands)
-        self._install_imports()
+        self._dependencies.add([*from_the_index, "pytest", *(["pip"] if self._settings.setup_commands else [])])
+        self._do_as_asked(self._settings.setup_commands)
+        # At one go: pytest would complain of one module at a time.
+        self._add(packages_imported(imports, self._tree, self._installer.probe(imports.top_level), self._named))
+        self.notices += imports.notices
         for _ in range(_MOST_ROUNDS):
             if not self.mend(self._collect()):
                 break
+        wanted = [self._unlocked.get(each, each) for each in linters(self._named)]
+        if left_out := self._dependencies.add_if_harmless(wanted):
+            self.notices.append(f"Patches are not checked with {', '.join(left_out)}, which could not be added.")
+        self._dependencies.restore(self._versions.restored)
 
     def follow(self, commands: Sequence[str]) -> None:
         """In place of `install`: these commands do it all, in a virtualenv that has only pip and pytest."""
         self._prepare()
+        self._projects[self._main.folder] = LocalProject(self._main, read_project(self._main))
         self._dependencies.add(["pytest", "pip"])
-        self._finish_with([shlex.join(["bash", "-c", command]) for command in commands])
+        self._do_as_asked([shlex.join(["bash", "-c", command]) for command in commands])
         self._collect()
 
     def mend(self, output: str) -> bool:
         """Add what this output of pytest says is missing. Whether anything changed."""
-        missing = find_missing(output, self._tree, self._selection.named)
+        missing = find_missing(output, self._tree, self._named)
         arguments = [each for each in missing.test_args if each not in self._pytest.arguments]
         changes = [
-            self._dependencies.add(missing.requirements),
+            self._add(missing.requirements),
             self._dependencies.add_system_packages(missing.system_packages),
             self._define_locales(missing.locales),
         ]
@@ -103,128 +124,165 @@ class Installation:
 
     def put_on_search_path(self) -> bool:
         """For an editable install that copied the code. Whether anything changed."""
-        changed, self._on_search_path = not self._on_search_path, True
-        return changed
+        before, self._on_search_path = self._search_path, True
+        return self._search_path != before
 
     def environment(self) -> Environment:
         """As it now stands, ready to run tests."""
-        site, dependencies, editable = self._installer.site, self._dependencies, self._editable
+        sandbox, dependencies, main = self._installer.sandbox, self._dependencies, self._projects[self._main.folder]
+        installed = [each for each in self._projects.values() if each.is_installed]
         probe = self._installer.probe()
         locales = tuple(name for name, defined in self._locales.items() if defined)
+        beside = [f"-e ./{each.documents.folder}" for each in installed if each is not main]
         recipe = Recipe(
             system_packages=tuple(dependencies.system_packages),
             locales=locales,
-            requirements=tuple(map(without_logins, dependencies.accepted)),
-            not_from_index=tuple(canonicalize_name(each.name) for each in probe.distributions if each.by_address),
-            project=self._project.name if editable else None,
-            isolated_build=editable.isolated if editable else True,
-            build_tools_as_of=str(editable.tools_as_of) if editable and editable.tools_as_of else None,
-            build_variables=self._build_variables,
+            requirements=tuple(map(without_logins, [*beside, *dependencies.accepted])),
+            with_requirements=tuple(map(without_logins, self._versions.requirements)),
+            upgraded=self._versions.upgrade,
+            not_from_index=tuple(sorted(probe.not_from_index)),
+            project=main.project.name if main.is_installed else None,
+            folder=self._main.folder,
+            isolated_build=main.isolated,
+            build_tools_as_of=main.tools_as_of and str(main.tools_as_of),
+            build_variables={name: value for each in installed[::-1] for name, value in each.variables.items()},
             setup_commands=tuple(self._commands),
             test_args=tuple(self._pytest.arguments),
             test_variables=self._pytest.variables,
         )
-        runtime = site.keep().replace(
+        runtime = sandbox.keep().replace(
             variables={"LOCPATH": f"{self._installer.locale_folder}:/usr/lib/locale"} if locales else {},
             import_roots=self._search_path,
             products=self._products,
-            compiled_from=layout.compiled_from(self._tree, self._products),
+            compiled_from=layout.compiled_from(self._tree, self._products, elsewhere=probe.holds_own_extension),
+            git_tag=self._git_tag,
         )
         return Environment(
             id=digest_of([runtime.digest, recipe.digest, probe.packages])[:12],
-            sandbox=site.sandbox,
+            sandbox=sandbox.name,
             origin="built",
             python=probe.python,
             packages=probe.packages,
-            image=site.image,
+            image=sandbox.image,
             recipe=recipe,
             runtime=runtime,
         )
 
     @property
     def _search_path(self) -> tuple[str, ...]:
-        if self._on_search_path or self._installer.site.sandbox == "local":
-            return (*layout.inner_roots(self._tree, self._dependencies.accepted), *self._roots)
-        return ()
+        projects = self._projects.values()
+        # pytest starts at the top, where a project's folder may pass for an empty package of the same name.
+        found_as_installed = all(each.is_found and not each.documents.folder for each in projects)
+        if found_as_installed and not self._on_search_path and self._installer.sandbox.name != "local":
+            return ()
+        return layout.search_path(each.documents for each in projects)
 
     def _prepare(self) -> None:
-        box = self._installer.site.box
-        box.put(box.project, files_of(self._tree))
-        self._install_system_packages()
-        self._installer.create_virtualenv()
-
-    def _collect(self) -> str:
-        self._monitor.step("Collecting the tests")
-        return self._installer.collect(self._pytest.arguments, self._pytest.variables, self._search_path)
-
-    def _install_system_packages(self) -> None:
+        copy_tree(self._installer.sandbox.box, self._tree, git_tag=self._git_tag)
         if wanted := self._settings.system_packages:
             self._monitor.step("Installing system packages")
-            if not self._dependencies.add_system_packages(wanted) and self._installer.site.sandbox == "docker":
+            if not self._dependencies.add_system_packages(wanted) and self._installer.sandbox.name == "docker":
                 raise BuildFailed(f"{self.notices[-1]} Give the names that Debian uses.")
-        sources = layout.native_sources(self._tree) if self._project.installable else []
+        folders = self._monorepo.needed_by(each.folder for each in self._tested)
+        projects = {folder: read_project(self._main.at(folder)) for folder in folders}
+        trees = [self._main.at(folder).tree for folder, project in projects.items() if project.installable]
+        sources = [path for tree in trees for path in layout.native_sources(tree)]
         for suffix, (compiler, packages) in _COMPILERS.items():
             # Beforehand, because many projects carry on without their extensions when there is no compiler.
             if any(re.search(suffix, path) for path in sources) and not self._installer.has_program(compiler):
                 self._monitor.step(f"Installing {compiler}")
                 self._dependencies.add_system_packages(packages)
+        outside = self._monorepo.outside(folders)
+        self._dependencies.excluded |= {*self._monorepo.by_name, *outside}
+        self.notices += [
+            f"{name} is left out: it comes from {place}, outside this folder. Give the folder that holds both."
+            for name, place in outside.items()
+        ]
+        self._installer.create_virtualenv()
 
-    def _install_project(self) -> None:
-        self._monitor.step("Installing the project")
-        editable = install_editable(
-            self._project, self._build_variables, self._installer, self._dependencies, self.mend
-        )
-        if editable.failure is not None:
-            cause = cause_in(editable.failure)
-            self.notices.append(f"The project is on PYTHONPATH, as it could not be installed ({cause}).")
-            return
-        self._editable = editable
-        probe = self._installer.probe(layout.top_modules(self._tree, self._roots))
-        self._project = as_installed(self._project, probe)
-        self._dependencies.project = self._project.name
-        self._selection = select(self._project, self._automation, inner_projects(self._documents))
-        # A script at the top of the repository is no part of the install, so it may well not be found.
-        packages = layout.top_modules(self._tree, self._roots[:-1])
-        origins = [at or "" for module, at in probe.origins.items() if at or module in packages] or [""]
-        self._on_search_path = not all(at.startswith(self._installer.site.box.project) for at in origins)
+    def _choose(self, folder: str) -> list[str]:
+        """What a project's tests need. Its own metadata knows best, so it is installed first."""
+        documents = self._main.at(folder)
+        automation = read_automation(documents, self._installer.sandbox.python)
+        self._named = select(read_project(documents), automation).named | self._named
+        choice = select(self._project_in(folder).project, automation)
+        self._named = choice.named | self._named
+        return choice.needed
 
-    def _install_imports(self) -> None:
-        """What the code plainly imports, at one go: pytest would complain of one module at a time."""
-        imports = read_imports(self._tree, tests_only=self._editable is not None)
-        origins = self._installer.probe(
-            {name.partition(".")[0] for name in imports.required | imports.optional}
-        ).origins
-        named = self._selection.named
+    def _workspace_requirements(self) -> list[str]:
+        """The members of a workspace often leave pytest and its plugins to the root's lists."""
+        if not self._main.folder:
+            return []
+        root = self._main.at(self._monorepo.workspace_of(self._main.folder) or "")
+        project = read_project(root)
+        choice = select(project, read_automation(root, self._installer.sandbox.python))
+        self._named = choice.named | self._named
+        shared = [each for each in choice.needed if each not in project.dependencies]
+        return [each for each in shared if self._monorepo.folder_of(each) is None]
 
-        def packages(modules: set[str]) -> list[str]:
-            missing = sorted(module for module in modules if origins[module.partition(".")[0]] is None)
-            return [each for module in missing if (each := package_for(module, named)) and not is_heavy(each)]
+    def _add(self, requirements: Iterable[str]) -> bool:
+        before = len(self._projects)
+        return self._dependencies.add(self._install_projects_among(requirements)) or len(self._projects) > before
 
-        optional = [each for each in packages(imports.optional) if each in named.values()]
-        self._dependencies.add(packages(imports.required) + optional)
-        if imports.load_tests:
-            self.notices.append(
-                f"pytest does not run tests that only `load_tests` adds, as in {imports.load_tests[0]}."
-            )
+    def _install_projects_among(self, requirements: Iterable[str]) -> list[str]:
+        """Gives the rest, with all that those projects require."""
+        wanted, rest = list(dict.fromkeys(requirements)), []
+        for requirement in wanted:
+            if (folder := self._monorepo.folder_of(requirement)) is None:
+                rest.append(self._unlocked.get(requirement, requirement))
+            else:
+                further = run_time_requirements(self._project_in(folder).project, extras_of(requirement))
+                wanted += [each for each in further if each not in wanted]
+        return rest
 
-    def _define_locales(self, names: list[str]) -> bool:
-        new = [name for name in names if name not in self._locales]
-        if new and self._installer.site.sandbox == "docker":
-            self._dependencies.add_system_packages(["locales"])
-        self._locales |= {name: self._installer.define_locale(name) for name in new}
-        return any(self._locales[name] for name in new)
+    def _project_in(self, folder: str) -> LocalProject:
+        if folder not in self._projects:
+            documents = self._main.at(folder)
+            self._projects[folder] = found = LocalProject(documents, read_project(documents))
+            if found.project.installable:
+                self._monitor.step(f"Installing the project in {folder}" if folder else "Installing the project")
+                found = install_editable(found, self._git_tag, self._installer, self._dependencies, self.mend)
+                self._projects[folder] = found
+                self._dependencies.excluded |= {found.project.name or ""} - {""}
+            if found.failure:
+                name = folder or "The project"
+                self.notices.append(f"{name} is on PYTHONPATH, as it could not be installed ({found.failure}).")
+        return self._projects[folder]
 
-    def _finish_with(self, commands: Sequence[str]) -> None:
+    def _do_as_asked(self, commands: Sequence[str]) -> None:
         """The products are taken now, before any test has had the chance to leave files among them."""
-        for command in commands:
-            self._monitor.step("Running a setup command")
-            self._commands.append(without_logins(blank(command, self._settings.secrets())))
-            if not (done := self._installer.shell(command)).ok:
-                cause = cause_in(done.output)
-                raise BuildFailed(f"The setup command `{self._commands[-1]}` failed ({cause}). Correct it.")
-        box = self._installer.site.box
+        if requirements := self._versions.requirements:
+            self._monitor.step(f"Installing {', '.join(map(without_logins, requirements))}")
+            self._dependencies.insist(requirements)
+        if requirements or commands:
+            before = self._installer.probe()
+            for command in commands:
+                self._run_setup_command(command)
+            now = self._installer.probe()
+            removed = [each for each in requirements if name_of(each) in before.packages.keys() - now.packages.keys()]
+            if undone := removed + unmet(requirements, now.packages):
+                raise BuildFailed(f"A setup command undid {undone[0]}, which you asked for too. Drop one of the two.")
+            self._dependencies.hold(before, now)
+        box = self._installer.sandbox.box
         self._products = {
             file.path: FileEntry(self._tree.blobs.put(file.data), len(file.data), file.kind)
             for file in box.files(box.project)
             if file.path not in self._tree.files and not _NO_PRODUCT.search(file.path)
         }
+
+    def _run_setup_command(self, command: str) -> None:
+        self._monitor.step("Running a setup command")
+        self._commands.append(without_logins(blank(command, self._settings.secrets())))
+        if not (done := self._installer.shell(command)).ok:
+            raise BuildFailed(f"The setup command `{self._commands[-1]}` failed ({cause_in(done.output)}). Correct it.")
+
+    def _collect(self) -> str:
+        self._monitor.step("Collecting the tests")
+        return self._installer.collect(self._pytest.arguments, self._pytest.variables, self._search_path)
+
+    def _define_locales(self, names: list[str]) -> bool:
+        new = [name for name in names if name not in self._locales]
+        if new and self._installer.sandbox.name == "docker":
+            self._dependencies.add_system_packages(["locales"])
+        self._locales |= {name: self._installer.define_locale(name) for name in new}
+        return any(self._locales[name] for name in new)

@@ -1,10 +1,11 @@
-"""The commands of a build: uv, apt and the user's own, each run in the site's box and kept in the log."""
+"""The commands of a build: uv, apt and the user's own, each run in the build's sandbox and kept in the log."""
 
 import os
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
+from typing import Literal
 
 from repopilot.domain.errors import Fault
 from repopilot.domain.monitor import Monitor
@@ -39,53 +40,66 @@ def define_locale_command(name: str, folder: str) -> list[str]:
 
 class Installer:
     def __init__(
-        self, site: BuildSandbox, index_settings: IndexSettings, timeout: float, log: list[str], monitor: Monitor
+        self, sandbox: BuildSandbox, index_settings: IndexSettings, timeout: float, log: list[str], monitor: Monitor
     ) -> None:
-        self.site = site
+        self.sandbox = sandbox
         self._log = log
         self._timeout = timeout
         self._monitor = monitor
-        box = site.box
-        self._python = virtualenv_python(site)
-        self._separator = os.pathsep if site.sandbox == "local" else ":"
+        box = sandbox.box
+        self._python = virtualenv_python(sandbox)
+        self._separator = os.pathsep if sandbox.name == "local" else ":"
         self._inside = {
             "VIRTUAL_ENV": f"{box.installed}/venv",
-            "PATH": self._separator.join([self._python.rpartition("/")[0], box.variables.get("PATH", "")]),
+            "PATH": self._separator.join(
+                [self._python.rpartition("/")[0], *sandbox.programs, box.variables.get("PATH", "")]
+            ),
         }
-        self._index_variables = index_settings.grant(box, in_container=site.sandbox == "docker")
+        self._index_variables = index_settings.grant(box, in_container=sandbox.name == "docker")
         # A cache that builds shared would let one repository's setup.py plant code in another's environment.
         self._tools = {"UV_CACHE_DIR": f"{box.scratch}/uv", "UV_LINK_MODE": "copy", "PIP_NO_CACHE_DIR": "1"}
         self._tools |= {"UV_NO_CONFIG": "1", "UV_PYTHON_DOWNLOADS": "never", "UV_NO_WRAP": "1", "NO_COLOR": "1"}
+        self._tools["CARGO_TARGET_DIR"] = f"{box.scratch}/cargo"
 
     def create_virtualenv(self) -> None:
-        command = [self.site.uv, "venv", "--no-project", "--python", self.site.interpreter, self._inside["VIRTUAL_ENV"]]
+        command = [
+            self.sandbox.uv,
+            "venv",
+            "--no-project",
+            "--python",
+            self.sandbox.interpreter,
+            self._inside["VIRTUAL_ENV"],
+        ]
         if not (done := self._run(command)).ok:
             raise BuildFailed(
-                f"uv could not make a virtualenv with Python {self.site.python} ({cause_in(done.output)})."
+                f"uv could not make a virtualenv with Python {self.sandbox.python} ({cause_in(done.output)})."
             )
 
-    def install_project(self, until: date | None, variables: Mapping[str, str], *, isolated: bool) -> Completed:
-        arguments = ["--no-deps", *([] if isolated else ["--no-build-isolation"]), "--editable=."]
+    def install_project(
+        self, folder: str, until: date | None, variables: Mapping[str, str], *, isolated: bool
+    ) -> Completed:
+        arguments = ["--no-deps", *([] if isolated else ["--no-build-isolation"]), f"--editable=./{folder}"]
         return self._uv_install(arguments, until, variables)
 
     def install(
         self,
         requirements: Sequence[str],
         until: date | None,
+        constraints: Iterable[str] = (),
+        excluded: Iterable[str] = (),
         *,
-        constraints: Sequence[str] = (),
-        project: str | None = None,
-        prefer_wheels: bool = True,
+        upgraded: Iterable[str] = (),
+        wheels: Literal["only", "rather", "any"] = "rather",
     ) -> Completed:
-        """A package that depends on `project`, as pytest itself may, does not bring in another copy of it."""
-        box, arguments = self.site.box, []
-        for option, lines in {"constraints": constraints, "excludes": [project] if project else []}.items():
-            if lines:
-                box.put(box.scratch, [File(f"{option}.txt", "\n".join(lines).encode())])
+        """A package that depends on one of `excluded`, as pytest may on the project, does not bring in a copy of it."""
+        box, arguments = self.sandbox.box, [f"--upgrade-package={name}" for name in sorted(upgraded)]
+        for option, lines in {"constraints": constraints, "excludes": excluded}.items():
+            if text := "\n".join(sorted(lines)):
+                box.put(box.scratch, [File(f"{option}.txt", text.encode())])
                 arguments.append(f"--{option}={box.scratch}/{option}.txt")
-        if prefer_wheels:
-            arguments.append(f"--only-binary={','.join(slow_to_compile())}")
-        return self._uv_install([*arguments, *(re.sub(r"^-e ", "--editable=", each) for each in requirements)], until)
+        if wheels != "any":
+            arguments.append(f"--only-binary={':all:' if wheels == 'only' else ','.join(slow_to_compile())}")
+        return self._uv_install([*arguments, *requirements], until)
 
     def install_system_packages(self, packages: Sequence[str]) -> Completed:
         script = f"{APT_INSTALL} && rm -rf /var/lib/apt/lists/*"
@@ -98,22 +112,22 @@ class Installer:
 
     @property
     def locale_folder(self) -> str:
-        return f"{self.site.box.installed}/locales"
+        return f"{self.sandbox.box.installed}/locales"
 
     def has_program(self, name: str) -> bool:
-        return self.site.box.run(["sh", "-c", 'command -v "$1"', "sh", name], timeout=self._timeout).ok
+        return self.sandbox.box.run(["sh", "-c", 'command -v "$1"', "sh", name], timeout=self._timeout).ok
 
     def shell(self, command: str) -> Completed:
         return self._run(["sh", "-ec", command], self._index_variables)
 
     def collect(self, arguments: Sequence[str], variables: Mapping[str, str], roots: Iterable[str]) -> str:
         """pytest's output. It also leaves the bytecode of what tests import, which a read-only run could not keep."""
-        search_path = self._separator.join(f"{self.site.box.project}/{root}" for root in roots)
+        search_path = self._separator.join(f"{self.sandbox.box.project}/{root}" for root in roots)
         command = [self._python, "-m", "pytest", "--collect-only", "-qq", "--maxfail=0", "--color=no", *arguments]
         return self._run(command, {**variables, "PYTHONPATH": search_path}, _COLLECTING_SECONDS).output
 
     def probe(self, modules: Iterable[str] = ()) -> Probe:
-        box = self.site.box
+        box = self.sandbox.box
         command = [self._python, *probe_arguments(box.scratch, modules)]
         done = box.run(command, timeout=self._timeout, variables=self._inside)
         answer = box.get(f"{box.scratch}/{ANSWER}", MAX_RESULT_BYTES) if done.ok else None
@@ -123,7 +137,7 @@ class Installer:
         return Probe.model_validate_json(answer)
 
     def _uv_install(self, arguments: list[str], until: date | None, variables: Mapping[str, str] = {}) -> Completed:
-        command = [self.site.uv, "pip", "install", "--python", self._python, "--no-sources"]
+        command = [self.sandbox.uv, "pip", "install", "--python", self._python, "--no-sources"]
         if "UV_NO_INDEX" in self._index_variables:
             command.append("--no-index")
         if until:
@@ -141,7 +155,9 @@ class Installer:
     ) -> Completed:
         """With a `timeout` of its own, running out of time is no failure of the build."""
         variables = {**self._inside, **self._tools, **variables}
-        done = self.site.box.run(command, timeout=timeout or self._timeout, variables=variables, monitor=self._monitor)
+        done = self.sandbox.box.run(
+            command, timeout=timeout or self._timeout, variables=variables, monitor=self._monitor
+        )
         self._log.append(f"$ {shlex.join(command)}\n{done.output}[exit {done.exit_code} after {done.seconds:.1f} s]\n")
         if done.timed_out and timeout is None:
             raise BuildFailed(f"A command ran for over {self._timeout:g} s. Raise the setting build_timeout.")

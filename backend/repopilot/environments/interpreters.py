@@ -1,4 +1,4 @@
-"""The Python interpreters of this machine, for the sandboxes that have no image."""
+"""The Python interpreters and the Rust compiler of this machine, for the sandboxes that have no image."""
 
 import os
 import re
@@ -46,6 +46,18 @@ def needs_of(interpreter: Path) -> tuple[str, ...]:
     if interpreter != interpreter.resolve():
         places.append(interpreter.parent.parent)
     return tuple(dict.fromkeys(str(place) for place in places if place != place.parent))
+
+
+def rust_toolchain(store: Store) -> tuple[str, ...]:
+    """The folder of the user's default one, if they have one. rustup keeps it in their home, which no sandbox shows."""
+    try:
+        # Not from the current folder, where a rust-toolchain.toml could name any program.
+        asked = subprocess.run(
+            ["rustc", "--print", "sysroot"], cwd=store.folder("pythons"), capture_output=True, text=True, timeout=30
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return ()
+    return (asked.stdout.strip(),) if asked.returncode == 0 else ()
 
 
 def _first_here(versions: tuple[str, ...], store: Store) -> tuple[str, Path] | None:

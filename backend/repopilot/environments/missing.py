@@ -1,10 +1,12 @@
 """What the tests lack, going by what they import and how pytest complains."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+from repopilot.environments.probe import Probe
 from repopilot.environments.recipe.known import is_heavy, package_for, plugins_for, system_packages_for
+from repopilot.source.imports import foreign, import_statements
 from repopilot.source.paths import is_test
 from repopilot.source.tree import Tree
 
@@ -14,7 +16,7 @@ _UNKNOWN_OPTIONS = re.compile(r"unrecognized arguments: (.*)")
 _UNKNOWN_KEY = re.compile(r"Unknown config (?:option|ini key): (\w+)")
 _UNKNOWN_FIXTURE = re.compile(r"fixture '(\w+)' not found")
 _UNKNOWN_MARK = re.compile(r"Unknown pytest\.mark\.(\w+)|'(\w+)' not found in `markers`")
-_BROKEN_ASIDE = re.compile(r"ERROR (?:collecting )?((?:docs?|examples?|runner\w*|scripts|tools|fuzz\w*|samples?))\b")
+_BROKEN_ASIDE = re.compile(r"ERROR (?:collecting )?((?:docs?|examples?|bench\w*|scripts|tools|fuzz\w*|samples?))\b")
 _WARNS_AS_IT_COMPILES = re.compile(
     r'site-packages>?/.*\n(?:.*\n){1,2}.*SyntaxError: .*(?:invalid escape sequence|"is(?: not)?" with)'
 )
@@ -22,11 +24,9 @@ _WARNS_AS_IT_COMPILES = re.compile(
 _LET_IT_COMPILE = ["-Wignore::SyntaxWarning", "-Wignore:invalid escape sequence:DeprecationWarning"]
 _LOCALE = re.compile(r"""["']([a-z]{2}_[A-Z]{2})(\.[\w-]+)?["']""")
 _MOST_LOCALES = 8
-# Only at the margin: an indented import is conditional, or is met when its test runs.
-_IMPORT = re.compile(rb"^(?:from|import) +([A-Za-z_][\w.]*)", re.MULTILINE)
 _IMPORT_OR_SKIP = re.compile(rb"""importorskip\(\s*["']([\w.]+)""")
 _LOAD_TESTS = re.compile(rb"^def load_tests\(", re.MULTILINE)
-_ASIDE = re.compile(r"(^|/)(docs?|examples?|runner\w*|scripts|data|fixtures|samples?)/|^setup\.py$")
+_ASIDE = re.compile(r"(^|/)(docs?|examples?|bench\w*|scripts|data|fixtures|samples?)/|^setup\.py$")
 
 
 @dataclass(frozen=True)
@@ -80,29 +80,32 @@ class Imports:
     required: set[str]
     optional: set[str]
     """Tests are skipped without these."""
-    load_tests: list[str]
-    """Files that build their suite in a way that only unittest follows."""
+    notices: list[str]
+
+    @property
+    def top_level(self) -> set[str]:
+        return {module.partition(".")[0] for module in self.required | self.optional}
 
 
 def read_imports(tree: Tree, *, tests_only: bool) -> Imports:
+    """The repository's own modules are among them."""
     paths = [path for path in tree.files if path.endswith(".py") and not _ASIDE.search(path)]
     sources = {path: tree.read(path) for path in paths if is_test(path) or not tests_only}
-
-    def found(pattern: re.Pattern[bytes]) -> set[str]:
-        return {name.decode() for source in sources.values() for name in pattern.findall(source)}
-
+    # An indented import is conditional, or is met when its test runs.
+    statements = (each for source in sources.values() for each in import_statements(source) if not each.indented)
+    unittest_only = [path for path, source in sources.items() if _LOAD_TESTS.search(source)]
     return Imports(
-        required=foreign(tree, found(_IMPORT)),
-        optional=foreign(tree, found(_IMPORT_OR_SKIP)),
-        load_tests=[path for path, source in sources.items() if _LOAD_TESTS.search(source)],
+        required={module for each in statements for module in each.modules if not module.startswith(".")},
+        optional={name.decode() for source in sources.values() for name in _IMPORT_OR_SKIP.findall(source)},
+        notices=[f"pytest does not run tests that only `load_tests` adds, as in {path}." for path in unittest_only[:1]],
     )
 
 
-def foreign(tree: Tree, modules: Iterable[str]) -> set[str]:
-    """Those that the repository does not hold itself, at its top or beside its tests."""
-    own = set()
-    for path in (path for path in tree.files if path.endswith(".py")):
-        parts = path.removesuffix(".py").split("/")
-        inside = next((n for n in range(1, len(parts)) if f"{'/'.join(parts[:n])}/__init__.py" in tree.files), None)
-        own.add(parts[-1] if inside is None else parts[inside - 1])
-    return {module for module in modules if module.partition(".")[0] not in own}
+def packages_imported(imports: Imports, tree: Tree, probe: Probe, named: Mapping[str, str]) -> list[str]:
+    """Those that provide what the probe could not find. An optional one must be named by the repository."""
+
+    def packages(modules: set[str]) -> list[str]:
+        absent = sorted(module for module in foreign(tree, modules) if probe.origins[module.partition(".")[0]] is None)
+        return [each for module in absent if (each := package_for(module, named)) and not is_heavy(each)]
+
+    return packages(imports.required) + [each for each in packages(imports.optional) if each in named.values()]

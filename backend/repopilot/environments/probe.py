@@ -15,7 +15,9 @@ class Distribution(Frozen):
     version: str
     editable: bool
     by_address: bool
-    is_project: bool
+    folder: str | None
+    """Where in the repository it was installed from."""
+    has_extension: bool
     requires: tuple[str, ...]
 
 
@@ -33,8 +35,13 @@ class Probe(Frozen):
         return dict(sorted(found.items()))
 
     @property
-    def project(self) -> Distribution | None:
-        return next((each for each in self.distributions if each.is_project), None)
+    def not_from_index(self) -> set[str]:
+        return {canonicalize_name(each.name) for each in self.distributions if each.by_address}
+
+    @property
+    def holds_own_extension(self) -> bool:
+        """Whether a project of the repository was compiled into the virtualenv."""
+        return any(each.has_extension for each in self.distributions if each.folder is not None)
 
 
 def probe_arguments(scratch: str, modules: Iterable[str] = ()) -> list[str]:

@@ -11,18 +11,21 @@ import json
 import os
 import platform
 from pathlib import Path
+from urllib.parse import unquote
 
 
 def describe(distribution: importlib.metadata.Distribution) -> object:
     source = json.loads(distribution.read_text("direct_url.json") or "{}")
     editable = source.get("dir_info", {}).get("editable", False)
     in_project = Path.cwd() in Path(str(distribution.locate_file("x"))).parents
+    address, top = source.get("url", "").rstrip("/") + "/", Path.cwd().as_uri() + "/"
     return {
         "name": distribution.metadata["Name"],
         "version": distribution.version,
         "editable": in_project or editable,
         "by_address": bool(source) and not editable,
-        "is_project": source.get("url", "").rstrip("/") == Path.cwd().as_uri(),
+        "folder": unquote(address[len(top) :]).rstrip("/") if address.startswith(top) else None,
+        "has_extension": bool(source) and any(file.suffix in (".so", ".pyd") for file in distribution.files or ()),
         "requires": distribution.requires or [],
     }
 

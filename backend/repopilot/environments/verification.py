@@ -30,6 +30,9 @@ class EnvironmentCheck:
     sample_of: int | None
     """How many tests were collected, if not all of them ran."""
 
+    def counted_in(self, environment: Environment) -> Environment:
+        return environment.replace(tests=self.run.counts, sample_of=self.sample_of)
+
     @property
     def complaints(self) -> str:
         uncollected = [f"ERROR collecting {path}" for path in self.run.collection_errors]

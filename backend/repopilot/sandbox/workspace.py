@@ -1,18 +1,21 @@
 """A disposable copy of a tree in which an environment's Python can run, offline."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PurePath, PurePosixPath
 
 from repopilot.domain.environment import Environment
-from repopilot.domain.errors import SandboxFault
+from repopilot.domain.errors import NextStep, SandboxFault
 from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.domain.snapshot import FileEntry
 from repopilot.sandbox.choice import open_sandbox
 from repopilot.sandbox.protocol import Box, Completed, File, Spec
 from repopilot.settings import Settings
+from repopilot.source.git import Git
 from repopilot.source.tree import Tree
+from repopilot.store.environments import Environments
 from repopilot.store.home import Store
 
 MAX_RESULT_BYTES = 500_000_000
@@ -27,16 +30,51 @@ sh -ec "$services" >"$scratch/{_SERVICES_LOG}" 2>&1 || {{ tail -n 5 "$scratch/{_
 : >"$scratch/{_SERVICES_READY}"
 exec "$@"
 """
+_MAY_RUN_IN_TESTS = re.compile(r"(?!docs?/|noxfile).*\.(py|sh)")
+_CALLS_GIT = re.compile(
+    rb"""["']git["' ]|["'/]\.git["'/]|\b(import|from) (git|pygit2)\b|\bgit (rev-parse|describe|ls-files|log)\b"""
+)
+_COMMIT_ALL = """
+git init -q --template= && git symbolic-ref HEAD refs/heads/main
+git -c core.compression=0 add --all --force && git -c gc.auto=0 -c maintenance.auto=false commit -q -m Snapshot
+[ -z "$1" ] || git tag --annotate -m Snapshot -- "$1"
+"""
+_COMMIT_SECONDS = 300
+_ONE_AUTHOR = {
+    f"GIT_{role}_{fact}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for fact, value in {"NAME": "RepoPilot", "EMAIL": "repopilot@localhost", "DATE": "2020-01-01T00:00:00Z"}.items()
+}
+_FOLDER_PLUGIN = "repopilot_folder"
+_ENTER_FOLDER = b"""
+import os, pytest
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection():
+    os.chdir(os.environ.pop("REPOPILOT_TEST_FOLDER", "."))
+"""
+"""pytest starts at the top, so that ids count from there. The tests of a project below it expect its folder."""
 
 
 def environment_folder(store: Store, name: str) -> Path:
     return store.folder("environments") / name
 
 
-def missing_part(environment: Environment, store: Store) -> Path | None:
-    """A folder of this machine that the environment needs and that has gone."""
-    needed = [_own_folder(environment, store), *map(Path, environment.runtime.readable)]
-    return next((place for place in needed if place and not place.exists()), None)
+def missing_part(environment: Environment, settings: Settings, store: Store) -> str | None:
+    """What the environment needs of this machine, or of Docker, and has gone."""
+    if image := environment.runtime.image_id:
+        from repopilot.sandbox.engine import Engine
+
+        return None if Engine(settings).image_id(image) else "its image"
+    folder = _own_folder(environment, store)
+    needed = [folder, folder and folder / "venv/pyvenv.cfg", *map(Path, environment.runtime.readable)]
+    return next((str(place) for place in needed if place and not place.exists()), None)
+
+
+def nearest_tag(root: Path, tree: Tree) -> str | None:
+    commit = tree.snapshot.base_commit
+    git = Git.at(root) if commit else None
+    return git.nearest_tag(commit) if git and commit else None
 
 
 def _own_folder(environment: Environment, store: Store) -> Path | None:
@@ -45,15 +83,36 @@ def _own_folder(environment: Environment, store: Store) -> Path | None:
 
 
 def files_of(tree: Tree, products: Mapping[str, FileEntry] = {}) -> Iterator[File]:
-    """The tree over the build's products. A product gives way where the tree has a file or a folder in its place."""
-    folders = {str(folder) for path in tree.files for folder in PurePosixPath(path).parents} if products else set()
-    kept = {
-        path: entry
-        for path, entry in products.items()
-        if path not in folders and not any(str(folder) in tree.files for folder in PurePosixPath(path).parents)
-    }
-    for path, entry in (kept | tree.files).items():
-        yield File(path, tree.blobs.get(entry.sha256, path), entry.kind)
+    """The tree over the build's products."""
+    yield from _products_beside(tree, products) if products else ()
+    yield from (File(path, tree.blobs.get(entry.sha256), entry.kind) for path, entry in tree.files.items())
+
+
+def _products_beside(tree: Tree, products: Mapping[str, FileEntry]) -> Iterator[File]:
+    """A product gives way where the tree has a file or a folder in its place."""
+    taken = {*tree.files, *(str(folder) for path in tree.files for folder in PurePosixPath(path).parents)}
+    for path, entry in products.items():
+        if path not in taken and not any(str(folder) in tree.files for folder in PurePosixPath(path).parents):
+            yield File(path, tree.blobs.get(entry.sha256), entry.kind)
+
+
+def copy_tree(box: Box, tree: Tree, products: Mapping[str, FileEntry] = {}, git_tag: str | None = None) -> None:
+    """If the code calls git and came from a checkout, the copy is a repository of one commit, with no other history."""
+    calls_git = False
+
+    def tracked() -> Iterator[File]:
+        nonlocal calls_git
+        for file in files_of(tree):
+            if not calls_git and b"git" in file.data and _MAY_RUN_IN_TESTS.fullmatch(file.path):
+                calls_git = bool(_CALLS_GIT.search(file.data))
+            yield file
+
+    box.put(box.project, tracked())
+    if calls_git and tree.snapshot.base_commit:
+        # Where there is no git this fails, and so do the tests, which then say what they lack.
+        box.run(["sh", "-ec", _COMMIT_ALL, "sh", git_tag or ""], timeout=_COMMIT_SECONDS, variables=_ONE_AUTHOR)
+    if products:
+        box.put(box.project, _products_beside(tree, products))
 
 
 class Workspace:
@@ -96,6 +155,9 @@ class Workspace:
         users = {name: value.get_secret_value() for name, value in self._settings.test_env.items()}
         chosen = self._environment.recipe.test_variables | runtime.variables
         variables = {**self._box.variables, **chosen, **users, **extra}
+        if folder := self._environment.recipe.folder:
+            plugins = ",".join(filter(None, [variables.get("PYTEST_PLUGINS"), _FOLDER_PLUGIN]))
+            variables |= {"PYTEST_PLUGINS": plugins, "REPOPILOT_TEST_FOLDER": str(self._path(self.project, folder))}
         roots = [str(self._path(self.project, root)) for root in runtime.import_roots]
         scripts = self._path(runtime.python).parent
         searched = {
@@ -113,16 +175,35 @@ def open_workspace(
     environment: Environment, tree: Tree, settings: Settings, store: Store, files: Mapping[str, bytes] = {}
 ) -> Iterator[Workspace]:
     """`files` go in the workspace's `scratch`, outside the tree."""
-    runtime = environment.runtime
-    if missing := missing_part(environment, store):
-        raise SandboxFault(
-            f"The environment {environment.id} needs {missing}, which has gone. "
-            f"Make another with `{environment.build_command('PATH')}` or `repopilot env use`."
-        )
-    folder = _own_folder(environment, store)
+    if missing := missing_part(environment, settings, store):
+        environment = _rebuilt(environment, missing, tree, settings, store)
+    runtime, folder = environment.runtime, _own_folder(environment, store)
     spec = Spec(image=runtime.image_id, folder=folder, readable=runtime.readable, secrets=settings.secrets())
+    files = {**files, f"{_FOLDER_PLUGIN}.py": _ENTER_FOLDER} if environment.recipe.folder else files
     with open_sandbox(environment.sandbox, settings, store).open(spec) as box:
-        box.put(box.project, files_of(tree, runtime.products))
+        copy_tree(box, tree, runtime.products, runtime.git_tag)
         if files:
             box.put(box.scratch, (File(name, data) for name, data in files.items()))
         yield Workspace(box, environment, settings)
+
+
+def _rebuilt(lost: Environment, missing: str, tree: Tree, settings: Settings, store: Store) -> Environment:
+    """A run keeps the environment that it began with. If that has gone, one with the same versions takes its place."""
+    listed = Environments(store).all(inputs=lost.inputs)
+    for other in (each.environment for each in listed):
+        if other.stands_in_for(lost) and not missing_part(other, settings, store):
+            place = other.runtime.model_dump(include={"python", "image_id", "name", "readable", "variables"})
+            return lost.replace(runtime=lost.runtime.replace(**place))
+    message = f"The environment {lost.id} needs {missing}, which has gone."
+    if lost.origin != "built":
+        raise SandboxFault(f"{message} It is your own {lost.origin}, so put it back.", cause="no_environment")
+    users = {each.repository_id for each in listed if each.environment.id == lost.id}
+    paths = [each.path for each in store.repositories.all() if each.id in users and Path(each.path).is_dir()]
+    known = {
+        "path": str(Path(paths[0], lost.runtime.member)) if paths else None,
+        "ref": tree.snapshot.ref,
+        "sandbox": lost.sandbox,
+    }
+    arguments = {name: value for name, value in known.items() if value} | lost.build_arguments
+    step = NextStep("Build it again", "env build", arguments, asks=None if paths else "path")
+    raise SandboxFault(message, cause="no_environment", steps=[step])

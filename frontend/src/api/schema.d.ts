@@ -1081,7 +1081,10 @@ export interface components {
              *       "system_packages": [],
              *       "locales": [],
              *       "requirements": [],
+             *       "with_requirements": [],
+             *       "upgraded": false,
              *       "not_from_index": [],
+             *       "folder": "",
              *       "isolated_build": true,
              *       "build_variables": {},
              *       "setup_commands": [],
@@ -1962,6 +1965,18 @@ export interface components {
              */
             requirements: string[];
             /**
+             * With Requirements
+             * @description What the user asked for, which wins over all that the repository says.
+             * @default []
+             */
+            with_requirements: string[];
+            /**
+             * Upgraded
+             * @description Whether the lock file was set aside.
+             * @default false
+             */
+            upgraded: boolean;
+            /**
              * Not From Index
              * @description Packages that came from an address or a folder, and so cannot be had by their version.
              * @default []
@@ -1972,6 +1987,12 @@ export interface components {
              * @description The name under which the repository was installed, in editable mode. None if it is only on PYTHONPATH.
              */
             project: string | null;
+            /**
+             * Folder
+             * @description Where that project lies, if not at the top. Its tests run from there.
+             * @default
+             */
+            folder: string;
             /**
              * Isolated Build
              * @description False where the editable install needs its build tools again on import.

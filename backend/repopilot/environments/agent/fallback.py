@@ -1,6 +1,7 @@
 """What `env build` does when the recipe has failed in Docker and there is a model to ask."""
 
 from collections import deque
+from collections.abc import Sequence
 from pathlib import Path
 
 from repopilot.domain.environment import Environment
@@ -80,6 +81,9 @@ def build_with_agent(
     provider: Provider,
     python: str | None = None,
     as_of: str | None = None,
+    requirements: Sequence[str] = (),
+    upgrade: bool = False,
+    member: str = "",
     monitor: Monitor = SILENT,
 ) -> Environment:
     log = Log(monitor)
@@ -91,7 +95,7 @@ def build_with_agent(
         base_image=base_image(python_for(tree, python, as_of, containers)),
         hints=" ".join([*wishes, "The tests must run with `python -m pytest`."]),
         as_of=parse_date(as_of) if as_of else None,
-        failure=f"{failure}\n{failure.log}",
+        failure=f"{failure.reason}\n{failure.log}",
         secrets=settings.secrets(),
     )
 
@@ -104,6 +108,9 @@ def build_with_agent(
             sandbox="docker",
             python=python,
             as_of=as_of,
+            requirements=requirements,
+            upgrade=upgrade,
+            member=member,
             commands=setup.commands,
             rebuild=True,
             monitor=log,
@@ -114,10 +121,12 @@ def build_with_agent(
     try:
         return Agent(provider, containers, assignment, _LIMITS).set_up(replay)
     except BuildFailed as last:
-        problem = str(last)
+        problem = last.explanation.message
     finally:
         file.write_text(text := assignment.scrub(log.take()), "utf-8")
     raise BuildFailed(
-        f"{failure} The setup agent failed too. {problem} Its log is {file}. A stronger model may do better.",
+        f"{failure.explanation.message} The setup agent failed too. {problem} "
+        f"Its log is {file}. A stronger model may do better.",
         f"{failure.log}\n{text}",
+        steps=failure.steps,
     )

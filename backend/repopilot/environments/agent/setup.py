@@ -77,7 +77,7 @@ class Agent:
             if self.limits.trials <= 1:
                 raise
             self.containers.monitor.log(str(failure))
-            assignment = replace(self.assignment, failure=f"{failure}\n{failure.log}")
+            assignment = replace(self.assignment, failure=f"{failure.reason}\n{failure.log}")
             limits = replace(self.limits, trials=self.limits.trials - 1)
         return replace(self, assignment=assignment, limits=limits).set_up(replay)
 

@@ -4,8 +4,6 @@ import re
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
-from packaging.version import VERSION_PATTERN
-
 from repopilot.domain.errors import InputError
 from repopilot.environments.recipe.documents import Documents
 from repopilot.environments.recipe.project import read_project
@@ -17,13 +15,6 @@ _DORMANT_AFTER = timedelta(days=365)
 # Reproducible archives give every file one of these times, or an older one.
 _MADE_UP = (date(2016, 1, 1), date(2020, 2, 2))
 _EARLIEST = date(2008, 1, 1)
-_VERSION_FROM_GIT = {
-    r"setuptools[-_]scm|hatch-vcs|flit[-_]scm|use_scm_version": "SETUPTOOLS_SCM_PRETEND_VERSION",
-    r"pdm[-.](backend|pep517)": "PDM_BUILD_SCM_VERSION",
-    r"poetry-dynamic-versioning": "POETRY_DYNAMIC_VERSIONING_BYPASS",
-    r"uv-dynamic-versioning": "UV_DYNAMIC_VERSIONING_BYPASS",
-    r"\bpbr\b": "PBR_VERSION",
-}
 
 
 def parse_date(text: str) -> date:
@@ -42,13 +33,12 @@ def today() -> date:
     return datetime.now(UTC).date()
 
 
-def dates_to_try(root: Path, tree: Tree) -> list[date | None]:
+def dates_to_try(root: Path, documents: Documents) -> list[date | None]:
     """Best first; None is today. A repository that has long lain still is best served by the packages of its day."""
-    day = _last_change(root, tree)
+    day = _last_change(root, documents.whole)
     if day and _EARLIEST < day < today() - _DORMANT_AFTER:
         return [day, None]
     # A recent day may be only that of a copy, a fork's one commit or an import into git.
-    documents = Documents(tree)
     day = heyday(documents, read_project(documents))
     return [None, day] if day and day < today() - _DORMANT_AFTER else [None]
 
@@ -62,22 +52,6 @@ def _last_change(root: Path, tree: Tree) -> date | None:
         return max((day for day in days if day not in _MADE_UP), default=None)
     git = Git.at(root) if commit else None
     return _committed_on(git, commit) if git and commit else None
-
-
-def version_variables(root: Path, documents: Documents) -> dict[str, str]:
-    """For build back ends that would ask git, which the copy does not have."""
-    packaging = "".join(map(documents.text, ("pyproject.toml", "setup.py", "setup.cfg")))
-    names = [name for sign, name in _VERSION_FROM_GIT.items() if re.search(sign, packaging)]
-    return dict.fromkeys(names, _version(root, documents)) if names else {}
-
-
-def _version(root: Path, documents: Documents) -> str:
-    released = re.search(r"^Version: (\S+)", documents.text("PKG-INFO"), re.MULTILINE)
-    commit = documents.tree.snapshot.base_commit
-    git = Git.at(root) if commit and not released else None
-    label = released[1] if released else (git.nearest_tag(commit) if git and commit else None) or ""
-    version = re.search(rf"(?=\d){VERSION_PATTERN}$", label, re.VERBOSE | re.IGNORECASE)
-    return version[0] if version else "0.1.0"
 
 
 def _committed_on(git: Git, commit: str) -> date | None:

@@ -1,8 +1,10 @@
 """A repository's configuration files as plain values. One that cannot be read is empty, and is noted."""
 
 import configparser
+import copy
 import posixpath
 import tomllib
+from pathlib import PurePosixPath
 from typing import Any
 
 from repopilot.source.tree import Tree
@@ -35,31 +37,63 @@ def strings(value: object, *keys: str) -> list[str]:
 
 
 class Documents:
+    """Those of the project in one folder of a tree. Paths count from there, and may lead up to the rest of it."""
+
     def __init__(self, tree: Tree) -> None:
-        self.tree = tree
+        self.whole = tree
+        self.folder = ""
         self.unreadable: dict[str, str] = {}
         """Why, by path."""
+        self.outside: dict[str, str] = {}
+        """The place of each path dependency that was met and that the tree does not hold, by its name if it has one."""
         self._tables: dict[str, Table] = {}
+        self._trees = {"": tree}
+
+    def at(self, folder: str) -> "Documents":
+        """The project in another folder of the same tree, counted from its top."""
+        other = copy.copy(self)
+        other.folder = folder
+        return other
+
+    @property
+    def tree(self) -> Tree:
+        """Only what lies in the project's folder."""
+        if self.folder not in self._trees:
+            start = f"{self.folder}/"
+            files = {path[len(start) :]: entry for path, entry in self.whole.files.items() if path.startswith(start)}
+            self._trees[self.folder] = Tree(self.whole.snapshot.replace(files=files), self.whole.blobs)
+        return self._trees[self.folder]
+
+    def path_of(self, path: str) -> str:
+        """Counted from the top of the tree, which is itself ""."""
+        joined = posixpath.normpath(posixpath.join(self.folder, path))
+        return "" if joined == "." else joined
+
+    def nearest(self, *names: str) -> str | None:
+        """The first of these files in the project's folder, or failing that in the nearest one above."""
+        depths = range(len(PurePosixPath(self.folder).parts) + 1)
+        return next((path for depth in depths for name in names if (path := "../" * depth + name) in self), None)
 
     def __contains__(self, path: str) -> bool:
-        return path in self.tree.files
+        return self.path_of(path) in self.whole.files
 
     def text(self, path: str) -> str:
-        if path in self and self.tree.files[path].kind == "symlink":
-            path = posixpath.normpath(posixpath.join(posixpath.dirname(path), self.tree.text(path).text))
-        text = self.tree.read(path).decode("utf-8-sig", "replace") if path in self else ""
+        tree, path = self.whole, self.path_of(path)
+        if path in tree.files and tree.files[path].kind == "symlink":
+            path = posixpath.normpath(posixpath.join(posixpath.dirname(path), tree.text(path).text))
+        text = (tree.get(path) or b"").decode("utf-8-sig", "replace")
         if "\0" in text:
             self.unreadable[path] = "it is not UTF-8 text"
             return ""
         return text.replace("\r\n", "\n").replace("\r", "\n")
 
     def toml(self, path: str) -> Table:
-        if path not in self._tables:
+        if (known := self.path_of(path)) not in self._tables:
             try:
-                self._tables[path] = tomllib.loads(self.text(path))
+                self._tables[known] = tomllib.loads(self.text(path))
             except (ValueError, RecursionError) as error:
-                self._tables[path], self.unreadable[path] = {}, str(error)
-        return self._tables[path]
+                self._tables[known], self.unreadable[known] = {}, str(error)
+        return self._tables[known]
 
     def ini(self, path: str, text: str | None = None) -> Table:
         """Its sections. `text` is for one that lies inside another file."""
@@ -67,7 +101,7 @@ class Documents:
         try:
             parser.read_string(self.text(path) if text is None else text, path)
         except (configparser.Error, AttributeError) as error:  # The latter is an indented line after a bare key.
-            self.unreadable[path] = " ".join(str(error).split())
+            self.unreadable[self.path_of(path)] = " ".join(str(error).split())
             return {}
         return {name: dict(parser[name]) for name in parser.sections()}
 

@@ -3,6 +3,7 @@
 from repopilot.domain.frozen import digest_of
 from repopilot.environments.recipe import requirements
 from repopilot.environments.recipe.documents import Documents, table
+from repopilot.environments.recipe.monorepo import Monorepo
 from repopilot.environments.recipe.requirements import LOCK_FILES
 from repopilot.source.tree import Tree
 
@@ -16,7 +17,18 @@ _PROSE = ("version", "description", "authors", "keywords", "classifiers")
 
 
 def dependency_inputs(tree: Tree) -> str:
-    documents = Documents(tree)
+    monorepo = Monorepo(Documents(tree))
+    inner = sorted({*monorepo.candidates, *monorepo.by_name.values()} - {""})
+    declared = [_declared(monorepo.documents.at(folder)) for folder in ("", *inner)]
+    return digest_of([inner, declared]) if inner else declared[0]
+
+
+def top_inputs(tree: Tree) -> str:
+    """The key under which version 0.1 stored an environment, which left out the projects below the top."""
+    return _declared(Documents(tree))
+
+
+def _declared(documents: Documents) -> str:
     pyproject = documents.pyproject
     sections = documents.ini("setup.cfg") | documents.ini("tox.ini")
     declared = [

@@ -13,7 +13,7 @@ from repopilot.source.tree import Tree
 _USUAL_ROOTS = ("src", "lib", "Lib", "python")
 _NATIVE_SOURCE = re.compile(r"\.(c|cc|cpp|cxx|h|hpp|pyx|pxd|pxi|rs|f|f90)$")
 _EXTENSION = re.compile(r"\.(so|pyd|dylib|dll)$")
-_NOT_THE_PRODUCT = re.compile(r"(setup|conftest|noxfile|manage|tasks|docs?|examples?|scripts|tools|runner\w*|testing)$")
+_NOT_THE_PRODUCT = re.compile(r"(setup|conftest|noxfile|manage|tasks|docs?|examples?|scripts|tools|bench\w*|testing)$")
 
 
 def import_roots(documents: Documents) -> tuple[str, ...]:
@@ -43,10 +43,12 @@ def import_roots(documents: Documents) -> tuple[str, ...]:
     return (*(root for root in candidates if root != "." and _holds_python(documents.tree, root)), ".")
 
 
-def inner_roots(tree: Tree, requirements: Iterable[str]) -> list[str]:
-    """The import roots of the other projects of this repository that are installed beside it."""
-    folders = [line.removeprefix("-e ./").partition("[")[0] for line in requirements if line.startswith("-e ./")]
-    return [f"{folder}/src" if _holds_python(tree, f"{folder}/src") else folder for folder in folders]
+def search_path(projects: Iterable[Documents]) -> tuple[str, ...]:
+    """The import roots of several projects, counted from the top. Only the first brings its tests and scripts."""
+    first, *others = projects
+    roots = [first.path_of(root) for root in import_roots(first)]
+    roots += [each.path_of(root) for each in others for root in import_roots(each)[:-1] or (".",)]
+    return tuple(dict.fromkeys(root or "." for root in roots))
 
 
 def top_modules(tree: Tree, roots: Iterable[str]) -> list[str]:
@@ -66,12 +68,15 @@ def is_extension(path: str) -> bool:
     return bool(_EXTENSION.search(path))
 
 
-def compiled_from(tree: Tree, products: dict[str, FileEntry]) -> dict[str, str]:
-    """Which sources went into which extension is the build's secret, so all that could have are named."""
+def compiled_from(tree: Tree, products: dict[str, FileEntry], *, elsewhere: bool = False) -> dict[str, str]:
+    """Which sources went into which extension is the build's secret, so all that could have are named.
+
+    `elsewhere` says that the build left an extension in the virtualenv, as maturin may, and not among the products.
+    """
     extensions = [path for path in products if is_extension(path)]
     # Cython and mypyc compile plain modules too, and leave the extension beside the module.
     modules = [re.sub(r"\.[^/]*$", ".py", path) for path in extensions]
-    sources = [*native_sources(tree), *modules] if extensions else []
+    sources = [*native_sources(tree), *modules] if extensions or elsewhere else []
     return {path: tree.files[path].sha256 for path in sources if path in tree.files}
 
 

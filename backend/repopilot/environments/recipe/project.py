@@ -33,6 +33,11 @@ class Project:
     main_file: list[str]
     """What requirements.txt holds: all that an application needs, or a library's pins."""
 
+    @property
+    def every_requirement(self) -> list[str]:
+        lists = (self.dependencies, self.main_file, *self.extras.values(), *self.groups.values())
+        return [each for members in lists for each in members]
+
 
 def read_project(documents: Documents) -> Project:
     pyproject, poetry = documents.pyproject, documents.tool("poetry")
@@ -52,6 +57,8 @@ def read_project(documents: Documents) -> Project:
         groups[group] += members
     is_packaged = bool(modern or poetry or flit or "setup.py" in documents or (setup and "build-system" in pyproject))
     opted_out = poetry.get("package-mode") is False or documents.tool("uv").get("package") is False
+    # uv does not install a workspace's root unless it names a build system.
+    opted_out |= bool(documents.tool("uv", "workspace")) and "build-system" not in pyproject and not setup
     return Project(
         name=canonicalize_name(names[0]) if names else None,
         installable=is_packaged and not opted_out,
@@ -77,18 +84,6 @@ def read_setup(documents: Documents) -> Table:
     if extras := table(config, "options.extras_require"):
         declared["extras_require"] = extras
     return declared | {key: value for key, value in setup_arguments(documents.text("setup.py")).items() if value}
-
-
-def inner_projects(documents: Documents) -> dict[str, str]:
-    """Requirements that uv takes from a folder of this repository and not from the index, by name."""
-    sources = {canonicalize_name(name): source for name, source in documents.tool("uv", "sources").items()}
-    found = {name: f"./{path}" for name, source in sources.items() if (path := dig(source, "path"))}
-    if members := {name for name, source in sources.items() if dig(source, "workspace")}:
-        for path in (path for path in documents.tree.files if path.endswith("/pyproject.toml")):
-            name = canonicalize_name(str(dig(documents.toml(path), "project", "name")))
-            if name in members:
-                found.setdefault(name, f"./{path.removesuffix('/pyproject.toml')}")
-    return {name: line for name, folder in found.items() for line in requirements.read_lines(documents, [folder])}
 
 
 def _groups(documents: Documents) -> Iterator[tuple[str, list[str]]]:

@@ -1,21 +1,24 @@
 """What pytest must be given, and told, in order to run a repository's tests."""
 
+import posixpath
 import re
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import PurePosixPath
 
-from repopilot.environments.recipe.automation import Automation
+from repopilot.environments.recipe.automation import Automation, read_automation
 from repopilot.environments.recipe.documents import Documents, Table, strings, table
 from repopilot.environments.recipe.known import plugins_for
+from repopilot.environments.recipe.layout import import_roots
 from repopilot.testing.summaries import listed
 
 _DEFAULT_FILES = ("test_*.py", "*_test.py")
 _OTHER_FILES = ("test*.py", "*_tests.py", "*Test.py", "*Tests.py", "*tests.py", "unittest_*.py")
 _DEFINES_TESTS = re.compile(r"^[ \t]*(async )?def test", re.MULTILINE)
 _CHECKS = re.compile(r"\bassert|TestCase|\bimport (pytest|nose)|\bfrom (pytest|nose)")
-_NOT_THE_SUITE = re.compile(r"(^|/)(docs?|examples?|runner\w*|scripts|tools|vendor|_vendor)/")
+_NOT_THE_SUITE = re.compile(r"(^|/)(docs?|examples?|bench\w*|scripts|tools|vendor|_vendor)/")
 _LINTING = re.compile(
     r"--(black|flake8|flakes|isort|mypy.*|pep8|pep257|pycodestyle|(py)?docstyle|pylint.*|ruff.*|mccabe)"
 )
@@ -31,8 +34,23 @@ class PytestSettings:
     notices: list[str] = field(default_factory=list)
 
 
-def read_pytest_settings(documents: Documents, automation: Automation, roots: tuple[str, ...]) -> PytestSettings:
-    config = _configuration(documents)
+def read_pytest_settings(tested: Sequence[Documents], python: str) -> PytestSettings:
+    """pytest follows the first project's settings, and collects the tests of all."""
+    main, *members = tested
+    found = _of_project(main, read_automation(main, python), import_roots(main))
+    if sum("tests/__init__.py" in each or "test/__init__.py" in each for each in tested) > 1:
+        found.arguments.append("--import-mode=importlib")
+    if configured := [each.folder for each in members if (file := _configuration(each)[0]) and "/" not in file]:
+        found.notices.append(
+            f"pytest runs from the top, so the settings that it has in {listed(configured)} do not apply. "
+            "To use a project's own, give its folder."
+        )
+    return found
+
+
+def _of_project(documents: Documents, automation: Automation, roots: tuple[str, ...]) -> PytestSettings:
+    """pytest starts at the top of the tree, so it is told where a project below that keeps its settings and tests."""
+    file, config = _configuration(documents)
     found = PytestSettings(variables=dict(automation.variables))
     if not config and (config := table(documents.ini("setup.cfg"), "pytest")):
         # pytest refuses to start beside this section since version 4, so it is given its settings one by one.
@@ -40,11 +58,18 @@ def read_pytest_settings(documents: Documents, automation: Automation, roots: tu
         found.arguments += ["-c", "/dev/null", "--rootdir=.", *(word for each in overrides for word in ("-o", each))]
     options = _words(config, "addopts")
     kept = [option for option in options if not _LINTING.fullmatch(option)]
+    own = config if "/" not in file else {}
+    if (moved := [_from_the_top(documents, option) if own else option for option in kept]) != options:
+        found.arguments += ["-o", f"addopts={shlex.join(moved)}"]
     if kept != options:
-        found.arguments += ["-o", f"addopts={shlex.join(kept)}"]
         found.notices.append(f"pytest runs without {' '.join(sorted({*options} - {*kept}))}: linters are not tests.")
     found.requirements = plugins_for(options=kept, keys=config) + _words(config, "required_plugins")
-    if automation.test_paths and "testpaths" not in config:
+    if documents.folder:
+        found.arguments += ["--rootdir=.", *(["-c", documents.path_of(file)] if file else [])]
+        found.notices.append(f"The tests that run are those of the project in {documents.folder}/.")
+        paths = _words(own, "testpaths") or automation.test_paths or ["."]
+        found.arguments += ["-o", f"testpaths={shlex.join(map(documents.path_of, paths))}"]
+    elif automation.test_paths and "testpaths" not in config:
         found.arguments += ["-o", f"testpaths={shlex.join(automation.test_paths)}"]
         if outside := _test_files_outside(documents, automation.test_paths):
             found.notices.append(
@@ -61,17 +86,28 @@ def read_pytest_settings(documents: Documents, automation: Automation, roots: tu
     return found
 
 
-def _configuration(documents: Documents) -> Table:
-    """The first that exists, in pytest's own order."""
-    native = {key: value for key, value in documents.tool("pytest").items() if key != "ini_options"}
-    candidates = (
-        *(table(documents.toml(name), "pytest") for name in ("pytest.toml", ".pytest.toml")),
-        *(table(documents.ini(name), "pytest") for name in ("pytest.ini", ".pytest.ini")),
-        native or documents.tool("pytest", "ini_options"),
-        table(documents.ini("tox.ini"), "pytest"),
-        table(documents.ini("setup.cfg"), "tool:pytest"),
-    )
-    return next(filter(None, candidates), {})
+def _configuration(documents: Documents) -> tuple[str, Table]:
+    """The first file that holds any, in pytest's own order, from the project's folder upwards."""
+    for up in ("../" * depth for depth in range(len(PurePosixPath(documents.folder).parts) + 1)):
+        pyproject = table(documents.toml(f"{up}pyproject.toml"), "tool", "pytest")
+        native = {key: value for key, value in pyproject.items() if key != "ini_options"}
+        candidates = {
+            **{name: table(documents.toml(up + name), "pytest") for name in ("pytest.toml", ".pytest.toml")},
+            **{name: table(documents.ini(up + name), "pytest") for name in ("pytest.ini", ".pytest.ini")},
+            "pyproject.toml": native or table(pyproject, "ini_options"),
+            "tox.ini": table(documents.ini(f"{up}tox.ini"), "pytest"),
+            "setup.cfg": table(documents.ini(f"{up}setup.cfg"), "tool:pytest"),
+        }
+        if name := next((name for name, config in candidates.items() if config), None):
+            return up + name, candidates[name]
+    return "", {}
+
+
+def _from_the_top(documents: Documents, option: str) -> str:
+    flag, equals, value = option.rpartition("=")
+    path = posixpath.normpath(value.partition("::")[0] or "-")
+    held = any(file == path or file.startswith(f"{path}/") for file in documents.tree.files)
+    return f"{flag}{equals}{documents.path_of(value)}" if held and documents.folder else option
 
 
 def _words(config: Table, key: str) -> list[str]:

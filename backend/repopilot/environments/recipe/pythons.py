@@ -47,7 +47,7 @@ def asked_python(version: str) -> PythonChoice:
 
 def choose_python(documents: Documents, project: Project, day: date) -> PythonChoice:
     allowed = [minor for minor in _RELEASED if _admits(project.requires_python, minor)] or list(_RELEASED)
-    pinned = re.search(r"\b3\.(\d+)", documents.text(".python-version") or documents.text("runtime.txt"))
+    pinned = re.search(r"\b3\.(\d+)", documents.text(documents.nearest(".python-version") or "runtime.txt"))
     supported = _supported(documents, project)
     if pinned and int(pinned[1]) in allowed:
         good = [int(pinned[1])]

@@ -1,6 +1,7 @@
-"""Requirements in the spellings of pip and Poetry, brought to one form.
+"""Requirements in the spellings of pip, Poetry, PDM and Hatch, brought to one form, and the versions that lock them.
 
-That form is PEP 508, an address, `-e ./folder` for a project inside the repository, or `.[extra]` for its own extras.
+That form is PEP 508, an address, `.[extra]` for the project's own extras, or `-e ./folder` for another project of the
+repository, counted from its top.
 """
 
 import json
@@ -14,14 +15,22 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
+from repopilot.domain.errors import InputError
 from repopilot.environments.recipe.documents import Documents, Table, dig, items, strings, table
 
 _FILE = re.compile(
     r"(?i)(?:[^/]+/){0,2}(?:[^/]*\b_?req(?:uire(?:ment)?)?s[^/]*|[^/]*_requirements|requirements/[^/]+)\.(?:txt|in|pip)"
 )
-_NOT_OURS = re.compile(r"(?i)(^|/)(docs?|examples?|samples?|runner\w*|vendor|fixtures|data|\w+\.egg-info)/")
+_NOT_OURS = re.compile(r"(?i)(^|/)(docs?|examples?|samples?|bench\w*|vendor|fixtures|data|\w+\.egg-info)/")
+_COMPILED = re.compile(r"(?i)#.*\b(auto-?generated|via)\b|--hash=")
 _INCLUDE = re.compile(r"(?:-r|--requirement)[=\s]*(\S+)")
-_FOLDER = re.compile(r"(?:file:)?(\.[^\[\s]*|[\w-]+/[^\[\s]*)(\[[^\]]*\])?")
+_PROJECT_ROOT = re.compile(r"(file:/*)?(\$\{(PROJECT_ROOT|PWD)\}|\{root:uri\})")
+_FOLDER = re.compile(
+    r"""((?P<name>[\w.-]+)\s*(?P<extras>\[[^\]]*\])?\s*@\s*)?
+        (file:(//)?)?(?P<path>[./][^\[\s#;]*|[\w-]+/[^\[\s#;]*)
+        (\#egg=(?P<egg>[\w.-]+))?(?P<later_extras>\[[^\]]*\])?(\s*;.*)?""",
+    re.VERBOSE,
+)
 _ADDRESS = re.compile(r"(git\+|hg\+)?(https?|ssh)://\S+")
 _OPERATOR = re.compile(r"(\^|~=|~|===?|!=|<=?|>=?|=)?\s*(\d[\w.*+!-]*)")
 LOCK_FILES = ("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml", "Pipfile.lock")
@@ -34,9 +43,23 @@ def parse(requirement: str) -> Requirement | None:
         return None
 
 
+def asked_requirement(given: str) -> str:
+    """One that the user typed, in its plainest spelling."""
+    if (parsed := parse(given.strip())) is None:
+        raise InputError(
+            f"{given.rpartition('@')[2]!r} is not a requirement. Write one as pip does, such as pytest==9.2.0."
+        )
+    return str(parsed)
+
+
 def name_of(requirement: str) -> str:
     """The canonical name, or the whole of a requirement that has none."""
     return canonicalize_name(parsed.name) if (parsed := parse(requirement)) else requirement
+
+
+def extras_of(requirement: str) -> list[str]:
+    listed = re.match(r"(?:-e )?[^\[;@\s]*\s*\[([^\]]*)", requirement)
+    return [canonicalize_name(extra) for extra in re.findall(r"[\w.-]+", listed[1] if listed else "")]
 
 
 def unpinned(requirement: str) -> str:
@@ -70,19 +93,31 @@ def read_lines(documents: Documents, lines: Iterable[str], folder: str = "", see
         if included := _INCLUDE.fullmatch(line):
             found += read_file(documents, posixpath.normpath(posixpath.join(folder, included[1])), seen)
         else:
-            found += _one(documents, re.sub(r"^(-e|--editable)[=\s]*", "", line))
+            bare = re.sub(r"^(?:-e|--editable)[=\s]*([\w-]+(\[.*\])?$)", r"./\1", line)
+            found += _one(documents, _PROJECT_ROOT.sub(".", re.sub(r"^(-e|--editable)[=\s]*", "", bare)), folder)
     return found
 
 
-def _one(documents: Documents, line: str) -> Iterator[str]:
+def _one(documents: Documents, line: str, file_folder: str) -> Iterator[str]:
     if place := _FOLDER.fullmatch(line):
-        folder, extras = posixpath.normpath(place[1]), place[2] or ""
-        if folder == ".":
+        extras = place["extras"] or place["later_extras"] or ""
+        # pip counts from where it is run: most often the project's folder, else the file's, else the top.
+        paths = [posixpath.join(start, place["path"]) for start in ("", file_folder)]
+        folders = [*map(documents.path_of, paths), documents.at("").path_of(place["path"])]
+        folder = next((each for each in folders if each == documents.folder or _is_packaged(documents.at(each))), None)
+        if folder == documents.folder:
             yield from (f".[{extra}]" for extra in re.findall(r"[\w.-]+", extras))
-        elif f"{folder}/pyproject.toml" in documents or f"{folder}/setup.py" in documents:
+        elif folder is not None:
             yield f"-e ./{folder}{extras}"
+        else:
+            name = place["name"] or place["egg"]
+            documents.outside[canonicalize_name(name) if name else place["path"]] = place["path"]
     elif _ADDRESS.fullmatch(line) or parse(line):
         yield line
+
+
+def _is_packaged(documents: Documents) -> bool:
+    return "pyproject.toml" in documents or "setup.py" in documents
 
 
 def from_table(documents: Documents, dependencies: Table) -> list[str]:
@@ -95,7 +130,7 @@ def from_table(documents: Documents, dependencies: Table) -> list[str]:
             continue
         extras = f"[{','.join(strings(details, 'extras'))}]".replace("[]", "")
         if path := details.get("path"):
-            lines.append(f"./{path}{extras}")
+            lines.append(f"{name}{extras} @ {'' if str(path).startswith(('.', '/')) else './'}{path}")
         elif repository := details.get("git"):
             revision = next((f"@{details[key]}" for key in ("rev", "tag", "branch", "ref") if key in details), "")
             lines.append(f"{name}{extras} @ git+{repository}{revision}")
@@ -127,9 +162,9 @@ def poetry_versions(constraint: str) -> str:
 
 def locked_versions(documents: Documents) -> list[str]:
     """As constraints. A package with several versions, one for each Python or platform, is left to the resolver."""
-    lock = next((path for path in LOCK_FILES if path in documents), None)
+    lock = documents.nearest(*LOCK_FILES)
     versions = defaultdict(set)
-    if lock == "Pipfile.lock":
+    if lock and lock.endswith("Pipfile.lock"):
         with suppress(ValueError):
             pinned = json.loads(documents.text(lock))
             for name, package in (table(pinned, "develop") | table(pinned, "default")).items():
@@ -139,3 +174,14 @@ def locked_versions(documents: Documents) -> list[str]:
             versions[dig(package, "name")].add(dig(package, "version"))
     pins = [f"{name}=={found.pop()}" for name, found in versions.items() if len(found) == 1]
     return [pin for pin in pins if parse(pin)]
+
+
+def compiled_pins(documents: Documents) -> dict[str, str]:
+    """A requirements file that a tool compiled is a lock file too. For each of its lines, what was asked for."""
+    asked: dict[str, str] = {}
+    for path in requirement_files(documents):
+        source = f"{path.removesuffix('.txt')}.in"
+        if source in documents or _COMPILED.search(documents.text(path)):
+            written = {name_of(each): each for each in read_file(documents, source)}
+            asked |= {each: written.get(name_of(each), unpinned(each)) for each in read_file(documents, path)}
+    return asked

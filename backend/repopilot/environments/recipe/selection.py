@@ -4,11 +4,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from packaging.utils import canonicalize_name
-
 from repopilot.environments.recipe.automation import Automation
 from repopilot.environments.recipe.project import Project
-from repopilot.environments.recipe.requirements import name_of, parse
+from repopilot.environments.recipe.requirements import extras_of, name_of, parse
 
 _FOR_TESTS = re.compile(r"(py|unit)?test(s|ing)?")
 _FOR_DEVELOPERS = re.compile(r"dev(el(op(ment|er)?)?)?|ci|local")
@@ -27,6 +25,8 @@ _TOOLING = re.compile(
     re.VERBOSE,
 )
 """Linters, documentation and release tools, and plugins that only restyle or shuffle. Tests that import one get it."""
+_LINTER = re.compile(r"ruff|mypy|black|flake8(-.+)?|pep8-naming")
+_STUBS = re.compile(r"types-.+")
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class RequirementChoice:
     """Everything that the repository names anywhere, by name: these are safe to install when an import fails."""
 
 
-def select(project: Project, automation: Automation, inner: Mapping[str, str]) -> RequirementChoice:
+def select(project: Project, automation: Automation) -> RequirementChoice:
     lists = [*project.groups.items(), *project.extras.items()]
     for_tests = _called(_FOR_TESTS, lists) + automation.tox
     for_tests += [each for group in automation.groups for each in project.groups.get(group, [])]
@@ -44,7 +44,7 @@ def select(project: Project, automation: Automation, inner: Mapping[str, str]) -
     # A library's requirements.txt is its developers' list; an application's is all that it has.
     main = project.main_file if not (project.dependencies and for_tests) else []
     wanted = [each for each in _spelled_out([*main, *further], project, set()) if not _TOOLING.fullmatch(name_of(each))]
-    needed = [inner.get(name_of(each), each) for each in (*_spelled_out(project.dependencies, project, set()), *wanted)]
+    needed = [*run_time_requirements(project), *wanted]
     elsewhere = [*automation.mentioned, *automation.ci, *project.build_requires, *project.main_file]
     elsewhere += [each for _, members in lists for each in members] + for_tests
     named = {name_of(each): each for each in elsewhere if parse(each) and name_of(each) != project.name}
@@ -52,6 +52,16 @@ def select(project: Project, automation: Automation, inner: Mapping[str, str]) -
     return RequirementChoice(
         list(dict.fromkeys(needed)), {name: each.partition(";")[0] for name, each in named.items()}
     )
+
+
+def run_time_requirements(project: Project, extras: Iterable[str] = ()) -> list[str]:
+    return list(_spelled_out([*project.dependencies, *(f".[{extra}]" for extra in extras)], project, set()))
+
+
+def linters(named: Mapping[str, str]) -> list[str]:
+    """Those that a patch is checked with, where the repository declares them. pyright would download Node.js."""
+    found = [each for name, each in named.items() if _LINTER.fullmatch(name)]
+    return found + [each for name, each in named.items() if "mypy" in named and _STUBS.fullmatch(name)]
 
 
 def _called(purpose: re.Pattern[str], lists: list[tuple[str, list[str]]]) -> list[str]:
@@ -71,7 +81,7 @@ def _spelled_out(requirements: Iterable[str], project: Project, seen: set[str]) 
         if not requirement.startswith(".[") and name_of(requirement) != project.name:
             yield requirement
             continue
-        for extra in map(canonicalize_name, re.findall(r"[\w.-]+", requirement.partition("[")[2].partition("]")[0])):
+        for extra in extras_of(requirement):
             if extra not in seen:
                 seen.add(extra)
                 yield from _spelled_out(project.extras.get(extra, []), project, seen)
