@@ -1,0 +1,194 @@
+"""The edit search: small edits of the suspect lines that turn the target green and break no test that runs them."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import tee
+
+from repopilot.domain.monitor import SILENT, Monitor
+from repopilot.domain.plan import Checks, Suspect
+from repopilot.search.candidates import CandidateEdit, candidate_edits
+from repopilot.search.connection import CannotCollect
+from repopilot.search.issue_example import only_rules_out
+from repopilot.search.session import WarmJob, WarmResult
+from repopilot.search.spectrum import Deadline, Place, Spectrum, TracedProject, failures_among, places, trace_project
+from repopilot.source.tree import Contents, Tree
+from repopilot.testing.plugin.names import is_named
+from repopilot.testing.request import normalize_selector
+from repopilot.testing.runner import PytestRunner
+
+MOST_RIVALS = 5
+LOOK_ON = 0.3
+"""Once there is a rival, edits are still tried down to this share of its likelihood."""
+LEAST_ODDS_FOR_AN_EXAMPLE, LEAST_ODDS_FOR_A_VAGUE_EXAMPLE = 0.2, 0.5
+"""Among thousands of unlikely edits one will satisfy a single example by chance, and many a "not this result"."""
+
+_SHARE_FOR_COVERAGE = 0.3
+_MOST_REMEMBERED_TESTS = 10
+
+
+@dataclass(frozen=True)
+class Rival:
+    contents: Contents
+    description: str
+    """One line, as in "`<` becomes `<=` on line 40"."""
+
+
+@dataclass(frozen=True)
+class EditSearch:
+    rivals: tuple[Rival, ...] = ()
+    """The likeliest first. They passed in a warm session, which is no verdict."""
+    tried: int = 0
+    out_of_time: bool = False
+    """More time would have tried more."""
+    not_run: str | None = None
+    """Why nothing could be tried, if so."""
+
+
+def search_edits(
+    runner: PytestRunner,
+    tree: Tree,
+    checks: Checks,
+    scope: Collection[str],
+    suspects: Sequence[Suspect],
+    seconds: float,
+    monitor: Monitor = SILENT,
+    *,
+    first: Sequence[Rival] = (),
+) -> EditSearch:
+    """`first` are the caller's own candidates. They are tried first, and those that pass rank first."""
+    deadline = Deadline(seconds)
+    try:
+        with trace_project(runner, tree, checks, deadline, monitor) as project:
+            monitor.step("Trying small edits")
+            traced = project.trace_alone([*project.reproduction, *project.named], deadline)
+            if not (target := failures_among(traced)):
+                reason = "No test fails that an edit could be tried against." if deadline.left else None
+                return EditSearch(out_of_time=not deadline.left, not_run=reason)
+            names = [suspect.symbol for suspect in suspects]
+            spectrum = project.spectrum(scope, names, Deadline(deadline.left * _SHARE_FOR_COVERAGE))
+            screen = _Screen(project, spectrum, target, checks, deadline)
+            ready = [_Candidate(rival, likelihood=2) for rival in first if rival.contents.keys() <= set(scope)]
+            edits = candidate_edits(tree, scope, screen.scores(suspects), suspects)
+            return screen.search(ready, edits, monitor)
+    except CannotCollect as error:
+        return EditSearch(not_run=str(error))
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    rival: Rival
+    likelihood: float
+    lines: range | None = None
+    """Of its one file, where it changes only a function."""
+    still_failing: int = 0
+    """Of the tests beyond the target that fail and run the changed code."""
+    mended: int = 0
+
+
+class _Screen:
+    def __init__(
+        self,
+        project: TracedProject,
+        spectrum: Spectrum,
+        target: dict[str, WarmResult],
+        checks: Checks,
+        deadline: Deadline,
+    ) -> None:
+        self._session, self._spectrum, self._deadline = project.session, spectrum, deadline
+        self._excused = set(map(normalize_selector, checks.expect_change))
+        self._target = target
+        # A test that fails otherwise alone than in the suite builds on the tests before it.
+        needy = [test for test in target if spectrum.failing.get(test, target[test]).error != target[test].error]
+        helpers = [test for test in self._session.earlier(needy) if test in spectrum.passing]
+        self._seen = target | {test: spectrum.suite[test] for test in needy}
+        self._helpers = [spectrum.suite[test] for test in helpers]
+        quickest_first = sorted(target, key=lambda test: target[test].seconds)
+        self._tests = self._session.in_order([*helpers, *target]) if needy else quickest_first
+        # Past the first few, the named tests were not traced, but they too must pass.
+        untraced = [test for test in project.named if test in spectrum.failing and test not in target]
+        self._tests += untraced
+        self._others = {test: seen for test, seen in spectrum.failing.items() if test not in self._tests}
+        self._examples = [test for test in project.reproduction if test not in target]
+        self._catchers: list[str] = []
+        self._least_odds = 0.0
+        if checks.reproduction and checks.reproduction.author == "issue" and target.keys() <= {*project.reproduction}:
+            vague = only_rules_out(checks.reproduction)
+            self._least_odds = LEAST_ODDS_FOR_A_VAGUE_EXAMPLE if vague else LEAST_ODDS_FOR_AN_EXAMPLE
+        self._passed: list[_Candidate] = []
+
+    def scores(self, suspects: Sequence[Suspect]) -> dict[Place, float]:
+        """One edit can mend only the tests that run it, so only the lines that the whole target runs count."""
+        prepared = {place for result in self._helpers for place in places(result)}
+        traced = [{*places(result), *prepared} for result in self._seen.values() if result.lines]
+        if not traced:  # It hangs or crashes before it can report, or runs the project as another program.
+            return {(suspect.path, suspect.line): suspect.score or 1 for suspect in suspects}
+        ochiai = self._spectrum.ochiai([*self._seen.values(), *self._helpers])
+        return {place: ochiai[place] for place in set.intersection(*traced)}
+
+    def search(self, ready: list[_Candidate], edits: Iterable[CandidateEdit], monitor: Monitor) -> EditSearch:
+        # Untraced and in this order, so that a loop is seen soon.
+        self._session.run_one(WarmJob(self._tests, keep_going=True), self._deadline.left)
+        candidates, queued = tee(self._candidates(ready, edits))
+        jobs = (
+            WarmJob(self._tests, candidate.rival.contents, rough=candidate.lines is not None) for candidate in queued
+        )
+        tried = 0
+        for result, candidate in zip(self._session.run(jobs, self._deadline.left), candidates, strict=False):
+            tried += 1
+            monitor.advance(tried)
+            if result.passed and self._is_new(candidate) and self._breaks_nothing(candidate):
+                self._passed.append(self._with_other_failures(candidate))
+            if self._is_settled(candidate):
+                break
+        ranked = sorted(self._passed, key=lambda candidate: (-candidate.mended, -candidate.likelihood))
+        rivals = tuple(candidate.rival for candidate in ranked[:MOST_RIVALS])
+        return EditSearch(rivals, tried, out_of_time=not self._deadline.left)
+
+    def _candidates(self, ready: list[_Candidate], edits: Iterable[CandidateEdit]) -> Iterator[_Candidate]:
+        yield from ready
+        for proposed in edits:
+            if (edit := proposed.edit).odds >= self._least_odds:
+                yield _Candidate(
+                    Rival({edit.path: edit.apply()}, edit.description), proposed.likelihood, proposed.lines
+                )
+
+    def _is_new(self, candidate: _Candidate) -> bool:
+        return all(candidate.rival.contents != other.rival.contents for other in self._passed)
+
+    def _is_settled(self, latest: _Candidate) -> bool:
+        """Not while the best rival leaves a test of the same code failing, which a better one might mend."""
+        if not self._passed:
+            return False
+        best = max(self._passed, key=lambda candidate: (candidate.mended, candidate.likelihood))
+        if best.still_failing:
+            return latest.likelihood < LOOK_ON**2 * min(best.likelihood, 1)
+        return len(self._passed) >= MOST_RIVALS or latest.likelihood < LOOK_ON * min(best.likelihood, 1)
+
+    def _breaks_nothing(self, candidate: _Candidate) -> bool:
+        covering = [test for test, seen in self._spectrum.passing.items() if self._covers(test, seen, candidate)]
+        # What caught one wrong edit is likely to catch the next.
+        for tests in ([test for test in self._catchers if test in covering], [*covering, *self._examples]):
+            if steady := self._session.steady(tests, self._deadline.left):
+                judged = [test for test in steady if not is_named(test, self._excused)]
+                job = WarmJob(judged, candidate.rival.contents, rough=candidate.lines is not None)
+                if not (result := self._session.run_one(job, self._deadline.left)):
+                    return False
+                if culprit := result.culprit:
+                    self._catchers = list(dict.fromkeys([culprit, *self._catchers]))[:_MOST_REMEMBERED_TESTS]
+                    return False
+        return self._deadline.left > 0
+
+    def _with_other_failures(self, candidate: _Candidate) -> _Candidate:
+        tests = self._session.in_order(
+            test for test, seen in self._others.items() if self._covers(test, seen, candidate)
+        )
+        job = WarmJob(tests, candidate.rival.contents, keep_going=True, rough=candidate.lines is not None)
+        result = self._session.run_one(job, self._deadline.left) if tests else None
+        mended = sum(seen.passed for seen in result.tests.values()) if result else 0
+        return replace(candidate, mended=mended, still_failing=len(tests) - mended)
+
+    def _covers(self, test: str, seen: WarmResult, candidate: _Candidate) -> bool:
+        ran = (seen.lines[path] for path in candidate.rival.contents if path in seen.lines)
+        return not is_named(test, self._excused) and any(
+            not candidate.lines or lines.intersection(candidate.lines) for lines in ran
+        )

@@ -1,0 +1,164 @@
+"""The lines most likely to be at fault: those that the failing tests run, and that the issue's text points to."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from repopilot.domain.evidence import Chunk, ContextPack
+from repopilot.domain.monitor import SILENT, Monitor
+from repopilot.domain.plan import Checks, Suspect
+from repopilot.retrieval.terms import terms
+from repopilot.search.connection import CannotCollect
+from repopilot.search.rules.parsed import ParsedFile
+from repopilot.search.session import WarmJob, WarmResult
+from repopilot.search.spectrum import Deadline, Place, Spectrum, TracedProject, failures_among, places, trace_project
+from repopilot.source.paths import is_test
+from repopilot.source.tree import Tree
+from repopilot.testing.plugin.names import function_of
+from repopilot.testing.runner import PytestRunner
+from repopilot.testing.summaries import counted
+from repopilot.testing.targets import MAX_FAILURES_SHOWN
+
+MOST_SUSPECTS, MOST_IN_A_FUNCTION = 12, 3
+RETRIEVAL_SHARE = 0.2
+"""Of a line's score. It parts the many lines that coverage cannot tell apart, and seldom overrules coverage."""
+RELATED = 0.6
+"""What a failing test must score, of 2, to be taken for the issue's. It must also come near the best one."""
+NEAR_THE_BEST = 0.75
+
+_SHARE_FOR_THE_SUITE = 0.85
+_SECONDS_TO_EXPLAIN = 10
+
+
+@dataclass(frozen=True)
+class Localization:
+    suspects: tuple[Suspect, ...] = ()
+    """The likeliest first."""
+    failing: tuple[str, ...] = ()
+    """Existing tests that fail and relate to the issue. None are proposed where the checks have a failing target."""
+    failure: str = ""
+    """The tracebacks of the first few failures behind the suspects."""
+    notices: tuple[str, ...] = ()
+
+
+def find_suspects(
+    runner: PytestRunner,
+    tree: Tree,
+    issue: str,
+    checks: Checks,
+    evidence: ContextPack,
+    seconds: float,
+    monitor: Monitor = SILENT,
+) -> Localization:
+    """It runs the project's tests, and whatever reproduction `checks` holds."""
+    deadline, retrieved = Deadline(seconds), _Retrieved(issue, evidence)
+    try:
+        with trace_project(runner, tree, checks, deadline, monitor) as project:
+            monitor.step("Tracing the tests to find suspect lines")
+            return _localize(project, tree, retrieved, deadline)
+    except CannotCollect as error:
+        return Localization(notices=(f"No test was run to find suspect lines: {error}",))
+
+
+def _localize(project: TracedProject, tree: Tree, retrieved: "_Retrieved", deadline: Deadline) -> Localization:
+    given = project.trace_alone([*project.reproduction, *project.named], deadline)
+    spectrum = project.spectrum(retrieved.paths, retrieved.names, Deadline(deadline.left * _SHARE_FOR_THE_SUITE))
+    target = failures_among(given)
+    related = {test: spectrum.failing[test] for test in _related_failures(spectrum, retrieved, target)}
+    # An example that asserts nothing still shows where the issue's code goes.
+    witnesses = (related | target) or {test: given[test] for test in project.reproduction if test in given}
+    scores = {
+        place: score * (1 - RETRIEVAL_SHARE + RETRIEVAL_SHARE * retrieved.strength(place))
+        for place, score in spectrum.ochiai(witnesses.values()).items()
+    }
+    notices = []
+    if len(spectrum.suite) < spectrum.total:
+        notices.append(f"Suspect lines rest on {len(spectrum.suite)} of {counted(spectrum.total)}, for lack of time.")
+    if not target and (unrelated := len(spectrum.failing) - len(related)):
+        notices.append(f"Left alone: {counted(unrelated, 'failing test')} with no clear link to the issue.")
+    if witnesses and not scores:
+        notices.append("The failing tests run no line of the project in their own process, so no line is suspect.")
+    shown = list({function_of(test): test for test in reversed([*target, *related])}.values())[::-1]
+    return Localization(
+        suspects=_best(scores, tree),
+        failing=() if target else tuple(related),
+        failure=_tracebacks(project, shown[:MAX_FAILURES_SHOWN]),
+        notices=tuple(notices),
+    )
+
+
+class _Retrieved:
+    """How strongly the issue's text points at each piece of source, from 0 to 1."""
+
+    def __init__(self, issue: str, evidence: ContextPack) -> None:
+        self.terms = set(terms(issue))
+        self._chunks: list[tuple[Chunk, float]] = []
+        sources = [item.chunk for item in evidence.evidence if not is_test(item.chunk.path)]
+        for rank, chunk in enumerate(chunk for chunk in sources if chunk.path.endswith(".py")):
+            name = re.escape(chunk.symbol.rpartition(".")[2])
+            is_called = bool(name and re.search(rf"\b{name}\(|[.`]{name}\b", issue))
+            self._chunks.append((chunk, 1 if is_called else 1 / (1 + rank)))
+        self.paths = [chunk.path for chunk, strength in self._chunks if strength >= 0.25]
+        self.names = [chunk.symbol for chunk, strength in self._chunks if strength >= 0.25]
+
+    def strength(self, place: Place) -> float:
+        path, line = place
+        holders = (found for c, found in self._chunks if c.path == path and c.start_line <= line <= c.end_line)
+        return max(holders, default=0)
+
+
+def _related_failures(spectrum: Spectrum, retrieved: _Retrieved, target: Mapping[str, WarmResult]) -> list[str]:
+    """Those that run code which the issue points at and few other tests run, or are named in the issue's words.
+
+    One unrelated failure in a target would make every patch fail, so a doubtful one is left out.
+    """
+    names = {function_of(test): set(terms(function_of(test).partition("::")[2])) - {"test"} for test in spectrum.suite}
+    uses = Counter(term for name in names.values() for term in name)
+    reproduced = {place for result in target.values() for place in places(result)}
+
+    def score(test: str, result: WarmResult) -> float:
+        rarity = {place: _rarity(spectrum.passing_count(place), len(spectrum.passing)) for place in places(result)}
+        if target:
+            return 2 * max((rarity[place] for place in reproduced & rarity.keys()), default=0) ** 2
+        by_code = max((retrieved.strength(place) * rare for place, rare in rarity.items()), default=0)
+        weights = {term: _rarity(uses[term] - 1, len(names)) for term in names[function_of(test)]}
+        by_name = sum(weights[term] for term in weights.keys() & retrieved.terms) / (sum(weights.values()) or 1)
+        return by_code + by_name if rarity else 0
+
+    scores = {test: score(test, result) for test, result in spectrum.failing.items()}
+    floor = max(RELATED, NEAR_THE_BEST * max(scores.values(), default=0))
+    return [test for test in scores if scores[test] >= floor]
+
+
+def _rarity(count: int, total: int) -> float:
+    """1 for what none of `total` tests has, and near 0 for what all of a large suite have."""
+    return 1 - math.log(1 + count) / math.log(100 + total)
+
+
+def _best(scores: Mapping[Place, float], tree: Tree) -> tuple[Suspect, ...]:
+    files: dict[str, ParsedFile | None] = {}
+    found: list[Suspect] = []
+    shown: Counter[tuple[str, str]] = Counter()
+    statements = set()
+    for path, line in sorted(scores, key=lambda place: (-scores[place], place)):
+        if path not in files:
+            files[path] = ParsedFile.parse(tree.read(path))
+        file = files[path]
+        statement = file and file.statement_at(line)
+        symbol = file.symbol(statement) if file and statement else ""
+        if shown[path, symbol] < MOST_IN_A_FUNCTION and (statement or (path, line)) not in statements:
+            shown[path, symbol] += 1
+            statements.add(statement or (path, line))
+            text = (file.source if file else tree.text(path)).excerpt(line, line).strip()
+            found.append(Suspect(path=path, line=line, symbol=symbol, score=round(scores[path, line], 3), text=text))
+        if len(found) == MOST_SUSPECTS:
+            break
+    return tuple(found)
+
+
+def _tracebacks(project: TracedProject, tests: Collection[str]) -> str:
+    results = project.session.run((WarmJob([test], explain=True) for test in tests), _SECONDS_TO_EXPLAIN)
+    seen = [(test, seen) for result in results for test, seen in result.tests.items() if not seen.passed]
+    return "\n\n".join(f"{test}\n{result.text or result.state}" for test, result in seen)
