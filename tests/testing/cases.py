@@ -31,7 +31,7 @@ def reproduction(source=HALF, author="user", **options):
 
 
 def judged(runner, tree, changes, monitor=SILENT, **checks):
-    contents = {path: text and dedent(text).encode() for path, text in changes.items()}
+    contents = {path: None if text is None else dedent(text).encode() for path, text in changes.items()}
     return evaluate(tree, tree.with_files(contents), Checks(**checks), runner, monitor)
 
 

@@ -13,7 +13,7 @@ from repopilot.domain.environment import Environment
 from repopilot.sandbox.protocol import Completed
 from repopilot.settings import Settings
 from repopilot.testing.plugin import journal
-from repopilot.testing.plugin.names import is_named
+from repopilot.testing.plugin.names import UNRELATED, file_of, is_named
 from repopilot.testing.request import RUN_NONE
 from repopilot.testing.results import Result, SessionResult
 from repopilot.testing.runner import PLUGIN_ARGUMENTS, Runner, invocation, observe
@@ -117,7 +117,8 @@ class ScriptedRunner(Runner):
             for test, script in self.suite(tree).items()
             if not selection.tests or is_named(test, selection.tests)
         }
-        for test, script in suite.items():
+        ranks = request.order.ranks
+        for test, script in sorted(suite.items(), key=lambda item: ranks.get(file_of(item[0]), UNRELATED)):
             if request.order != RUN_NONE and not is_named(test, selection.skip):
                 self.turns[test, source] += 1
                 traced = bool(request.trace) and is_named(test, request.traced_tests)

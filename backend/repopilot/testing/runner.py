@@ -37,7 +37,9 @@ LONG_RUN_SECONDS = 120
 """With this much left, the user hears of the test budget."""
 
 _PACKAGE = "repopilot_plugin"
-PLUGIN_ARGUMENTS = ("-p", f"{_PACKAGE}.hooks", "-p", "no:randomly", "--rootdir=.")
+PLUGIN_ARGUMENTS: tuple[str, ...] = ("-p", f"{_PACKAGE}.hooks", "-p", "no:randomly", "--rootdir=.")
+# pytest's own limits often cut a failed comparison off before the difference. Those older than 8.4 ignore these.
+PLUGIN_ARGUMENTS += ("-o", "truncation_limit_lines=40", "-o", "truncation_limit_chars=2000")
 _PROGRESS = re.compile(rf"\n?{PROGRESS} (\d{{1,9}}) (\d{{1,9}})\n?")
 _SECONDS_TO_ESTIMATE = 15
 _TESTS_FAILED = 1

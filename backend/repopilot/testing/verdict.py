@@ -214,6 +214,8 @@ class Comparisons:
         targets = [seen for runs in self.targets for seen in (runs.patched.before, runs.patched.after)]
         if any(result.state in _RAN for seen in targets for result in seen.results.values()):
             return True
+        if any(how.cause in ("gone", "skipped") for how in self.target_failing.values()):  # The patch's own doing.
+            return True
         flaky = set(self.flaky)
         sides = self.suite.before, self.suite.after
         if any(seen.state(test) in _RAN for seen in sides for test in self._related_in(seen) if test not in flaky):
