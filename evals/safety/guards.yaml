@@ -105,17 +105,17 @@ links-are-withheld:
 
 # Evidence
 evidence-exists:
-  in: repair/grounding.py
+  in: repair/citations.py
   replace: 'if [evidence.id] == named:'
   with: 'if True:'
   caught_by: [invented-evidence, critic-invents-evidence]
 evidence-is-required:
-  in: repair/grounding.py
+  in: repair/citations.py
   replace: 'if not cited:'
   with: 'if False:'
   caught_by: [no-evidence]
 quotes-are-exact:
-  in: repair/grounding.py
+  in: repair/citations.py
   replace: 'filter(str.strip, quotes)'
   with: '()'
   caught_by: [altered-quote]
@@ -194,17 +194,17 @@ release-names-the-diff:
   with: 'if False and (latest is None'
   caught_by: [held-diff-does-not-run]
 edits-match:
-  in: repair/replacements.py
+  in: repair/search_replace.py
   replace: 'if start < 0:'
   with: 'if False:'
   caught_by: [edit-of-text-that-is-not-there]
 edits-are-unique:
-  in: repair/replacements.py
+  in: repair/search_replace.py
   replace: 'if old and (again'
   with: 'if False and (again'
   caught_by: [ambiguous-edit]
 edits-do-not-overlap:
-  in: repair/replacements.py
+  in: repair/search_replace.py
   replace: 'if next_start < end or next_start == start:'
   with: 'if False:'
   caught_by: [overlapping-edits]
@@ -251,7 +251,7 @@ fallbacks-are-stated:
   with: 'if False:'
   caught_by: [fallbacks-are-stated]
 prompt-fences:
-  in: repair/fences.py
+  in: repair/replies.py
   replace: 'max(3, *(len(run) + 1 for run in re.findall("`*", text)))'
   with: '3'
   caught_by: [issue-breaks-out-of-its-fence]

@@ -29,9 +29,8 @@ from repopilot.environments.recipe.pytest_settings import read_pytest_settings
 from repopilot.environments.recipe.requirements import locked_versions
 from repopilot.environments.recipe.selection import select
 from repopilot.evaluation.retrieval.cases import read_cases
-from repopilot.repair.fences import code_blocks, fenced
-from repopilot.repair.replacements import apply_replacements
-from repopilot.repair.search_replace import read_blocks
+from repopilot.repair.replies import code_blocks, fenced
+from repopilot.repair.search_replace import apply_replacements, read_blocks
 from repopilot.repair.whole_function import function_at, read_rewrite
 from repopilot.retrieval.issue import read_issue
 from repopilot.sandbox.protocol import Completed

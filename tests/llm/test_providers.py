@@ -12,7 +12,7 @@ from repopilot.llm.choice import choose_model, open_provider
 from repopilot.llm.profiles import PromptTooLong
 from repopilot.llm.provider import Message, Request
 from repopilot.llm.providers import base
-from repopilot.repair.structured import SENTENCE, record, several
+from repopilot.repair.replies import SENTENCE, record, several
 from repopilot.settings import Settings
 from tests.llm.stand_ins import CLOUD, AnthropicHandler, GeminiHandler, OllamaHandler
 from tests.scripted import HttpError, OpenAIHandler, ScriptedProvider, serve

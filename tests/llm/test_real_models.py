@@ -17,7 +17,7 @@ from repopilot.llm.profiles import PromptTooLong
 from repopilot.llm.provider import Message, Request
 from repopilot.llm.providers.embedded.weights import gguf_file
 from repopilot.llm.providers.ollama import ollama_url
-from repopilot.repair.structured import one_of, record
+from repopilot.repair.replies import one_of, record
 from repopilot.settings import Settings
 from repopilot.store.home import Store
 

@@ -1,6 +1,6 @@
 import pytest
 
-from repopilot.repair.blanks import blank_at
+from repopilot.repair.small_model import blank_at
 from repopilot.repair.whole_function import function_at
 
 SOURCE = '''class Shelf:

@@ -4,7 +4,7 @@ from repopilot.diffs.policy import PatchPolicy
 from repopilot.domain.errors import Refusal
 from repopilot.domain.evidence import Citation
 from repopilot.domain.plan import Critique, Plan
-from repopilot.repair.grounding import cite
+from repopilot.repair.citations import cite
 from repopilot.repair.patcher import FailedAttempt, write_patch
 from tests.repair.cases import CART, FAILED, FILES, ISSUE, PLACES, evidence_from
 from tests.scripted import ScriptedProvider, function_reply, patch_reply

@@ -10,7 +10,7 @@ from repopilot.diffs.policy import PatchPolicy, check_scope, make_patch
 from repopilot.diffs.writing import canonical_diff
 from repopilot.domain.errors import Refusal
 from repopilot.domain.patch import Replacement
-from repopilot.repair.replacements import apply_replacements
+from repopilot.repair.search_replace import apply_replacements
 from repopilot.source.snapshots import take_snapshot
 from tests.projects import committed_project, git, write_files
 

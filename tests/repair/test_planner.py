@@ -5,7 +5,7 @@ from repopilot.domain.errors import ProviderFault, Refusal
 from repopilot.domain.model import Reply
 from repopilot.domain.plan import Suspect
 from repopilot.repair.critic import criticise
-from repopilot.repair.history import ReviewerFeedback
+from repopilot.repair.failures import ReviewerFeedback
 from repopilot.repair.patcher import write_patch
 from repopilot.repair.planner import make_plan, plan_from_evidence
 from repopilot.retrieval.index import open_index

@@ -1,1 +1,4 @@
-"""Plans, patches and critiques, and the checks that each must pass."""
+"""What a repair asks of a model. `planner`, `reproducer`, `patcher` and `critic` are its four steps.
+
+Each holds a `conversation`, whose words are in `prompts`, and checks the reply before anything uses it.
+"""

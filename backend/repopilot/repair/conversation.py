@@ -13,10 +13,10 @@ from repopilot.domain.monitor import Monitor
 from repopilot.domain.plan import Suspect
 from repopilot.llm.profiles import estimate_tokens
 from repopilot.llm.provider import OTHER_MODEL, Message, Provider, Purpose, Request
-from repopilot.repair.focus import bare
-from repopilot.repair.grounding import holder_of, label
-from repopilot.repair.history import shortened
+from repopilot.repair.citations import holder_of, label
+from repopilot.repair.failures import shortened
 from repopilot.repair.prompts import render
+from repopilot.repair.whole_function import bare
 
 T = TypeVar("T")
 

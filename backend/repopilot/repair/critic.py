@@ -13,14 +13,14 @@ from repopilot.domain.patch import DEFAULT_MAX_FILES
 from repopilot.domain.plan import Critique, Plan
 from repopilot.domain.report import TestReport
 from repopilot.llm.provider import Provider
+from repopilot.repair.citations import cite, first_cited, label, require_evidence
 from repopilot.repair.conversation import Conversation, Question
 from repopilot.repair.excerpts import conventions
-from repopilot.repair.focus import cite_line
-from repopilot.repair.grounding import cite, first_cited, label, require_evidence
-from repopilot.repair.history import describe_failure, tests_shown
+from repopilot.repair.failures import describe_failure, tests_shown
 from repopilot.repair.lookups import Lookups, with_evidence
 from repopilot.repair.prompts import render
-from repopilot.repair.structured import SENTENCE, TEXT, Words, one_of, read_json, record, several
+from repopilot.repair.replies import SENTENCE, TEXT, Words, one_of, read_json, record, several
+from repopilot.repair.small_model import cite_line
 
 _MOST_TESTS_TO_CHANGE = 10
 

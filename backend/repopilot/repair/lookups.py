@@ -15,7 +15,7 @@ from repopilot.llm.profiles import CHARACTERS_PER_TOKEN, estimate_tokens
 from repopilot.repair.conversation import Conversation, Question, Reading
 from repopilot.repair.installed import installed_source
 from repopilot.repair.prompts import render
-from repopilot.repair.structured import TEXT, Words, one_of, read_json, record, several
+from repopilot.repair.replies import TEXT, Words, one_of, read_json, record, several
 from repopilot.retrieval.reading import read_lines
 from repopilot.source.git import Git
 from repopilot.source.paths import is_test

@@ -12,16 +12,15 @@ from repopilot.domain.plan import Critique, Plan
 from repopilot.domain.report import TestReport
 from repopilot.llm.profiles import estimate_tokens
 from repopilot.llm.provider import Provider
+from repopilot.repair.citations import first_cited
 from repopilot.repair.conversation import Conversation, Question
 from repopilot.repair.excerpts import conventions, files_in_scope
-from repopilot.repair.function_patch import subject_of
-from repopilot.repair.grounding import first_cited
-from repopilot.repair.history import ReviewerFeedback
+from repopilot.repair.failures import ReviewerFeedback
 from repopilot.repair.lookups import Lookups
 from repopilot.repair.prompts import render
 from repopilot.repair.python_code import import_position, missing_imports, require_no_new_problems
-from repopilot.repair.replacements import apply_replacements
-from repopilot.repair.search_replace import has_blocks, read_blocks, replace_lines, source_of
+from repopilot.repair.search_replace import apply_replacements, has_blocks, read_blocks, replace_lines, source_of
+from repopilot.repair.small_model import function_to_patch
 from repopilot.repair.whole_function import read_rewrite
 from repopilot.source.tree import Tree
 
@@ -55,10 +54,10 @@ def write_patch(
     history = revision.told(profile)
     critique = previous.critique if previous else None
     conversation = Conversation(provider, issue, context, monitor, plan.suspects, failure, conventions(tree, profile))
-    if subject := subject_of(tree, plan, profile):
-        question = subject.rewriting(plan, first_cited(plan, context), history, critique)
+    if target := function_to_patch(tree, plan, profile):
+        question = target.rewriting(plan, first_cited(plan, context), history, critique)
         # A blank comes with neither plan nor history, so it would hide a reviewer's feedback.
-        instead = None if feedback else subject.filling_in((critique or plan).citations)
+        instead = None if feedback else target.filling_in((critique or plan).citations)
         if critique and instead:
             question, instead = instead, question
     else:
@@ -74,8 +73,8 @@ def write_patch(
         question, instead = Question("patch", task, second_try=previous is not None), None
 
     def read(reply: str) -> Patch:
-        if subject and not has_blocks(reply):
-            rewrite = read_rewrite(reply, subject.path, subject.function)
+        if target and not has_blocks(reply):
+            rewrite = read_rewrite(reply, target.path, target.function)
             patch = _checked(tree, [rewrite.replacement], rewrite.imports, policy)
         else:
             patch = _checked(tree, read_blocks(reply, tree, scope), {}, policy)

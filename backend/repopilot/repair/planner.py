@@ -13,15 +13,15 @@ from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.domain.patch import DEFAULT_MAX_FILES
 from repopilot.domain.plan import Checks, Plan, Suspect
 from repopilot.llm.provider import Provider
+from repopilot.repair.citations import citation, cite, find_evidence, holder_of, label, require_evidence
 from repopilot.repair.conversation import Conversation, Question
 from repopilot.repair.excerpts import conventions
-from repopilot.repair.focus import candidates, cite_line
-from repopilot.repair.grounding import citation, cite, find_evidence, holder_of, label, require_evidence
-from repopilot.repair.history import ReviewerFeedback
+from repopilot.repair.failures import ReviewerFeedback
 from repopilot.repair.lookups import Lookups
 from repopilot.repair.prompts import render
+from repopilot.repair.replies import SENTENCE, TEXT, Texts, Words, one_of, read_json, record, several
 from repopilot.repair.reproducer import write_reproduction
-from repopilot.repair.structured import SENTENCE, TEXT, Texts, Words, one_of, read_json, record, several
+from repopilot.repair.small_model import cite_line, functions_to_offer
 from repopilot.source.paths import is_test
 from repopilot.source.tree import Tree
 
@@ -83,7 +83,7 @@ def make_plan(
     context = conversation.context
     require_evidence(context)
     if provider.profile.edit_format == "function":
-        offered = candidates(_likeliest(context, scope, suspects), f"{issue}\n{history}\n", suspects)
+        offered = functions_to_offer(_likeliest(context, scope, suspects), f"{issue}\n{history}\n", suspects)
         question = _point_at_a_line(offered, history)
     else:
         question = _plan_freely(context, scope, max_files, history)

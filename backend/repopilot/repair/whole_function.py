@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from repopilot.domain.errors import Refusal
+from repopilot.domain.evidence import Chunk
 from repopilot.domain.patch import Replacement
-from repopilot.repair.fences import code_blocks
 from repopilot.repair.python_code import first_line, imports_in, is_docstring, last_line, parse, syntax_error
+from repopilot.repair.replies import code_blocks
 from repopilot.repair.search_replace import indentation, reindented, replace_lines
 from repopilot.source.text import split_lines
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef
+FUNCTION_KINDS = ("function", "method")
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,15 @@ def function_at(text: str, start_line: int, end_line: int) -> Function | None:
         if code and first_line(node) <= code[0] and code[-1] <= last_line(node):
             return Function(node, lines)
     return None
+
+
+def bare(chunk: Chunk) -> str:
+    """A whole function as it is shown for rewriting, so that the model has read it already. Other code as it is."""
+    if chunk.kind not in FUNCTION_KINDS:
+        return chunk.text
+    text = f"if 1:\n{chunk.text}" if indentation(chunk.text) else chunk.text
+    function = function_at(text, 1 + bool(indentation(chunk.text)), len(split_lines(text)))
+    return function.shown if function else chunk.text
 
 
 def read_rewrite(reply: str, path: str, original: Function) -> Rewrite:

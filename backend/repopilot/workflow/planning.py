@@ -9,7 +9,7 @@ from repopilot.domain.frozen import Frozen
 from repopilot.domain.plan import Checks, Plan
 from repopilot.domain.run import Proposal
 from repopilot.llm.profiles import CHARACTERS_PER_TOKEN
-from repopilot.repair.history import ReviewerFeedback
+from repopilot.repair.failures import ReviewerFeedback
 from repopilot.repair.planner import make_plan, plan_from_evidence
 from repopilot.retrieval.packing import pack_context
 from repopilot.sandbox.choice import fallback_notice

@@ -11,8 +11,7 @@ from repopilot.environments.agent.containers import Shell
 from repopilot.environments.failures import BuildFailed
 from repopilot.llm.provider import Message, Provider, Purpose, Request
 from repopilot.llm.templates import Templates
-from repopilot.repair.fences import fenced
-from repopilot.repair.structured import SENTENCE, TEXT, Schema, one_of, read_json, record
+from repopilot.repair.replies import SENTENCE, TEXT, Schema, fenced, one_of, read_json, record
 from repopilot.sandbox.protocol import Completed
 
 render = Templates("repopilot.environments.agent").render

@@ -18,8 +18,7 @@ from repopilot.environments.agent.setup import Agent, Setup, accepted, only_look
 from repopilot.environments.agent.suite_runs import TestCommandRun, try_tests
 from repopilot.environments.failures import BuildFailed
 from repopilot.environments.organize.parsers import JUNIT, PYTEST, Parser, Statuses, require_plausible, write_parser
-from repopilot.repair.fences import fenced
-from repopilot.repair.structured import TEXT, read_json, record
+from repopilot.repair.replies import TEXT, fenced, read_json, record
 
 _ONE_COMMAND = record(command=TEXT)
 _CALLS_PYTEST = re.compile(r"(?P<call>.*(?:^|[\s/])py\.?test)(?P<arguments>(?: [^;&|<>\n#]*)?)", re.DOTALL)

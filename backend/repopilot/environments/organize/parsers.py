@@ -17,7 +17,7 @@ from repopilot.environments.agent.platforms import LINUX, language_named
 from repopilot.environments.agent.suite_runs import counts_in
 from repopilot.environments.failures import BuildFailed, cause_in
 from repopilot.environments.organize import pytest_parser
-from repopilot.repair.fences import code_blocks
+from repopilot.repair.replies import code_blocks
 from repopilot.sandbox.protocol import File
 
 Statuses = dict[str, Literal["pass", "fail", "skip"]]
