@@ -181,8 +181,8 @@ def test_a_run_that_is_starting_keeps_its_snapshot_and_the_environment_that_it_c
     service.search(calculator, "divide")
     a_month_passes(store)
 
-    def environment(request, tree, really=RevisionRequest._environment):
-        chosen = really(request, tree)
+    def environment(request, tree, member, really=RevisionRequest._environment):
+        chosen = really(request, tree, member)
         assert names(collect(store, settings, 14), "environments") == [A]
         return chosen
 

@@ -59,7 +59,7 @@ class RevisionRequest:
     def __post_init__(self) -> None:
         self.steering.check()
 
-    def first(self, issue: str, ref: str | None) -> RevisionInputs:
+    def first(self, issue: str, ref: str | None, member: str = "") -> RevisionInputs:
         steering = self.steering
         text = self._scrub(issue_text(issue, self.settings))
         if not text and not steering.failing:
@@ -70,7 +70,7 @@ class RevisionRequest:
             raise InputError("A new run has no rival or earlier attempt to take. Those are for a revision.")
         tree = project_tree(self.store, self.settings, self.root, ref, self.monitor)
         contents = None if steering.patch is None else read_diff(tree, steering.patch)
-        environment = self._environment(tree)
+        environment = self._environment(tree, member)
         inputs = RevisionInputs(
             issue=text,
             issue_address=issue_address(issue),
@@ -155,7 +155,7 @@ class RevisionRequest:
         )
         rebuilt = self.refresh and run.environment.origin == "built" and not inputs.names_environment
         if rebuilt or self.steering.given & {"environment", "image", "sandbox"}:
-            environment = self._environment(tree)
+            environment = self._environment(tree, run.environment.runtime.member)
             digest = self.store.blobs.save(environment)
             inputs = inputs.replace(environment=digest, environment_description=environment.description)
         return self._steered(inputs, tree)
@@ -237,10 +237,10 @@ class RevisionRequest:
             ref=snapshot.ref,
         )
 
-    def _environment(self, tree: Tree) -> Environment:
+    def _environment(self, tree: Tree, member: str) -> Environment:
         if image := self.steering.image:
             return environment_from_image(self.root, image, tree, self.settings, self.store, monitor=self.monitor)
-        return find_environment(self.root, tree, self.settings, self.store, id=self.steering.environment)
+        return find_environment(self.root, tree, self.settings, self.store, id=self.steering.environment, member=member)
 
     def _scope(self, tree: Tree) -> tuple[str, ...]:
         scope = check_scope(tree, self.steering.files, self.settings.max_patch_files)

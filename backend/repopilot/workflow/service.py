@@ -66,11 +66,16 @@ class Service:
         ref: str | None = None,
         monitor: Monitor = SILENT,
     ) -> Job:
-        root, run_id = project_root(Path(path)), _new_id()
+        from repopilot.environments.catalog import locate_project
+
+        location, run_id = locate_project(Path(path), self.store), _new_id()
+        if location.notice:
+            monitor.notice(location.notice)
+        root = location.root
         request = self._request(root, steering, {}, monitor)
         # Claimed before its environment is chosen, so that `repopilot gc` leaves that alone.
         with self._claim(run_id) as job:
-            inputs = request.first(issue, ref)
+            inputs = request.first(issue, ref, location.member)
             title = title_of(inputs.issue or f"{steering.failing[0]} fails")
             self._runs.create(run_id, self.store.repositories.register(root).id, title, self.store.blobs.save(inputs))
         return job
