@@ -121,8 +121,8 @@ quotes-are-exact:
   caught_by: [altered-quote]
 blobs-are-hashed:
   in: store/blobs.py
-  replace: ' or sha256(data) != digest'
-  with: ''
+  replace: 'if data is not None and sha256(data) == digest:'
+  with: 'if data is not None:'
   caught_by: [stored-evidence-altered, patched-file-swapped-before-test]
 
 # Approvals

@@ -177,6 +177,14 @@ def test_a_damaged_environment_stops_nothing_else_and_recording_it_again_mends_i
     assert Environments(store).get("fixture") == listed.environment
 
 
+def test_a_run_with_a_damaged_record_does_not_stop_gc(home, settings):
+    store = Store(home)
+    store.blobs.path(Environments(store).get("fixture").digest).write_bytes(b"{}")
+    report = collect(store, settings, 14)
+    assert "blobs" in {freed.kind for freed in report.freed}
+    assert any("Every environment stays" in notice for notice in report.notices)
+
+
 def test_a_file_over_the_limit_is_named_and_a_virtualenv_is_not(make_tree, monkeypatch):
     monkeypatch.setattr(snapshots, "MAX_FILE_BYTES", 10)
     assert left_out_notice(make_tree({"a.py": "", "venv/pyvenv.cfg": "", "venv/bin/python": ""}).snapshot) is None

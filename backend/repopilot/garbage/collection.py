@@ -14,6 +14,7 @@ from repopilot.garbage.files import Garbage, Kind, OldFiles
 from repopilot.sandbox.choice import is_usable
 from repopilot.sandbox.docker import DockerSandbox
 from repopilot.settings import Settings
+from repopilot.store.blobs import DamagedBlob
 from repopilot.store.database import SCHEMA_VERSION, DiskFault
 from repopilot.store.environments import Environments
 from repopilot.store.home import Store
@@ -94,7 +95,10 @@ def _sweep_all(
     # A run that is starting may have chosen an environment that is about to be forgotten, and needs its files.
     spared = [each.environment.digest for each in Environments(store).all()]
     monitor.step("Looking at environments and images")
-    _sweep_builds(store, settings, cutoff, sweep)
+    try:
+        _sweep_builds(store, settings, cutoff, sweep)
+    except DamagedBlob as damage:
+        sweep.notices.append(f"Every environment stays, since a run cannot tell which it needs. {damage}")
     monitor.step("Looking at snapshots, indexes and caches")
     _sweep_files(store, cutoff, sweep, forgotten, spared)
     sweep.take(OldFiles(store, cutoff).leftovers(records.open_runs(store)))
@@ -102,7 +106,7 @@ def _sweep_all(
 
 def _make_room(store: Store, cutoff: float, sweep: _Sweep) -> None:
     """Frees what takes no write to the database, which cannot even be opened in the usual way on a full disk."""
-    with suppress(DiskFault), closing(store.open_database(alone=True)) as store.database:
+    with suppress(DiskFault, DamagedBlob), closing(store.open_database(alone=True)) as store.database:
         store.database.require_intact()
         _sweep_files(store, cutoff, sweep)
         if store.database.version() == SCHEMA_VERSION and not records.any_at_work(store):
