@@ -1,6 +1,6 @@
-"""Put known patches for real bugs through the real command line, in Docker, and check each verdict and export.
+"""Put known patches for real bugs through the real command line, and check each verdict and export.
 
-    python evals/verdicts/measure.py WORK_FOLDER [--seconds N] [--steps ...] [--cases ...]
+    python evals/verdicts/measure.py WORK_FOLDER [--sandbox NAME] [--seconds N] [--steps ...] [--cases ...]
 
 Each step of each case leaves one file in WORK_FOLDER/results and is not repeated, so the script can be stopped and
 started again. It exits 0 once every step has held, 1 if one has not, and 3 while some remain.
@@ -25,8 +25,8 @@ CASES = Path(__file__).parents[1] / "repairs/real_bugs.jsonl"
 
 
 class Case:
-    def __init__(self, row, work):
-        self.row, self.home = row, work / "home"
+    def __init__(self, row, work, sandbox):
+        self.row, self.sandbox, self.home = row, sandbox, work / "home"
         self.folder = work / "cases" / row["id"]
         self.repository, self.export = self.folder / "repository", self.folder / "export"
 
@@ -47,7 +47,7 @@ class Case:
 
     def repopilot(self, *arguments, home=None):
         """The exit code and the JSON document."""
-        chosen = {"HOME": str(home or self.home), "PROVIDER": "none", "EMBEDDER": "none", "SANDBOX": "docker"}
+        chosen = {"HOME": str(home or self.home), "PROVIDER": "none", "EMBEDDER": "none", "SANDBOX": self.sandbox}
         variables = os.environ | {f"REPOPILOT_{name}": value for name, value in chosen.items()}
         command = [sys.executable, "-m", "repopilot", *map(str, arguments), "--json"]
         done = subprocess.run(command, env=variables, capture_output=True, text=True, stdin=subprocess.DEVNULL)
@@ -154,6 +154,7 @@ def attempt(step, case):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("work", type=Path)
+    parser.add_argument("--sandbox", choices=["bubblewrap", "docker"], default="bubblewrap")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="start no step after this long")
     parser.add_argument("--steps", nargs="+", choices=STEPS, default=list(STEPS))
     parser.add_argument("--cases", nargs="+", metavar="ID")
@@ -171,7 +172,7 @@ def main():
                 continue
             ready = name == "build" or (work / f"results/{row['id']}.{NEEDS.get(name, 'build')}.json").exists()
             if ready and not file.exists() and time.monotonic() < deadline:
-                file.write_text(json.dumps(attempt(STEPS[name], Case(row, work))))
+                file.write_text(json.dumps(attempt(STEPS[name], Case(row, work, options.sandbox))))
                 print(row["id"], name, file.read_text(), file=sys.stderr, flush=True)
             held[name] = json.loads(file.read_text())["held"] if file.exists() else None
         return held

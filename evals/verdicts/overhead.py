@@ -1,24 +1,20 @@
-"""Time a warm test stage against bare pytest on the same suite, in the same sandbox and environment.
+"""The CPU time of a verdict on a real fix in click, against one plain pytest run in the same sandbox and environment.
 
-    python evals/verdicts/overhead.py WORK_FOLDER CASE [--rounds N]
+    python evals/verdicts/overhead.py CLICK_CLONE WORK_FOLDER [--rounds N]
 
-WORK_FOLDER is that of measure.py, whose `build` step for CASE must have run. The stage judges the reference fix with
-the hidden test as its reproduction. Bare pytest is timed from inside a sandbox that is already up.
+Each figure is of all of `evaluate`: the target on both sides, the suite, re-runs and tracing.
 """
 
 import argparse
-import json
+import resource
 import statistics
-import time
+from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
-from measure import CASES, Case
-
-from repopilot.diffs.policy import PatchPolicy, make_patch
-from repopilot.diffs.reading import read_diff
 from repopilot.domain.monitor import Monitor
 from repopilot.domain.plan import Checks, Reproduction
-from repopilot.environments.catalog import find_environment
+from repopilot.environments.builder import build_environment
 from repopilot.sandbox.workspace import open_workspace
 from repopilot.settings import SettingsSource
 from repopilot.source.snapshots import take_snapshot
@@ -26,57 +22,77 @@ from repopilot.store.home import Store
 from repopilot.testing.baseline import run_suite
 from repopilot.testing.evaluate import evaluate
 from repopilot.testing.runner import PytestRunner
-from repopilot.testing.targets import try_reproduction
 
-ASIDE = ("Repeating", "Tracing")
+FIX = "150d1071d69c5cdad7de78590013ffe56cf9e3bb"
+SOURCE = "src/click/_termui_impl.py"
+FAILING = "tests/test_termui.py::test_progressbar_lands_on_final_position"
+REPRODUCTION = """import click
+
+def test_bar_reaches_its_end():
+    with click.progressbar(length=20, update_min_steps=7) as bar:
+        for _ in range(20):
+            bar.update(1)
+    assert bar.pos == 20
+"""
 
 
-class Stopwatch(Monitor):
-    """Adds up the steps of a stage, with re-runs and line tracing apart."""
+class RunCounter(Monitor):
+    runs = 0
 
-    def __init__(self):
-        self.seconds = {"stage": 0.0, "aside": 0.0}
-        self._kind, self._since = "stage", time.perf_counter()
+    def tested(self, seconds):
+        self.runs += 1
 
-    def step(self, doing):
-        now = time.perf_counter()
-        self.seconds[self._kind] += now - self._since
-        self._kind, self._since = "aside" if doing.startswith(ASIDE) else "stage", now
+
+def cpu_seconds():
+    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return sum(usage.ru_utime + usage.ru_stime for usage in usages)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("clone", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("case")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    row = next(row for row in map(json.loads, CASES.read_text("utf-8").splitlines()) if row["id"] == options.case)
-    case = Case(row, options.work.resolve())
 
-    settings = SettingsSource(home=case.home, sandbox="docker").load()
+    settings = SettingsSource(home=options.work.resolve(), sandbox="bubblewrap").load()
     store = Store(settings.home)
-    tree = take_snapshot(store, case.repository)
-    runner = PytestRunner(store, find_environment(case.repository, tree, settings, store), settings)
-    contents = read_diff(tree, case.diff(row["reference_fix"]).read_bytes())
-    patch = make_patch(tree, contents, PatchPolicy(tuple(contents)))
-    checks = Checks(reproduction=Reproduction(source=row["hidden_test"], author="user"))
-    run_suite(runner, tree)
-    try_reproduction(runner, tree, checks.reproduction)
+    parent, merged = (take_snapshot(store, options.clone, ref=ref) for ref in (f"{FIX}~", FIX))
+    environment = build_environment(options.clone, parent, settings, store, sandbox="bubblewrap")
+    runner = PytestRunner(store, environment, settings)
+    mended, unmended = (
+        parent.with_files({SOURCE: merged.read(SOURCE)}),
+        merged.with_files({SOURCE: parent.read(SOURCE)}),
+    )
+    print(run_suite(runner, parent).counts, run_suite(runner, unmended).counts)
 
-    rounds = []
-    for _ in range(options.rounds):
-        with open_workspace(runner.environment, tree.patched(patch), settings, store) as workspace:
-            command = ["-m", "pytest", *runner.environment.recipe.test_args]
-            bare = workspace.python(command, timeout=settings.test_timeout).seconds
-        stopwatch = Stopwatch()
-        assert evaluate(tree, tree.patched(patch), checks, runner, stopwatch).verdict == "fixed"
-        stopwatch.step("")
-        rounds.append({"bare": bare} | stopwatch.seconds)
-        print({name: round(seconds, 1) for name, seconds in rounds[-1].items()}, flush=True)
+    spent, runs = defaultdict(list), {}
+    for number in range(options.rounds):
+        with open_workspace(environment, merged, settings, store) as workspace:
+            for name in ("plain pytest, fresh copy", "plain pytest, bytecode cached"):
+                started = cpu_seconds()
+                workspace.python(["-m", "pytest", *environment.recipe.test_args], timeout=settings.test_timeout)
+                spent[name].append(cpu_seconds() - started)
 
-    bare, stage, aside = (statistics.median(times[name] for times in rounds) for name in ("bare", "stage", "aside"))
-    print(f"bare pytest {bare:.1f} s; stage {stage:.1f} s ({stage / bare:.2f}x, allowed {1.3 * bare + 1:.1f} s)")
-    print(f"re-runs and line tracing {aside:.1f} s")
+        # A new text each round, so that the reproduction's run without the patch is never cached.
+        reproduction = Reproduction(source=f"{REPRODUCTION}# {cpu_seconds()} {number}\n", author="user")
+        jobs = {
+            "repair, existing test": (unmended, merged, Checks(failing=(FAILING,)), runner),
+            "repair, reproduction": (parent, mended, Checks(reproduction=reproduction), runner),
+            "check, base not cached": (parent, merged, Checks(tests_may_change=True), replace(runner, fresh=True)),
+        }
+        for name, job in jobs.items():
+            started, counter = cpu_seconds(), RunCounter()
+            report = evaluate(*job, counter)
+            spent[name].append(cpu_seconds() - started)
+            runs[name] = counter.runs
+            assert report.verdict == "fixed" and report.lines, report.summary
+
+    medians = {name: statistics.median(seconds) for name, seconds in spent.items()}
+    fresh, cached, *_ = medians.values()
+    for name, seconds in medians.items():
+        ratios = f"{seconds / fresh:.2f}x fresh, {seconds / cached:.2f}x cached"
+        print(f"{name}: {seconds:.1f} s of CPU in {runs.get(name, 1)} runs ({ratios})")
 
 
 if __name__ == "__main__":

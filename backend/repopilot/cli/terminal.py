@@ -1,6 +1,8 @@
 """Writing to the terminal: results on stdout, live progress on stderr."""
 
 import re
+import time
+from datetime import timedelta
 
 from rich.console import Console, RenderableType
 from rich.filesize import decimal
@@ -31,10 +33,11 @@ class TerminalMonitor(Monitor):
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
         self._live: Progress | None = None
         self._tenths_shown = 0
+        self._first_count: tuple[float, int] | None = None
 
     def step(self, doing: str) -> None:
         self.clear()
-        self._tenths_shown = 0
+        self._tenths_shown, self._first_count = 0, None
         if not self._console.is_terminal:
             self._console.print(plain(doing), soft_wrap=True)
             return
@@ -48,12 +51,21 @@ class TerminalMonitor(Monitor):
 
     def advance(self, done: int, total: int | None = None, unit: Unit = "items") -> None:
         amounts = [decimal(n) if unit == "bytes" else f"{n:,}" for n in (done, total) if n is not None]
-        detail = " of ".join(amounts)
+        detail = " of ".join(amounts) + self._time_left(done, total)
         if self._live:
             self._live.update(self._live.task_ids[0], detail=detail)
         elif total and (tenths := done * 10 // total) > self._tenths_shown and (unit == "bytes" or done < total):
             self._tenths_shown = tenths
             self._console.print(f"  {detail}")
+
+    def _time_left(self, done: int, total: int | None) -> str:
+        if self._first_count is None or done < self._first_count[1]:
+            self._first_count = time.monotonic(), done
+        started, done_then = self._first_count
+        if not total or done == done_then:
+            return ""
+        left = (time.monotonic() - started) * (total - done) / (done - done_then)
+        return f", about {timedelta(seconds=round(left))} left" if left >= 5 else ""
 
     def log(self, line: str) -> None:
         if self._live:
