@@ -13,6 +13,7 @@ from typer.core import TyperGroup
 _COMMANDS = {
     "demo": "demo:demo",
     "fix": "repairs:fix",
+    "check": "check:check",
     "runs": "runs:runs",
     "show": "runs:show",
     "approve": "repairs:approve",

@@ -17,7 +17,7 @@ from repopilot.store.blobs import Blobs
 MAX_COMMENT_CHARACTERS = 65_536
 """GitHub's limit. The receipt has whatever the lengths below leave out."""
 _LISTED = (15, 5, 1)
-_LINE_LENGTH = 1500
+_LINE_LENGTH = 1000
 _NAME_LENGTH = 200
 _BLOCK_LENGTH = 6000
 

@@ -40,9 +40,11 @@ class Rerun:
 
         if isinstance(receipt, CheckReceipt):
             runner, checks = runner_for(head), receipt.checks
+            base_runner = runner_for(base) if receipt.base_environment else None
         else:
-            runner, checks = runner_for(base), receipt.proposal.plan.checks
-        report, environment = evaluate(base, head, checks, runner, self.monitor), runner.environment
+            runner, base_runner, checks = runner_for(base), None, receipt.proposal.plan.checks
+        report = evaluate(base, head, checks, runner, self.monitor, base_runner=base_runner)
+        environment = runner.environment
         undecided = receipt.tests.verdict == report.verdict == "inconclusive"
         agreement = Agreement((), ()) if undecided else compare_reports(receipt.tests, report)
         detail = " ".join(agreement.mismatches).rstrip(".") or f"{report.verdict} here too, after {report.extent}"

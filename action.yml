@@ -1,0 +1,82 @@
+name: RepoPilot check
+description: Judge a pull request by the project's own tests, and say how strong the proof is. Needs no token.
+
+inputs:
+  path:
+    description: The project's folder.
+    default: .
+  base:
+    description: What the change is compared with. By default the pull request's base, or the commit before a push.
+    default: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha || github.event.before }}
+  head:
+    description: The change.
+    default: ${{ github.event.pull_request.head.sha || github.sha }}
+  strict:
+    description: Also fail for changed behaviour, for proof that is not strong, and for new lint findings.
+    default: "false"
+  sandbox:
+    description: Where the change's code runs, docker or bubblewrap.
+    default: auto
+
+outputs:
+  verdict:
+    description: fixed, no_regressions, changes_behaviour, failed or inconclusive. Empty if no test ran.
+    value: ${{ steps.check.outputs.verdict }}
+  proof:
+    description: strong, weak or unknown. Empty where it was not measured.
+    value: ${{ steps.check.outputs.proof }}
+  directory:
+    description: The folder with report.md, report.sarif, result.json, fix.patch and receipt.json.
+    value: ${{ steps.check.outputs.directory }}
+
+# Every value reaches a script as a variable, never by `${{ }}`, so a branch's name cannot become shell.
+# Python runs with -I, so that no module of the checkout is imported outside the sandbox.
+runs:
+  using: composite
+  steps:
+    - name: Install RepoPilot
+      shell: bash
+      run: |
+        if [ "$GITHUB_EVENT_NAME" = pull_request_target ]; then
+          echo "::error::Use the pull_request event: pull_request_target gives a fork's code a job that holds secrets."
+          exit 1
+        fi
+        python3 -I -m venv "$RUNNER_TEMP/repopilot"
+        REPOPILOT_SKIP_PAGE=1 "$RUNNER_TEMP/repopilot/bin/python" -I -m pip install --quiet \
+          --constraint "$GITHUB_ACTION_PATH/requirements.lock" "$GITHUB_ACTION_PATH"
+
+    - name: Check the change
+      id: check
+      shell: bash
+      env:
+        PROJECT: ${{ inputs.path }}
+        BASE: ${{ inputs.base }}
+        HEAD: ${{ inputs.head }}
+        STRICT: ${{ inputs.strict }}
+        SANDBOX: ${{ inputs.sandbox }}
+      run: |
+        python="$RUNNER_TEMP/repopilot/bin/python"
+        work=$(mktemp -d "$RUNNER_TEMP/check.XXXXXX")
+        options=(--head="$HEAD" --sandbox="$SANDBOX" --build-env --format=github --out="$work/report")
+        # The first push of a branch has forty zeros before it.
+        if [ -n "${BASE//0/}" ]; then options+=(--base="$BASE"); fi
+        if [ "$STRICT" = true ]; then options+=(--strict); fi
+
+        # Progress quotes the change, and the runner would obey a line of it that looks like a command.
+        token=$("$python" -I -c 'import secrets; print(secrets.token_hex())')
+        echo "::stop-commands::$token"
+        status=0
+        "$python" -I -m repopilot check "${options[@]}" -- "$PROJECT" 2>&1 >"$work/annotations" || status=$?
+        printf '\n::%s::\n' "$token"
+
+        if [ ! -f "$work/report/result.json" ]; then
+          echo "::error::RepoPilot could not check the change. The log above says why."
+          exit 1
+        fi
+        cat "$work/annotations"
+        cat "$work/report/report.md" >>"$GITHUB_STEP_SUMMARY"
+        {
+          "$python" -I -c 'import json, sys; r = json.load(sys.stdin.buffer); print("verdict=%s\nproof=%s" % (r["verdict"], r["proof"] or ""))' <"$work/report/result.json"
+          echo "directory=$work/report"
+        } >>"$GITHUB_OUTPUT"
+        exit "$status"

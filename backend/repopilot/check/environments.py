@@ -1,0 +1,75 @@
+"""An environment for each side of a change: the same one, unless the change alters what it is built from."""
+
+from pathlib import Path
+
+from repopilot.check.request import CheckRequest
+from repopilot.check.sides import Sides
+from repopilot.domain.environment import Environment
+from repopilot.domain.errors import Refusal
+from repopilot.domain.monitor import Monitor
+from repopilot.environments.builder import build_environment
+from repopilot.environments.catalog import NoEnvironment, find_environment
+from repopilot.sandbox.choice import choose_sandbox
+from repopilot.settings import SettingsSource
+from repopilot.source.git import Git
+from repopilot.source.tree import Tree
+from repopilot.store.home import Store
+
+
+def side_environments(
+    root: Path, sides: Sides, request: CheckRequest, source: SettingsSource, store: Store, monitor: Monitor
+) -> tuple[Environment, Environment]:
+    """The base's, and the head's."""
+    settings = source.load(root)
+    if settings.sandbox == "local" and sides.change.kind != "working_tree" and not source.asks_for_local:
+        raise _unisolated(root, request)
+
+    def find(tree: Tree) -> Environment | None:
+        try:
+            return find_environment(root, tree, settings, store, id=request.environment)
+        except NoEnvironment:
+            if not request.build_env:
+                return None
+        sandbox = choose_sandbox(settings)
+        return build_environment(root, _datable(tree, root), settings, store, sandbox=sandbox, monitor=monitor)
+
+    # The base comes first, so that the head's own build code runs with the network only where it has to.
+    has_project = any(path.endswith(".py") for path in sides.base.files)
+    on_base = find(sides.base) if has_project else None
+    on_head = find(sides.head)
+    on_base = on_base if has_project else on_head
+    if not on_base or not on_head:
+        raise _missing(root, request, on_base, on_head, "local" if source.asks_for_local else None)
+    if on_head.sandbox == "local" and settings.sandbox != "local":
+        raise _unisolated(root, request)
+    return on_base, on_head
+
+
+def _datable(tree: Tree, root: Path) -> Tree:
+    """A build asks the repository for its commit's date and version, and a fetched commit is not there."""
+    git, commit = Git.at(root), tree.snapshot.base_commit
+    known = git and ((commit and git.commit(commit)) or git.commit("HEAD"))
+    return Tree(tree.snapshot.replace(base_commit=known), tree.blobs)
+
+
+def _missing(
+    root: Path, request: CheckRequest, on_base: Environment | None, on_head: Environment | None, sandbox: str | None
+) -> Refusal:
+    steps = [request.again("Build what is missing, which downloads packages", root, build_env=True, sandbox=sandbox)]
+    if not (ready := on_base or on_head):
+        return NoEnvironment(f"{root} has no test environment for this change.", steps=steps, cause="no_environment")
+    steps.append(
+        request.again("Or test both sides in the one that is ready", root, environment=ready.id, sandbox=sandbox)
+    )
+    lacking = "head" if on_base else "base"
+    message = f"The change alters the dependencies or compiled code, and its {lacking} has no test environment."
+    return NoEnvironment(message, steps=steps, cause="no_environment")
+
+
+def _unisolated(root: Path, request: CheckRequest) -> Refusal:
+    return Refusal(
+        "The change may be someone else's code, and the local sandbox would let it reach the network and your files. "
+        "Use Docker or bubblewrap.",
+        steps=[request.again("Or, once you have read it, run it with no isolation", root, sandbox="local")],
+        cause="no_sandbox",
+    )

@@ -1,0 +1,56 @@
+"""Which change to check, and how."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+from repopilot.domain.errors import Argument, InputError, NextStep
+from repopilot.domain.plan import Checks
+
+MAX_DIFF_BYTES = 50_000_000
+
+
+@dataclass(frozen=True)
+class CheckRequest:
+    """With nothing set: the working tree, against its merge base with the default branch."""
+
+    base: str | None = None
+    """What the change would be merged into; for a diff, the commit that it applies to. `A..B` sets `head` too."""
+    head: str | None = None
+    commit: str | None = None
+    """Against its first parent."""
+    pr: str | None = None
+    """A pull request's number or address."""
+    patch: bytes | None = None
+    patch_file: Path | None = None
+    """Where the diff was read, for advice that repeats the request."""
+    build_env: bool = False
+    """Build an environment for each side that has none."""
+    environment: str | None = None
+    """The id of one environment for both sides."""
+    only: tuple[str, ...] = ()
+    test_budget: float | None = None
+
+    def __post_init__(self) -> None:
+        given = [name for name in ("head", "commit", "pr", "patch") if getattr(self, name) is not None]
+        if len(given) > 1:
+            raise InputError(f"`{given[0]}` and `{given[1]}` each name a change. Give one of them.")
+        # An empty one, as from an unset shell variable, must not come to mean the working tree.
+        for name in ("base", "head", "commit", "pr"):
+            if (value := getattr(self, name)) is not None and not (value.strip() and value.isprintable()):
+                raise InputError(f"`{name}` is {value!r}, which names nothing. Give a value, or leave it out.")
+        if self.build_env and self.environment:
+            raise InputError("An environment is named, and building one is asked for too. Choose one of the two.")
+        if not (self.test_budget is None or 0 < self.test_budget < float("inf")):
+            raise InputError("The test budget is a number of seconds above zero.")
+
+    @property
+    def checks(self) -> Checks:
+        return Checks(only=self.only, budget_seconds=self.test_budget, tests_may_change=True)
+
+    def again(self, label: str, root: Path, *, asks: str | None = None, **changes: Argument | None) -> NextStep:
+        """This request with something changed, as a way on from an error."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)} | changes
+        file = values.pop("patch_file")
+        values["patch"] = str(file) if file else None
+        arguments = {name: value for name, value in values.items() if value is not False and value not in (None, ())}
+        return NextStep(label, "check", {"path": str(root), **arguments}, asks)
