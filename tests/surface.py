@@ -74,7 +74,9 @@ def routes():
 
 def mcp_tools():
     loaded = SettingsSource().load()
-    for tool in asyncio.run(create_server(Store(loaded.home), loaded).list_tools()):
+    released = "store" in inspect.signature(create_server).parameters
+    server = create_server(Store(loaded.home), loaded) if released else create_server(SettingsSource())
+    for tool in asyncio.run(server.list_tools()):
         yield f"MCP {tool.name}", set(_fields(tool.input_schema, tool.input_schema, needs=True))
         yield f"MCP {tool.name} gives", set(_fields(tool.output_schema, tool.output_schema))
 

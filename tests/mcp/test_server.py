@@ -7,6 +7,7 @@ from mcp import Client, StdioServerParameters
 
 from repopilot.mcp.server import create_server
 from repopilot.retrieval.repositories import index_folder
+from repopilot.settings import SettingsSource
 from tests.projects import write_files
 from tests.retrieval.shop import SHOP
 
@@ -19,7 +20,7 @@ def root(tmp_path):
     return root
 
 
-def test_a_client_uses_every_tool_over_stdio_and_sees_a_new_index(store, settings, root):
+def test_a_client_uses_every_tool_over_stdio_and_sees_an_edit(store, settings, root):
     repository = index_folder(store, settings, root).id
     server = StdioServerParameters(command=sys.executable, args=["-m", "repopilot", "mcp"], env=dict(os.environ))
 
@@ -41,7 +42,7 @@ def test_a_client_uses_every_tool_over_stdio_and_sees_a_new_index(store, setting
             assert (await call("find_references", name="Cart"))["items"][0]["text"] == "cart = Cart(items)"
             lines = await call("read_file", path="src/shop/money.py", end_line=1)
             assert (lines["text"], lines["total_lines"]) == ("PLACES = 2\n", 9)
-            index_folder(store, settings, write_files(root, {"new.py": "def fresh(): pass\n"}))
+            write_files(root, {"new.py": "def fresh(): pass\n"})
             assert (await call("search_symbol", name="fresh"))["total"] == 1
 
     asyncio.run(converse())
@@ -63,7 +64,7 @@ def test_a_refusal_reaches_the_client_with_its_cause(store, settings, root, tool
     repository = index_folder(store, settings, root).id
 
     async def ask():
-        async with Client(create_server(store, settings)) as client:
+        async with Client(create_server(SettingsSource())) as client:
             return await client.call_tool(tool, {"repository_id": repository} | arguments)
 
     result = asyncio.run(ask())

@@ -1,0 +1,111 @@
+"""The tools that run a repository's tests, which the user has to allow. None approves, and none installs anything."""
+
+import asyncio
+from collections.abc import Callable
+from itertools import count
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+from mcp.server.mcpserver import Context
+from pydantic import Field
+
+from repopilot.check.judge import check_change
+from repopilot.check.request import CheckRequest
+from repopilot.check.result import CheckResult
+from repopilot.domain.errors import Stopped
+from repopilot.domain.frozen import Frozen
+from repopilot.domain.monitor import Monitor, Unit
+from repopilot.domain.plan import Plan
+from repopilot.domain.run import Status
+from repopilot.mcp.reading import RepositoryId, explained
+from repopilot.settings import SettingsSource
+from repopilot.workflow.service import Service
+from repopilot.workflow.steering import Steering
+
+Result = TypeVar("Result")
+Tests = Annotated[tuple[str, ...], Field(description="Test ids, as in `tests/test_cart.py::test_total`.")]
+
+_PROGRESS_SECONDS = 1
+
+
+class StartedRepair(Frozen):
+    id: str
+    status: Status
+    reason: str | None
+    """Why it paused or failed."""
+    plan: Plan | None
+    for_the_user: str
+    """The command with which a person takes it from here."""
+
+
+class RunningTools:
+    def __init__(self, source: SettingsSource) -> None:
+        self._source = source
+        self._service = Service(source)
+
+    async def check_change(
+        self,
+        context: Context,
+        repository_id: RepositoryId,
+        diff: Annotated[str | None, Field(description="A unified diff of the working tree, or of `base`.")] = None,
+        base: Annotated[str | None, Field(description="A branch or commit; by default the default branch.")] = None,
+        head: Annotated[str | None, Field(description="A branch or commit; by default the working tree.")] = None,
+    ) -> CheckResult:
+        """Judge a change by the project's own tests, in a sandbox: what it breaks, fixes and leaves untested.
+
+        With only `repository_id`, the change is the working tree against its merge base with the default branch.
+        """
+
+        def work(monitor: Monitor) -> CheckResult:
+            patch = None if diff is None else diff.encode(errors="replace")
+            request = CheckRequest(base=base, head=head, patch=patch)
+            return check_change(self._root(repository_id), request, self._source, monitor=monitor)
+
+        return await _with_progress(context, work)
+
+    async def start_repair(
+        self, context: Context, repository_id: RepositoryId, issue: str = "", failing: Tests = ()
+    ) -> StartedRepair:
+        """Have RepoPilot plan a repair of an issue, or of failing tests. It then waits for a person to approve."""
+
+        def work(monitor: Monitor) -> StartedRepair:
+            job = self._service.start(self._root(repository_id), issue, Steering(failing=failing), monitor=monitor)
+            run = job.run(monitor)
+            command = f"repopilot resume {run.id}"
+            return StartedRepair(id=run.id, status=run.status, reason=run.reason, plan=run.plan, for_the_user=command)
+
+        return await _with_progress(context, work)
+
+    def _root(self, repository_id: str) -> Path:
+        return Path(self._service.store.repositories.get(repository_id).path)
+
+
+class _Progress(Monitor):
+    def __init__(self) -> None:
+        self.doing, self.done, self.abandoned = "Starting", "", False
+
+    def step(self, doing: str) -> None:
+        self.doing, self.done = doing, ""
+
+    def advance(self, done: int, total: int | None = None, unit: Unit = "items") -> None:
+        self.done = f": {done:,} of {total:,}" if total else ""
+
+    def check(self) -> None:
+        if self.abandoned:
+            raise Stopped("The client cancelled the call.")
+
+
+async def _with_progress(context: Context, work: Callable[[Monitor], Result]) -> Result:
+    """Reports even while nothing changes, since a client may give up on a call that stays silent."""
+    progress = _Progress()
+    working = asyncio.ensure_future(asyncio.to_thread(work, progress))
+    try:
+        for tick in count():
+            await context.report_progress(tick, message=progress.doing + progress.done)
+            if (await asyncio.wait([working], timeout=_PROGRESS_SECONDS))[0]:
+                break
+        with explained():
+            return working.result()
+    finally:
+        progress.abandoned = True
+        working.cancel()
