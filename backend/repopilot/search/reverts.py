@@ -100,11 +100,11 @@ def _edits(old: bytes, new: bytes) -> list[LineEdit]:
 
 
 def _symbols(data: bytes) -> dict[int, str]:
-    """For each line on which some code begins, the function around it."""
+    """For each line on which some code begins, the outermost function around it."""
     found: dict[int, str] = {}
 
     def walk(node: ast.AST, scope: str, function: str) -> None:
-        if isinstance(node, ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
+        if isinstance(node, ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef) and not function:
             scope = f"{scope}.{node.name}".lstrip(".")
             function = function if isinstance(node, ast.ClassDef) else scope
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):

@@ -12,10 +12,10 @@ from pydantic import TypeAdapter
 
 from repopilot.domain.proof import Divergence
 from repopilot.search.session import WarmJob, WarmSession
+from repopilot.search.spectrum import Deadline
 from repopilot.source.paths import is_test
 from repopilot.source.tree import Contents, Tree
 from repopilot.strength.change import SourceChange, own_nodes
-from repopilot.strength.coverage import Deadline
 from repopilot.strength.sandboxed.replay import LONGEST_TEXT, ORDER, SETUP
 from repopilot.strength.wording import MAX_CODE_LENGTH, code
 

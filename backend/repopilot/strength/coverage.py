@@ -1,26 +1,14 @@
 """Which tests run each changed statement. The tests nearest to the change go first, and the rest only if needed."""
 
-import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from repopilot.search.session import WarmResult, WarmSession
+from repopilot.search.spectrum import Deadline
 from repopilot.strength.change import CodeStatement, SourceChange
 from repopilot.testing.plugin.names import UNRELATED, file_of, function_of
 
 NEAR_SECONDS = 1.5
 """What the first round may spend on tests that do not show the fix."""
-
-
-class Deadline:
-    def __init__(self, seconds: float) -> None:
-        self._end = time.monotonic() + seconds
-
-    @property
-    def left(self) -> float:
-        return max(0, self._end - time.monotonic())
-
-    def share(self, part: float) -> "Deadline":
-        return Deadline(self.left * part)
 
 
 class DiffCoverage:

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 
 from repopilot.domain.monitor import Monitor
 from repopilot.search.session import WarmJob, WarmSession
+from repopilot.search.spectrum import Deadline
 from repopilot.source.tree import Contents
 from repopilot.strength.behaviour import CallPair, Replayer
 from repopilot.strength.change import CodeStatement, SourceChange
-from repopilot.strength.coverage import Deadline, DiffCoverage
+from repopilot.strength.coverage import DiffCoverage
 from repopilot.strength.near_misses import NearMiss, mutants, undone_hunks
 from repopilot.testing.plugin.names import function_of
 
@@ -60,11 +61,15 @@ class Experiments:
         decided = {*self.seen.caught, *self.seen.alike, *self.seen.survivors}
         self.seen.finished = self.seen.coverage_known and compared and decided.issuperset(self.seen.planned)
 
+    def _share(self, part: float) -> Deadline:
+        """Of the time that is left, so that one slow step leaves some for the next."""
+        return Deadline(self.deadline.left * part)
+
     def _cover(self) -> None:
         self.monitor.step("Tracing which tests run the changed lines")
         self.coverage.start(self.deadline)
         if self.coverage.uncovered(self.changes):
-            self.coverage.extend(self.deadline.share(0.9))
+            self.coverage.extend(self._share(0.9))
         uncovered = self.coverage.uncovered(self.changes)
         self.seen.coverage_known = self.coverage.complete or not uncovered
         self.seen.uncovered = uncovered if self.seen.coverage_known else []
@@ -72,7 +77,7 @@ class Experiments:
     def _compare_versions(self, base: Contents | None, rivals: Sequence[Contents]) -> bool:
         self.monitor.step("Replaying the changed code on the tests' inputs and their neighbours")
         reaching = [self.coverage.tests_for(change.path, lines) for change in self.changes for lines in change.spans]
-        tests, deadline = self._to_replay(reaching), self.deadline.share(0.6)
+        tests, deadline = self._to_replay(reaching), self._share(0.6)
         pairs = self.replayer.compare(base, tests, deadline) if base else []
         self.seen.against_base = pairs or []
         finished = pairs is not None
@@ -88,9 +93,9 @@ class Experiments:
             return
         self.monitor.step("Trying the tests on the patch's near misses")
         differing: dict[NearMiss, CallPair | None] = {}
-        for miss in self._passing(self.seen.planned, self._screen, self.deadline.share(0.6)):
+        for miss in self._passing(self.seen.planned, self._screen, self._share(0.6)):
             tests = self._to_replay([self._tests_for(miss)])
-            if (pairs := self.replayer.compare(miss.contents, tests, self.deadline.share(0.6))) is None:
+            if (pairs := self.replayer.compare(miss.contents, tests, self._share(0.6))) is None:
                 break
             if shown := [pair for pair in pairs if pair.differs and not pair.patched.crashed]:
                 differing[miss] = shown[0]
@@ -100,8 +105,8 @@ class Experiments:
                 differing[miss] = None
         # That no test needs a hunk is worth saying whatever it does. A mutant that does the same is not worth the time.
         suspects = [*differing, *(miss for miss in self.seen.alike if not miss.edit)]
-        if suspects := self._passing(suspects, self._tests_for, self.deadline.share(0.3), keep_untried=True):
-            self.coverage.extend(self.deadline.share(0.9))
+        if suspects := self._passing(suspects, self._tests_for, self._share(0.3), keep_untried=True):
+            self.coverage.extend(self._share(0.9))
         if self.coverage.complete:
             survivors = self._passing(suspects, self._tests_for, self.deadline)
             survivors += [miss for miss in self.seen.alike if miss.edit and not self._untried(miss, self._tests_for)]

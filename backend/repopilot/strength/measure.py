@@ -12,11 +12,12 @@ from repopilot.domain.plan import Checks
 from repopilot.domain.proof import Proof
 from repopilot.domain.report import TestReport
 from repopilot.search.session import open_warm_session
+from repopilot.search.spectrum import Deadline
 from repopilot.source.paths import is_secret, is_test
 from repopilot.source.tree import Contents, Tree
 from repopilot.strength.behaviour import PLUGINS, Replayer
 from repopilot.strength.change import SourceChange, source_changes
-from repopilot.strength.coverage import Deadline, DiffCoverage
+from repopilot.strength.coverage import DiffCoverage
 from repopilot.strength.experiments import Experiments, Observations
 from repopilot.strength.judgement import proof_of
 from repopilot.strength.linting import LintResult, lint
