@@ -7,7 +7,7 @@ from repopilot.domain.plan import Checks, Reproduction
 from repopilot.retrieval.index import open_index
 from repopilot.retrieval.packing import pack_context
 from repopilot.search.issue_example import reproduction_from_issue
-from repopilot.search.rivals import Rival, search_edits
+from repopilot.search.rivals import FoundEdit, search_edits
 from repopilot.search.suspects import find_suspects
 
 EXAMPLE = Path(__file__).parents[2] / "examples/meeting_rooms"
@@ -46,7 +46,7 @@ def test_the_example_is_repaired_from_its_report_and_an_unrelated_failure_is_lef
 
     checks = Checks(failing=found.failing, reproduction=reproduction_from_issue(ISSUE, tree))
     search = search_edits(runner, tree, checks, ["rooms.py"], found.suspects, 60, monitor := Counting())
-    assert search.rivals[0] == Rival({"rooms.py": MENDED.encode()}, "`<=` becomes `<` on line 29")
+    assert search.rivals[0] == FoundEdit({"rooms.py": MENDED.encode()}, "`<=` becomes `<` on line 29")
     assert monitor.done == search.tried > 1 and not search.out_of_time
 
 
@@ -55,6 +55,7 @@ def test_an_example_that_asserts_nothing_still_shows_where_it_goes(make_tree, lo
     issue = "Something is off:\n\n    from invoices import vat\n    vat(3)\n"
     found = localize(tree, Checks(reproduction=reproduction_from_issue(issue, tree)), issue)
     assert [suspect.symbol for suspect in found.suspects] == ["vat"] and not found.failing
+    assert found.reached == ("invoices.py",)
 
 
 STATEFUL = {
@@ -70,7 +71,7 @@ def test_a_target_that_builds_on_an_earlier_test_is_searched_with_it(runner, mak
 
 def test_ready_made_candidates_go_first_and_are_screened_like_any_other(runner, make_tree):
     def rival(new, description):
-        return Rival({"rooms.py": FILES["rooms.py"].replace("other.start <= self.end", new).encode()}, description)
+        return FoundEdit({"rooms.py": FILES["rooms.py"].replace("other.start <= self.end", new).encode()}, description)
 
     first = [rival("False", "breaks other tests"), rival("self.end > other.start", "right")]
     search = search_edits(runner, make_tree(FILES), Checks(failing=(FAILING,)), ["rooms.py"], [], 60, first=first)

@@ -27,7 +27,7 @@ _MOST_REMEMBERED_TESTS = 10
 
 
 @dataclass(frozen=True)
-class Rival:
+class FoundEdit:
     contents: Contents
     description: str
     """One line, as in "`<` becomes `<=` on line 40"."""
@@ -35,7 +35,7 @@ class Rival:
 
 @dataclass(frozen=True)
 class EditSearch:
-    rivals: tuple[Rival, ...] = ()
+    rivals: tuple[FoundEdit, ...] = ()
     """The likeliest first. They passed in a warm session, which is no verdict."""
     tried: int = 0
     out_of_time: bool = False
@@ -53,7 +53,7 @@ def search_edits(
     seconds: float,
     monitor: Monitor = SILENT,
     *,
-    first: Sequence[Rival] = (),
+    first: Sequence[FoundEdit] = (),
 ) -> EditSearch:
     """`first` are the caller's own candidates. They are tried first, and those that pass rank first."""
     deadline = Deadline(seconds)
@@ -76,7 +76,7 @@ def search_edits(
 
 @dataclass(frozen=True)
 class _Candidate:
-    rival: Rival
+    rival: FoundEdit
     likelihood: float
     lines: range | None = None
     """Of its one file, where it changes only a function."""
@@ -149,7 +149,7 @@ class _Screen:
         for proposed in edits:
             if (edit := proposed.edit).odds >= self._least_odds:
                 yield _Candidate(
-                    Rival({edit.path: edit.apply()}, edit.description), proposed.likelihood, proposed.lines
+                    FoundEdit({edit.path: edit.apply()}, edit.description), proposed.likelihood, proposed.lines
                 )
 
     def _is_new(self, candidate: _Candidate) -> bool:

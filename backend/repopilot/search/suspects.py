@@ -40,6 +40,8 @@ class Localization:
     """Existing tests that fail and relate to the issue. None are proposed where the checks have a failing target."""
     failure: str = ""
     """The tracebacks of the first few failures behind the suspects."""
+    reached: tuple[str, ...] = ()
+    """The project's files that the checks' failing tests ran, or else the reproduction."""
     notices: tuple[str, ...] = ()
 
 
@@ -85,6 +87,7 @@ def _localize(project: TracedProject, tree: Tree, retrieved: "_Retrieved", deadl
         suspects=_best(scores, tree),
         failing=() if target else tuple(related),
         failure=_tracebacks(project, shown[:MAX_FAILURES_SHOWN]),
+        reached=tuple(sorted({path for result in (target or given).values() for path in result.lines})),
         notices=tuple(notices),
     )
 
