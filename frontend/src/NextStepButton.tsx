@@ -5,7 +5,7 @@ import { answer, api, byId, queries, useRequest, type Api } from "./api/client";
 import { REPAIR_DRAFT } from "./repair/NewRepair";
 import { fieldsOf } from "./repair/steering";
 import { environmentDraftKey } from "./repositories/EnvironmentCard";
-import { useRepositories } from "./repositories/queries";
+import { lastRepository, useRepositories } from "./repositories/queries";
 import { tabOf } from "./run/ReviseDialog";
 import { revise, revisionDraftKey, RunContext, useAction, useRun } from "./run/useRun";
 import { Button, Field, Form } from "./ui/controls";
@@ -46,6 +46,9 @@ export function NextStepButton({ step }: Props) {
     case "fix":
     case "check":
       return <FormStep step={step} />;
+    case "index":
+    case "env list":
+      return link("/");
     case "gc":
       return (
         <span>
@@ -100,7 +103,8 @@ function FormStep({ step }: Props) {
 function BuildStep({ step }: Props) {
   const [, navigate] = useLocation();
   const inView = use(RunContext)?.run.repository_id;
-  const id = useRepositories().data?.find(({ path }) => path === step.arguments.path)?.id ?? inView;
+  const named = useRepositories().data?.find(({ path }) => path === step.arguments.path)?.id;
+  const id = named ?? inView ?? (step.asks === "path" ? lastRepository() : null);
   if (!id) return null;
   function open(id: string) {
     prefill(environmentDraftKey(id), { ...fieldsOf(step), origin: "build", open: true });

@@ -61,6 +61,12 @@ class NewEnvironment(Body):
     """The version to build with, as in 3.12."""
     as_of: date | None = None
     """Install no package that was released after this day."""
+    ref: Name | None = None
+    """A commit to build for, in place of the working tree."""
+    requirements: Names = ()
+    """More packages, which win over what the repository declares."""
+    upgrade: bool = False
+    """Take the newest versions, whatever the lock file says."""
     sandbox: SandboxName | None = None
     rebuild: bool = False
     setup_commands: tuple[Annotated[str, Field(min_length=1, max_length=20_000)], ...] | None = None

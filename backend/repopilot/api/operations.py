@@ -12,6 +12,7 @@ from repopilot.domain.errors import Explanation, Refusal, Stopped
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.monitor import Monitor, Unit
 from repopilot.domain.run import Progress
+from repopilot.environments.catalog import ProjectLocation, locate_project
 from repopilot.source.snapshots import project_tree
 from repopilot.workflow.health import try_model
 from repopilot.workflow.job import Job
@@ -28,6 +29,9 @@ class MakeEnvironment(Frozen):
     interpreter: Path | None = None
     python: str | None = None
     as_of: str | None = None
+    ref: str | None = None
+    requirements: tuple[str, ...] = ()
+    upgrade: bool = False
     sandbox: SandboxName | None = None
     rebuild: bool = False
 
@@ -37,21 +41,18 @@ class MakeEnvironment(Frozen):
         from repopilot.sandbox.choice import choose_sandbox
 
         store = service.store
-        root = Path(store.repositories.get(self.repository_id).path)
+        folder = Path(store.repositories.get(self.repository_id).path)
+        root, member = location = ProjectLocation(folder) if self.interpreter else locate_project(folder, store)
+        if location.notice:
+            monitor.notice(location.notice)
         settings = service.source.load(root, sandbox=self.sandbox)
-        tree = project_tree(store, settings, root, monitor=monitor)
+        tree = project_tree(store, settings, root, self.ref, monitor)
         if self.interpreter:
             return adopt_virtualenv(root, self.interpreter, tree, settings, store, monitor=monitor).id
+        asked = self.model_dump(include={"python", "as_of", "requirements", "upgrade", "rebuild"})
+        sandbox = choose_sandbox(settings)
         return build_environment(
-            root,
-            tree,
-            settings,
-            store,
-            sandbox=choose_sandbox(settings),
-            python=self.python,
-            as_of=self.as_of,
-            rebuild=self.rebuild,
-            monitor=monitor,
+            root, tree, settings, store, sandbox=sandbox, member=member, monitor=monitor, **asked
         ).id
 
 

@@ -1485,6 +1485,23 @@ export interface components {
              * @description Install no package that was released after this day.
              */
             as_of?: string | null;
+            /**
+             * Ref
+             * @description A commit to build for, in place of the working tree.
+             */
+            ref?: string | null;
+            /**
+             * Requirements
+             * @description More packages, which win over what the repository declares.
+             * @default []
+             */
+            requirements?: string[];
+            /**
+             * Upgrade
+             * @description Take the newest versions, whatever the lock file says.
+             * @default false
+             */
+            upgrade?: boolean;
             /** Sandbox */
             sandbox?: ("docker" | "bubblewrap" | "local") | null;
             /**

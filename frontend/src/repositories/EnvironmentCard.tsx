@@ -2,7 +2,7 @@
 import { useState } from "react";
 import { answer, api, byId, useRequest, type Api } from "../api/client";
 import { linesOf } from "../repair/steering";
-import { Button, Field, Form, Hash, Segments } from "../ui/controls";
+import { Button, Checkbox, Field, Form, Hash, Segments } from "../ui/controls";
 import { useDraft } from "../ui/drafts";
 import { count, outcomes } from "../ui/format";
 import { Failure, Loaded } from "../ui/states";
@@ -72,7 +72,7 @@ export function EnvironmentCard({ repository }: Props) {
 }
 
 export function EnvironmentFacts({ environment }: { environment: Api["EnvironmentDescription"] }) {
-  const { id, sandbox, python, packages, tests, image, as_of } = environment;
+  const { id, sandbox, python, packages, tests, sample_of, image, as_of } = environment;
   return (
     <Facts
       items={[
@@ -80,7 +80,7 @@ export function EnvironmentFacts({ environment }: { environment: Api["Environmen
         ["Python", `${python}, ${count(Object.keys(packages).length, "package")}`],
         ["Image", image],
         ["As of", as_of],
-        ["When made", tests && outcomes(tests)],
+        ["When made", tests && outcomes(tests) + (sample_of ? `, in a sample of ${count(sample_of, "test")}` : "")],
         ["Id", <Hash value={id} what="the environment's id" />],
       ]}
     />
@@ -101,6 +101,9 @@ function MakeEnvironment({ id, status, onBegun }: MakeProps) {
     sandbox: "" as (typeof SANDBOXES)[number][0],
     python: "",
     as_of: "",
+    ref: "",
+    requirements: "",
+    upgrade: false,
     setup_commands: status.setup_commands.join("\n"),
     test_args: status.test_args,
   });
@@ -112,6 +115,9 @@ function MakeEnvironment({ id, status, onBegun }: MakeProps) {
       ...shared,
       python: draft.python || null,
       as_of: draft.as_of || null,
+      ref: draft.ref.trim() || null,
+      requirements: linesOf(draft.requirements),
+      upgrade: draft.upgrade,
       setup_commands: isEdited("setup_commands") ? linesOf(draft.setup_commands) : null,
       rebuild: !!status.environment,
     };
@@ -125,7 +131,9 @@ function MakeEnvironment({ id, status, onBegun }: MakeProps) {
       onBegun(operation.id);
     },
   );
-  const [optionsOpen] = useState((["sandbox", "python", "as_of"] as const).some(isEdited));
+  const [optionsOpen] = useState(
+    (["sandbox", "python", "as_of", "ref", "requirements", "upgrade"] as const).some(isEdited),
+  );
   if (status.environment && !draft.open) {
     return (
       <Button kind="small start" onClick={() => bind("open").onChange(true)}>
@@ -156,6 +164,17 @@ function MakeEnvironment({ id, status, onBegun }: MakeProps) {
                 <Field label="Python" placeholder="3.12" pattern="3\.\d{1,2}" {...bind("python")} />
                 <Field label="Packages as of" type="date" {...bind("as_of")} />
               </div>
+              <Field label="For the commit" placeholder="The working tree" code {...bind("ref")} />
+              <Field
+                label="More packages"
+                hint="One on each line, as pip takes them."
+                rows={2}
+                code
+                {...bind("requirements")}
+              />
+              <Checkbox checked={draft.upgrade} onChange={bind("upgrade").onChange}>
+                Take the newest versions, whatever the lock file says
+              </Checkbox>
               <Field
                 label="Set-up commands"
                 hint="One on each line, run in the build. Saved for this repository."

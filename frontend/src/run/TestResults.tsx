@@ -137,6 +137,12 @@ const TestRow = memo(function TestRow({ report, test, open }: RowProps) {
           Traceback
         </Button>
       )}
+      {cause?.part && (
+        <small>
+          <Plain>{cause.part}</Plain>
+        </small>
+      )}
+      {cause?.unsteady && <small>only sometimes</small>}
       {cause?.restored && <small>with the original tests</small>}
       <Badge tone={TONES[before]}>{before}</Badge>
       <ArrowRight className="muted" role="img" aria-label="then" />

@@ -20,6 +20,7 @@ const STATUSES: Record<Summary["status"], [string, Tone, LucideIcon | typeof Spi
 export const VERDICTS: Record<Verdict, [string, Tone]> = {
   fixed: ["Fixed", "good"],
   no_regressions: ["No regressions", "warn"],
+  changes_behaviour: ["Changes behaviour", "warn"],
   failed: ["Failed", "bad"],
   inconclusive: ["Inconclusive", "neutral"],
 };

@@ -17,7 +17,7 @@ from repopilot.domain.errors import Explanation, InputError, NotFound, RepoPilot
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.model import ModelChoice, ProviderName
 from repopilot.domain.run import Repository
-from repopilot.environments.catalog import NoEnvironment, find_environment
+from repopilot.environments.catalog import NoEnvironment, find_environment, locate_project
 from repopilot.retrieval.issue import MAX_QUERY_CHARACTERS
 from repopilot.retrieval.repositories import IndexReport, index_folder
 from repopilot.retrieval.results import Page, SearchResult, page_of
@@ -133,7 +133,8 @@ def read_readiness(
 @router.get("/{id}/environment")
 def read_environment_status(repository: RepositoryOnDisk, service: TheService) -> EnvironmentStatus:
     """The half of `readiness` that no model has a part in."""
-    root, made = Path(repository.path), _environments(repository, service)
+    root, member = locate_project(Path(repository.path), service.store)
+    made = _environments(service.store.repositories.register(root), service)
     # `auto` never takes an environment with no isolation. One that the user made last is offered, and says what it is.
     settings = service.source.load(root)
     if settings.sandbox == "auto" and made and made[0].sandbox == "local":
@@ -141,7 +142,7 @@ def read_environment_status(repository: RepositoryOnDisk, service: TheService) -
     environment, problem = None, None
     try:
         tree = project_tree(service.store, settings, root)
-        environment = find_environment(root, tree, settings, service.store).description
+        environment = find_environment(root, tree, settings, service.store, member=member).description
     except RepoPilotError as error:
         problem = None if isinstance(error, NoEnvironment) and not made else error.explanation
     return EnvironmentStatus(
@@ -162,15 +163,17 @@ def make_environment(
     repository: RepositoryOnDisk, body: NewEnvironment, service: TheService, background: TheBackground
 ) -> OperationView:
     """Builds an environment, which installs packages, or adopts a virtualenv. `result` is then its id."""
-    if body.interpreter and (body.python or body.as_of):
-        raise InputError("A virtualenv is used as it is, so it takes no Python version or date. Leave those out.")
+    if body.interpreter and (body.python or body.as_of or body.requirements or body.upgrade):
+        raise InputError("A virtualenv is used as it is, so it takes no Python version, date or packages.")
     saved = {
         "setup_commands": body.setup_commands,
         "test_args": None if body.test_args is None else shlex.split(body.test_args),
     }
+    folder = Path(repository.path)
+    root = folder if body.interpreter else locate_project(folder, service.store).root
     for key, value in saved.items():
         if value is not None:
-            set_setting(service.source.config_file, key, json.dumps(value), Path(repository.path))
+            set_setting(service.source.config_file, key, json.dumps(value), root)
     work = MakeEnvironment(repository_id=repository.id, **body.model_dump(mode="json", exclude=set(saved)))
     return background.begin(work).view
 
