@@ -14,6 +14,7 @@ import pytest
 
 from repopilot.garbage.collection import collect
 from repopilot.retrieval.repositories import index_folder
+from repopilot.sandbox.workspace import files_of
 from repopilot.source import snapshots
 from repopilot.source.snapshots import left_out_notice, take_snapshot
 from repopilot.source.tree import Tree
@@ -164,7 +165,7 @@ def test_an_old_snapshot_is_mended_while_its_repository_holds_the_file(damaged, 
     with pytest.raises(DamagedBlob, match=r"held a\.py, which has changed"):
         later.read("a.py")
     write_files(root, {"a.py": "def right(): pass\n"})
-    assert later.read("a.py") == b"def right(): pass\n"
+    assert [file.data for file in files_of(later)] == [b"def right(): pass\n"]
 
 
 def test_a_damaged_environment_stops_nothing_else_and_recording_it_again_mends_it(home):

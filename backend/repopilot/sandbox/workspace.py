@@ -85,7 +85,7 @@ def _own_folder(environment: Environment, store: Store) -> Path | None:
 def files_of(tree: Tree, products: Mapping[str, FileEntry] = {}) -> Iterator[File]:
     """The tree over the build's products."""
     yield from _products_beside(tree, products) if products else ()
-    yield from (File(path, tree.blobs.get(entry.sha256), entry.kind) for path, entry in tree.files.items())
+    yield from (File(path, tree.read(path), entry.kind) for path, entry in tree.files.items())
 
 
 def _products_beside(tree: Tree, products: Mapping[str, FileEntry]) -> Iterator[File]:
