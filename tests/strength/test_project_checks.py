@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from repopilot.domain.monitor import SILENT
@@ -19,6 +21,13 @@ def test_only_new_findings_are_reported_though_lines_move_and_files_are_renamed(
     result = linted(base, {"a.py": None, "b.py": f"import sys\n{BODY}".encode()}, runner_with("ruff"))
     assert [(f.tool, f.path, f.line, f.code) for f in result.findings] == [("ruff", "b.py", 1, "F401")]
     assert result.findings[0].message == "`sys` imported but unused" and not result.notices
+
+
+def test_a_project_in_a_subfolder_is_checked_from_there(make_tree, runner_with):
+    base, runner = make_tree({"backend/pyproject.toml": RUFF, "backend/a.py": BODY}), runner_with("ruff")
+    environment = runner.environment.replace(recipe=runner.environment.recipe.replace(folder="backend"))
+    result = linted(base, {"backend/a.py": f"import sys\n{BODY}".encode()}, replace(runner, environment=environment))
+    assert [(finding.path, finding.line) for finding in result.findings] == [("backend/a.py", 1)]
 
 
 def test_a_type_error_in_a_caller_that_the_patch_did_not_touch_is_found(make_tree, runner_with):

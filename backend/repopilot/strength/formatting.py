@@ -9,7 +9,7 @@ from repopilot.domain.errors import SandboxFault
 from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.source.tree import Contents, Tree
 from repopilot.strength.change import SourceChange, same_meaning
-from repopilot.strength.tools import ToolCommand, ToolSettings, run_tools
+from repopilot.strength.tools import ToolCommand, ToolSettings, run_tools, seen_from, tools_folder
 from repopilot.testing.edits import parse
 from repopilot.testing.runner import PytestRunner
 
@@ -25,7 +25,7 @@ def formatted(base: Tree, contents: Contents, runner: PytestRunner, monitor: Mon
         for path, data in contents.items()
         if data and path.endswith((".py", ".pyi"))
     ]
-    tool, declared = _formatter_of(base, runner)
+    tool, declared = _formatter_of(seen_from(tools_folder(base, runner), base), runner)
     if not tool or not changes:
         return contents
     commands = [

@@ -12,7 +12,7 @@ from repopilot.domain.proof import LintFinding
 from repopilot.source.paths import is_test
 from repopilot.source.tree import Tree
 from repopilot.strength.change import renames
-from repopilot.strength.tools import ToolCommand, ToolOutput, ToolSettings, run_tools
+from repopilot.strength.tools import ToolCommand, ToolOutput, ToolSettings, run_tools, seen_from, tools_folder
 from repopilot.strength.wording import code
 from repopilot.testing.runner import PytestRunner
 from repopilot.testing.summaries import counted, gist, listed
@@ -40,20 +40,16 @@ class LintResult(NamedTuple):
 
 def lint(base: Tree, candidate: Tree, runner: PytestRunner, base_runner: PytestRunner, monitor: Monitor) -> LintResult:
     """The base is checked only by the tools that object to the candidate."""
-    changed = [path for path in base.changed_paths(candidate) if path in candidate.files]
-    commands, notices = _commands(candidate, changed, runner)
-    if not commands:
-        return LintResult(notices=tuple(notices))
-    after = _run(commands, candidate, runner, monitor)
-    objecting = [
-        name
-        for name, output in after.items()
-        if output and (output.exit_code or read_findings(name, output.text, candidate))
-    ]
-    origins = renames(base, candidate) if objecting else {}
-    old_paths = [origins.get(path, path) for path in changed]
-    old_commands, _ = _commands(base, [path for path in old_paths if path in base.files], runner, like=candidate)
-    before = _run({name: old_commands[name] for name in objecting if name in old_commands}, base, base_runner, monitor)
+    folder = tools_folder(candidate, runner)
+    old, new = seen_from(folder, base), seen_from(folder, candidate)
+    changed = [path for path in old.changed_paths(new) if path in new.files]
+    commands, notices = _commands(new, changed, runner)
+    after = _run(commands, candidate, folder, runner, monitor)
+    objecting = {name for name, out in after.items() if out and (out.exit_code or read_findings(name, out.text, new))}
+    origins = renames(old, new) if objecting else {}
+    old_paths = [path for path in map(origins.get, changed, changed) if path in old.files]
+    commands = {name: words for name, words in _commands(old, old_paths, runner, new)[0].items() if name in objecting}
+    before = _run(commands, base, folder, base_runner, monitor)
 
     findings: list[LintFinding] = []
     for name, output in after.items():
@@ -61,20 +57,23 @@ def lint(base: Tree, candidate: Tree, runner: PytestRunner, base_runner: PytestR
         if output is None or earlier is None:
             notices.append(f"{code(name)} did not end within {LINT_SECONDS} seconds, so its findings are missing.")
             continue
-        old, new = read_findings(name, earlier.text, base), read_findings(name, output.text, candidate)
-        if (output.exit_code and not new) or (earlier.exit_code and not old):
-            if earlier.exit_code or not changed:
-                why = gist(earlier.text if earlier.exit_code else output.text)
-                notices.append(f"{code(name)} fails without naming a line ({why}), so its findings are missing.")
-            else:
-                path = next((path for path in changed if path in output.text), changed[0])
-                message = f"It fails only with the patch: {gist(output.text)}"
-                findings.append(LintFinding(tool=name, path=path, line=1, message=message))
+        known, found = read_findings(name, earlier.text, old), read_findings(name, output.text, new)
+        if found and earlier.exit_code and not known:
+            notices.append(
+                f"{code(name)} fails without the patch ({gist(earlier.text)}), so no finding is known to be new."
+            )
+        elif found or not output.exit_code:
+            findings += new_findings(known, found, old, new, origins)
+        elif earlier.exit_code or not changed or name not in before:
+            why = gist(output.text)
+            notices.append(f"{code(name)} fails without naming a line ({why}), so its findings are missing.")
         else:
-            findings += new_findings(old, new, base, candidate, origins)
+            path = next((path for path in changed if path in output.text), changed[0])
+            message = f"It fails only with the patch: {gist(output.text)}"
+            findings.append(LintFinding(tool=name, path=path, line=1, message=message))
     if len(findings) > MAX_FINDINGS:
         notices.append(f"Of {counted(len(findings), 'new lint finding')}, the first {MAX_FINDINGS} are listed.")
-    return LintResult(tuple(findings[:MAX_FINDINGS]), tuple(notices))
+    return LintResult(tuple(one.replace(path=folder + one.path) for one in findings[:MAX_FINDINGS]), tuple(notices))
 
 
 def read_findings(tool: str, output: str, tree: Tree) -> list[LintFinding]:
@@ -185,9 +184,11 @@ def _package_of(path: str, tree: Tree) -> str:
 
 
 def _run(
-    commands: Mapping[str, list[str]], tree: Tree, runner: PytestRunner, monitor: Monitor
+    commands: Mapping[str, list[str]], tree: Tree, folder: str, runner: PytestRunner, monitor: Monitor
 ) -> dict[str, ToolOutput | None]:
     if not commands:
         return {}
-    outputs = run_tools(runner, tree, [ToolCommand(words) for words in commands.values()], LINT_SECONDS, monitor)
+    outputs = run_tools(
+        runner, tree, [ToolCommand(words) for words in commands.values()], LINT_SECONDS, monitor, folder
+    )
     return dict(zip(commands, outputs, strict=True))

@@ -84,7 +84,19 @@ class ToolSettings:
         return readable(self._tree.text(name).text) if name in self._tree.files else ""
 
 
-class QuietMonitor(Forwarding):
+def tools_folder(tree: Tree, runner: PytestRunner) -> str:
+    """Where the tools start, as a prefix of paths: the project's own folder if it configures any, or else the top."""
+    folder = runner.environment.recipe.folder.strip("/")
+    is_own = folder and any(map(ToolSettings(seen_from(f"{folder}/", tree)).configures, [*_OWN_FILES, "black"]))
+    return f"{folder}/" if is_own else ""
+
+
+def seen_from(folder: str, tree: Tree) -> Tree:
+    files = {path.removeprefix(folder): entry for path, entry in tree.files.items() if path.startswith(folder)}
+    return Tree(tree.snapshot.replace(files=files), tree.blobs)
+
+
+class _QuietMonitor(Forwarding):
     """For commands whose output is ours to read, and not the user's."""
 
     def log(self, line: str) -> None:
@@ -92,7 +104,12 @@ class QuietMonitor(Forwarding):
 
 
 def run_tools(
-    runner: PytestRunner, tree: Tree, commands: Sequence[ToolCommand], seconds: float, monitor: Monitor
+    runner: PytestRunner,
+    tree: Tree,
+    commands: Sequence[ToolCommand],
+    seconds: float,
+    monitor: Monitor,
+    folder: str = "",
 ) -> list[ToolOutput | None]:
     """None for each command that had not ended in time."""
     files = sandboxed_files() | {"commands.json": json.dumps([command.words for command in commands]).encode()}
@@ -101,8 +118,13 @@ def run_tools(
     outputs: list[ToolOutput | None] = []
     with open_workspace(runner.environment, tree, settings, runner.store, files=files) as place:
         script = f"{place.scratch}/{_PACKAGE}/commands.py"
-        place.python([script, place.scratch], timeout=seconds, variables=_VARIABLES, monitor=QuietMonitor(monitor))
-        scrub = Scrubber(settings, place.project, tree=tree)
+        place.python(
+            [script, place.scratch, f"./{folder}"],
+            timeout=seconds,
+            variables=_VARIABLES,
+            monitor=_QuietMonitor(monitor),
+        )
+        scrub = Scrubber(settings, f"{place.project}/{folder}".rstrip("/"), tree=tree)
         for number in range(len(commands)):
             code, out, err = (place.read(f"{number}.{part}") or b"" for part in ("code", "out", "err"))
             text = scrub(readable((out + err).decode(errors="replace")))

@@ -1,6 +1,7 @@
 """Runs a list of commands, each from a file to a file: the sandbox's own output is cut when it is long."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -21,4 +22,5 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    os.chdir(sys.argv[2])
     main(Path(sys.argv[1]))

@@ -34,6 +34,7 @@ SETUP = "replay-setup.json"
 LONGEST_TEXT = 2000
 
 _FOLDER = Path(__file__).parent
+_ROOT = Path.cwd().resolve()
 _CALLS_OF_A_FUNCTION, _CALLS_OF_A_TEST = 2, 5
 _NEIGHBOURS = 48
 _CPU_SECONDS, _SECONDS = 0.15, 3
@@ -64,9 +65,8 @@ class CallWatcher:
     def __init__(self, test: str, output: str) -> None:
         self._setup = json.loads((_FOLDER / SETUP).read_bytes())
         self._test, self._output = test, str(_FOLDER / output)
-        self._root = Path.cwd().resolve()
         self._sources, self._tests = (
-            {str(self._root / path): path for path in self._setup[kind]} for kind in ("sources", "tests")
+            {str(_ROOT / path): path for path in self._setup[kind]} for kind in ("sources", "tests")
         )
         self._calls: Counter[str] = Counter()
         self._entries = 0
