@@ -14,7 +14,7 @@ from repopilot.sandbox.docker import DockerSandbox
 from repopilot.sandbox.protocol import Spec
 from repopilot.settings import SettingsSource
 from repopilot.source.snapshots import take_snapshot
-from tests.projects import write_files
+from tests.projects import committed_project, git, write_files
 
 PROJECT = {
     ".gitignore": "_version.py\n",
@@ -99,3 +99,23 @@ def test_an_image_runs_the_snapshot_and_not_its_own_copy_and_is_never_pulled(roo
         assert environment_from_image(root, name, tree, settings, store) == environment
     finally:
         docker.engine.remove(name)
+
+
+def test_a_second_worktree_gets_what_the_first_ones_install_generated_and_tests_can_ask_git(bare, tmp_path, store):
+    asks_git = """import shop, subprocess
+def test_git():
+    def git(*words): return subprocess.check_output(["git", *words], text=True).split()
+    assert git("describe") == ["v1.2"] and git("ls-files", "src") == ["src/shop/__init__.py"]
+    assert not git("status", "--porcelain", "--untracked-files=no")
+"""
+    first = committed_project(
+        tmp_path / "first", PROJECT | {"tests/test_git.py": asks_git, "src/shop/old_version.py": ""}
+    )
+    git(first, "tag", "v1.2")
+    git(first, "worktree", "add", "--detach", second := tmp_path / "second")
+    (second / "src/shop/old_version.py").unlink()
+    links = f"{first / 'src'}\n{sysconfig.get_path('purelib')}\n"
+    next(bare.glob("lib/*/site-packages")).joinpath("links.pth").write_text(links)
+    environment = adopt(second, bare, store)
+    assert list(environment.runtime.products) == ["src/shop/_version.py"]
+    assert (environment.tests.passed, environment.tests.failed) == (2, 0)

@@ -1,12 +1,14 @@
 """Real builds, with uv and the package index."""
 
 import json
+import shlex
+import shutil
 import subprocess
 import sys
 
 import pytest
 
-from repopilot.domain.errors import Fault, NotFound
+from repopilot.domain.errors import Fault, InputError, NotFound, SandboxFault
 from repopilot.environments.builder import build_environment
 from repopilot.environments.catalog import NoEnvironment, find_environment, remove_environment
 from repopilot.environments.dockerfile import dockerfile
@@ -14,8 +16,11 @@ from repopilot.environments.failures import BuildFailed
 from repopilot.sandbox.engine import Engine
 from repopilot.sandbox.workspace import open_workspace
 from repopilot.settings import SettingsSource
+from repopilot.source.snapshots import take_snapshot
 from repopilot.store.environments import Environments
-from tests.projects import write_files
+from repopilot.testing.baseline import run_suite
+from repopilot.testing.runner import PytestRunner
+from tests.projects import committed_project, write_files
 
 PYTHON = "{}.{}".format(*sys.version_info)
 SANDBOXES = [
@@ -57,11 +62,9 @@ def root(tmp_path):
 
 @pytest.fixture
 def build(root, store):
-    def run(tree, sandbox="local", as_of=None, commands=None, **settings):
-        loaded = SettingsSource().load(**settings)
-        return build_environment(
-            root, tree, loaded, store, sandbox=sandbox, python=PYTHON, as_of=as_of, commands=commands
-        )
+    def run(tree, sandbox="local", setup_commands=None, **request):
+        settings = SettingsSource().load(setup_commands=setup_commands)
+        return build_environment(root, tree, settings, store, sandbox=sandbox, python=PYTHON, **request)
 
     yield run
     for listed in Environments(store).all():
@@ -195,3 +198,68 @@ def test_no_image_holds_the_users_index_settings_and_the_dockerfile_builds_it_ag
     finally:
         Engine(settings).remove(made.stdout.strip())
     assert b"2 passed" in ran.stdout
+
+
+def test_a_member_is_built_with_its_sibling_and_its_tests_run_from_its_own_folder(build, make_tree, store):
+    def poetry(name, dependencies):
+        backend = '[build-system]\nrequires = ["poetry-core"]\nbuild-backend = "poetry.core.masonry.api"'
+        return f'[tool.poetry]\nname = "{name}"\nversion = "1"\n[tool.poetry.dependencies]\n{dependencies}\n{backend}'
+
+    # The index has a `six` too, and python-dateutil asks for it.
+    files = {
+        "six/pyproject.toml": poetry("six", 'idna = "*"'),
+        "six/six/__init__.py": "import idna\nWHOSE = 'ours'",
+        "app/pyproject.toml": poetry("app", 'six = {path = "../six"}\npython-dateutil = "*"'),
+        "app/app/__init__.py": "from six import WHOSE",
+        "app/tests/whose.txt": "ours",
+        "app/tests/test_app.py": "import app\ndef test_it(): assert open('tests/whose.txt').read() == app.WHOSE",
+    }
+    tree = make_tree(files)
+    environment = build(tree, member="app")
+    assert (environment.tests.passed, environment.tests.failed) == (1, 0) and "six" not in environment.packages
+    runner = PytestRunner(store, environment, SettingsSource().load())
+    patched = tree.with_files({"six/six/__init__.py": b"WHOSE = 'patched'"})
+    assert run_suite(runner, patched).outcomes == {"app/tests/test_app.py::test_it": "failed"}
+
+
+def test_what_the_user_asks_for_wins_over_the_lock_and_outlasts_later_installs(build, make_tree):
+    locked = {"six": "1.15.0", "idna": "3.4", "toml": "0.10.1"}
+    files = {
+        "requirements.txt": "six\nidna==3.4\ntoml",
+        "uv.lock": "".join(
+            f'[[package]]\nname = "{name}"\nversion = "{version}"\n' for name, version in locked.items()
+        ),
+        "test_a.py": "import dateutil\ndef test_it(): pass",
+    }
+    environment = build(make_tree(files), requirements=["idna==3.10"], setup_commands=["pip install six==1.16.0"])
+    assert {name: environment.packages[name] for name in locked} == {"six": "1.16.0", "idna": "3.10", "toml": "0.10.1"}
+    assert environment.tests.passed == 1 and "idna==3.4" in environment.notices[0]
+    assert environment.build_command().endswith("--with idna==3.10")
+
+
+def test_an_upgrade_sets_compiled_pins_aside_and_a_requirement_that_cannot_hold_is_refused(build, make_tree):
+    tree = make_tree({"requirements.in": "six<1.17", "requirements.txt": "six==1.15.0", "a.py": ""})
+    assert build(tree, upgrade=True).packages["six"] == "1.16.0"
+    with pytest.raises(BuildFailed, match=r"six==0\.0\.404 cannot be installed"):
+        build(tree, requirements=["six == 0.0.404"])
+    with pytest.raises(InputError, match="not a requirement"):
+        build(tree, requirements=["--index-url=x"])
+
+
+def test_following_the_advice_brings_back_an_environment_whose_folder_has_gone(build, root, store, cli):
+    committed_project(root, {"setup.py": "import setuptools; setuptools.setup(name='a')", "test_a.py": "def test(): 1"})
+    tree, settings = take_snapshot(store, root, ref="HEAD"), SettingsSource().load(sandbox="local")
+    lost = build(tree)
+    other = take_snapshot(store, shutil.copytree(root, root.with_name("other")))
+    assert find_environment(root.with_name("other"), other, settings, store).tests is None
+
+    shutil.rmtree(store.folder("environments"))
+    with pytest.raises(NoEnvironment) as at_the_start:
+        find_environment(root, tree, settings, store)
+    with pytest.raises(SandboxFault) as in_a_run:
+        run_suite(PytestRunner(store, lost, settings, fresh=True), tree)
+    advice = in_a_run.value.steps[0]
+    assert advice.arguments["ref"] == "HEAD" and advice.arguments == at_the_start.value.steps[0].arguments
+    assert cli(*shlex.split(advice.command_line())[1:]).returncode == 0
+    assert find_environment(root, tree, settings, store).id == lost.id
+    assert run_suite(PytestRunner(store, lost, settings, fresh=True), tree).counts.passed == 1

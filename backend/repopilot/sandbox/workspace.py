@@ -67,7 +67,7 @@ def missing_part(environment: Environment, settings: Settings, store: Store) -> 
 
         return None if Engine(settings).image_id(image) else "its image"
     folder = _own_folder(environment, store)
-    needed = [folder, folder and folder / "venv/pyvenv.cfg", *map(Path, environment.runtime.readable)]
+    needed = [folder, folder and folder / "venv", *map(Path, environment.runtime.readable)]
     return next((str(place) for place in needed if place and not place.exists()), None)
 
 
