@@ -8,7 +8,7 @@ from repopilot.domain.environment import Environment
 from repopilot.domain.errors import Refusal
 from repopilot.domain.monitor import Monitor
 from repopilot.environments.builder import build_environment
-from repopilot.environments.catalog import NoEnvironment, find_environment
+from repopilot.environments.catalog import NoEnvironment, ProjectLocation, find_environment
 from repopilot.sandbox.choice import choose_sandbox
 from repopilot.settings import SettingsSource
 from repopilot.source.git import Git
@@ -17,21 +17,27 @@ from repopilot.store.home import Store
 
 
 def side_environments(
-    root: Path, sides: Sides, request: CheckRequest, source: SettingsSource, store: Store, monitor: Monitor
+    location: ProjectLocation,
+    sides: Sides,
+    request: CheckRequest,
+    source: SettingsSource,
+    store: Store,
+    monitor: Monitor,
 ) -> tuple[Environment, Environment]:
     """The base's, and the head's."""
+    root, member = location
     settings = source.load(root)
     if settings.sandbox == "local" and sides.change.kind != "working_tree" and not source.asks_for_local:
-        raise _unisolated(root, request)
+        raise _unisolated(root / member, request)
 
     def find(tree: Tree) -> Environment | None:
         try:
-            return find_environment(root, tree, settings, store, id=request.environment)
+            return find_environment(root, tree, settings, store, id=request.environment, member=member)
         except NoEnvironment:
             if not request.build_env:
                 return None
-        sandbox = choose_sandbox(settings)
-        return build_environment(root, _datable(tree, root), settings, store, sandbox=sandbox, monitor=monitor)
+        sandbox, dated = choose_sandbox(settings), _datable(tree, root)
+        return build_environment(root, dated, settings, store, sandbox=sandbox, member=member, monitor=monitor)
 
     # The base comes first, so that the head's own build code runs with the network only where it has to.
     has_project = any(path.endswith(".py") for path in sides.base.files)
@@ -39,9 +45,9 @@ def side_environments(
     on_head = find(sides.head)
     on_base = on_base if has_project else on_head
     if not on_base or not on_head:
-        raise _missing(root, request, on_base, on_head, "local" if source.asks_for_local else None)
+        raise _missing(root / member, request, on_base, on_head, "local" if source.asks_for_local else None)
     if on_head.sandbox == "local" and settings.sandbox != "local":
-        raise _unisolated(root, request)
+        raise _unisolated(root / member, request)
     return on_base, on_head
 
 

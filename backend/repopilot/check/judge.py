@@ -17,13 +17,13 @@ from repopilot.domain.environment import Environment
 from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.domain.proof import LineRemark, Proof
 from repopilot.domain.report import TestReport
+from repopilot.environments.catalog import locate_project
 from repopilot.proof.export import signed_files, write_files
 from repopilot.proof.receipt import GENERATOR, CheckReceipt
 from repopilot.proof.signing import signer
 from repopilot.sandbox.choice import fallback_notice
 from repopilot.settings import Settings, SettingsSource
 from repopilot.source.paths import is_secret
-from repopilot.source.snapshots import project_root
 from repopilot.store.home import Store
 from repopilot.strength.measure import with_proof
 from repopilot.testing.evaluate import evaluate
@@ -41,9 +41,11 @@ def check_change(
     monitor: Monitor = SILENT,
 ) -> CheckResult:
     """Every verdict is a result, with its files in `out` or in the data folder. An error means that no test ran."""
-    root = project_root(Path(path))
-    settings = source.load(root)
-    store = Store(settings.home)
+    store = Store(source.load().home)
+    location = locate_project(Path(path), store)
+    root, settings = location.root, source.load(location.root)
+    if location.notice:
+        monitor.notice(location.notice)
     check_id = secrets.token_hex(6)
     directory = (out or store.folder("checks") / check_id).resolve()
     # Whatever would keep the report from being written must show before the tests have taken their time.
@@ -51,7 +53,7 @@ def check_change(
     sides = SideReader(root, request, settings, store, monitor, directory).read()
     if out:
         write_files({}, directory)
-    on_base, on_head = side_environments(root, sides, request, source, store, monitor)
+    on_base, on_head = side_environments(location, sides, request, source, store, monitor)
     report = _test(sides, request, on_base, on_head, settings, store, monitor)
     receipt = CheckReceipt(
         generator=GENERATOR,

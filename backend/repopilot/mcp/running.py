@@ -12,13 +12,19 @@ from pydantic import Field
 from repopilot.check.judge import check_change
 from repopilot.check.request import CheckRequest
 from repopilot.check.result import CheckResult
-from repopilot.domain.errors import Stopped
+from repopilot.domain.errors import Refusal, Stopped
+from repopilot.domain.evidence import ContextPack
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.monitor import Monitor, Unit
-from repopilot.domain.plan import Plan
+from repopilot.domain.plan import Checks, Plan, Suspect
 from repopilot.domain.run import Status
+from repopilot.environments.catalog import find_environment
 from repopilot.mcp.reading import RepositoryId, explained
+from repopilot.search.suspects import find_suspects
 from repopilot.settings import SettingsSource
+from repopilot.source.snapshots import project_tree
+from repopilot.testing.runner import PytestRunner
+from repopilot.testing.targets import failing_target
 from repopilot.workflow.service import Service
 from repopilot.workflow.steering import Steering
 
@@ -26,6 +32,16 @@ Result = TypeVar("Result")
 Tests = Annotated[tuple[str, ...], Field(description="Test ids, as in `tests/test_cart.py::test_total`.")]
 
 _PROGRESS_SECONDS = 1
+_TRACING_SECONDS = 60
+_NO_EVIDENCE = ContextPack(evidence=(), budget_tokens=0, mode="lexical")
+
+
+class SuspectLines(Frozen):
+    suspects: tuple[Suspect, ...]
+    """The likeliest first."""
+    failure: str
+    """The first few tracebacks."""
+    notices: tuple[str, ...]
 
 
 class StartedRepair(Frozen):
@@ -60,6 +76,24 @@ class RunningTools:
             patch = None if diff is None else diff.encode(errors="replace")
             request = CheckRequest(base=base, head=head, patch=patch)
             return check_change(self._root(repository_id), request, self._source, monitor=monitor)
+
+        return await _with_progress(context, work)
+
+    async def suspect_lines(
+        self, context: Context, repository_id: RepositoryId, failing: Annotated[Tests, Field(min_length=1)]
+    ) -> SuspectLines:
+        """Rank the lines of the working tree by how much more these failing tests run them than passing tests do."""
+
+        def work(monitor: Monitor) -> SuspectLines:
+            root, store = self._root(repository_id), self._service.store
+            settings = self._source.load(root)
+            tree = project_tree(store, settings, root, monitor=monitor)
+            runner = PytestRunner(store, find_environment(root, tree, settings, store), settings)
+            # This refuses a name that matches no test, and is cached for a repair that follows.
+            if not failing_target(runner, tree, failing, monitor).failing:
+                raise Refusal(f"No line is suspect, since none of these tests fails: {', '.join(failing)}.")
+            found = find_suspects(runner, tree, "", Checks(failing=failing), _NO_EVIDENCE, _TRACING_SECONDS, monitor)
+            return SuspectLines(suspects=found.suspects, failure=found.failure, notices=found.notices)
 
         return await _with_progress(context, work)
 

@@ -32,6 +32,6 @@ def create_server(source: SettingsSource, *, allow_run: bool = False) -> MCPServ
         from repopilot.mcp.running import RunningTools
 
         running = RunningTools(source)
-        for slow_tool in (running.check_change, running.start_repair):
+        for slow_tool in (running.check_change, running.suspect_lines, running.start_repair):
             server.add_tool(slow_tool, annotations=ToolAnnotations(read_only_hint=False, destructive_hint=False))
     return server
