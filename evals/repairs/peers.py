@@ -30,10 +30,9 @@ from repopilot.domain.errors import Fault, ProviderFault, RepoPilotError, Sandbo
 from repopilot.domain.monitor import SILENT
 from repopilot.evaluation.repair.cases import choose_cases, read_cases
 from repopilot.evaluation.repair.judgement import judge_diff
-from repopilot.evaluation.repair.markdown import write_report
 from repopilot.evaluation.repair.preparation import prepare
-from repopilot.evaluation.repair.report import Unfinished, report_on
-from repopilot.evaluation.repair.results import CaseResult, Finished, Results, system_name
+from repopilot.evaluation.repair.report import UnfinishedCase, report_on, write_report
+from repopilot.evaluation.repair.results import CaseOutput, CaseResult, ResultsFolder, system_name
 from repopilot.llm.providers.ollama import OllamaServer, ollama_url
 from repopilot.sandbox.workspace import open_workspace
 from repopilot.settings import SettingsSource
@@ -211,7 +210,7 @@ def run_case(peer, prepared, monitor=SILENT):
         input_tokens=sum(reply.get("prompt_eval_count", 0) for reply in relay.replies),
         output_tokens=sum(reply.get("eval_count", 0) for reply in relay.replies),
     )
-    return Finished(result, relay.files() | {"patch.diff": diff, "console.txt": console})
+    return CaseOutput(result, relay.files() | {"patch.diff": diff, "console.txt": console})
 
 
 def run_within(command, variables, log, relay):
@@ -252,7 +251,7 @@ def parse_options():
 def main():
     options, monitor = parse_options(), TerminalMonitor()
     last_start, settings = time.monotonic() + options.stop_after, SettingsSource(sandbox="docker").load()
-    cases, results = choose_cases(read_cases(options.cases), options.case, options.split), Results(options.out)
+    cases, results = choose_cases(read_cases(options.cases), options.case, options.split), ResultsFolder(options.out)
     ollama, unfinished = ollama_url(settings), []
     if problem := OllamaServer(ollama).diagnose(options.model):
         raise ProviderFault(problem)
@@ -262,7 +261,7 @@ def main():
         results.hold_fixed({"time_limit": options.time_limit, "sandbox": "docker", system: set_up})
         for case in (case for case in cases if not results.get(system, case)):
             if time.monotonic() >= last_start:
-                unfinished.append(Unfinished(system=system, id=case.id))
+                unfinished.append(UnfinishedCase(system=system, id=case.id))
                 continue
             peer.install()
             try:
@@ -271,7 +270,7 @@ def main():
                 results.save(system, finished := run_case(peer, prepared, monitor))
                 monitor.notice(f"{case.id}, {system}: {finished.result.judgement.reason}")
             except RepoPilotError as error:
-                unfinished.append(Unfinished(system=system, id=case.id, error=str(error)))
+                unfinished.append(UnfinishedCase(system=system, id=case.id, error=str(error)))
     monitor.clear()
     print(write_report(results, report_on(results, cases, unfinished)))
     return 1 if any(one.error for one in unfinished) else 3 if unfinished else 0

@@ -15,11 +15,11 @@ from repopilot.environments.catalog import adopt
 from repopilot.environments.recipe.inputs import dependency_inputs
 from repopilot.evaluation.releases import fetch_release
 from repopilot.evaluation.repair.case_run import cites_exactly, is_grounded, run_case
-from repopilot.evaluation.repair.cases import LineEdit, choose_cases, edited, read_cases
+from repopilot.evaluation.repair.cases import CaseEdit, choose_cases, edited, read_cases
 from repopilot.evaluation.repair.judgement import Judgement, judge_diff
 from repopilot.evaluation.repair.preparation import prepare
 from repopilot.evaluation.repair.report import compare, summarise
-from repopilot.evaluation.repair.results import CaseResult, Finished, Results, WorkflowResult
+from repopilot.evaluation.repair.results import CaseOutput, CaseResult, ResultsFolder, WorkflowResult
 from repopilot.settings import SettingsSource
 from repopilot.source.snapshots import take_snapshot
 from repopilot.workflow.service import Service
@@ -67,7 +67,7 @@ def prepare_case(tmp_path):
 
 
 def script(line=RIGHT, **replies):
-    usual = {"plan": plan_reply("demo.py"), "reproduction": reproduction_reply(REPRODUCTION)}
+    usual = {"plan": plan_reply("demo.py", quotes=[FAULTY.strip()]), "reproduction": reproduction_reply(REPRODUCTION)}
     return ScriptedProvider(**usual | {"patch": patch_reply(("demo.py", FAULTY, line))} | replies)
 
 
@@ -126,7 +126,7 @@ def test_running_out_of_time_is_a_result_and_a_broken_provider_is_not(row, prepa
     prepared = prepare_case(row)
     late = run_case(prepared, SettingsSource(), script(), 0, SILENT).result
     assert (late.timed_out, late.workflow.reached_gate_1, late.judgement.repaired) == (True, False, False)
-    with pytest.raises(Fault, match=r"^The server is down\.$"):
+    with pytest.raises(Fault, match=r"^The server is down$"):
         run_case(prepared, SettingsSource(), script(lookup=ProviderFault("The server is down")), 600, SILENT)
 
 
@@ -176,8 +176,8 @@ def test_precision_is_of_the_fixed_verdicts_and_recall_is_of_the_repairs():
 
 
 def test_an_edited_case_is_run_again(tmp_path):
-    (case,), results = read_cases(write_cases(tmp_path / "cases", ROW)), Results(tmp_path / "out")
-    results.save("ours", Finished(result("clamp", True, "fixed").replace(case_sha256=case.digest), {}))
+    (case,), results = read_cases(write_cases(tmp_path / "cases", ROW)), ResultsFolder(tmp_path / "out")
+    results.save("ours", CaseOutput(result("clamp", True, "fixed").replace(case_sha256=case.digest), {}))
     assert results.get("ours", case) and not results.get("ours", case.replace(issue="Another report"))
 
 
@@ -212,7 +212,7 @@ def test_line_edits_count_lines_before_any_is_made(make_tree):
     tree = make_tree({"a.py": "1\n2\n3\n"})
 
     def made(*spans):
-        return edited(tree, [LineEdit(path="a.py", start=start, end=end, text="x\n") for start, end in spans], "It")
+        return edited(tree, [CaseEdit(path="a.py", start=start, end=end, text="x\n") for start, end in spans], "It")
 
     assert made((1, 0), (2, 3), (4, 3)) == {"a.py": b"x\n1\nx\nx\n"}
     for spans in ([(3, 4)], [(1, 2), (2, 2)]):

@@ -45,8 +45,8 @@ def repair(
     """
     from repopilot.domain.errors import InputError
     from repopilot.evaluation.repair.cases import choose_cases, read_cases
-    from repopilot.evaluation.repair.markdown import write_report
-    from repopilot.evaluation.repair.results import Results
+    from repopilot.evaluation.repair.report import write_report
+    from repopilot.evaluation.repair.results import ResultsFolder
     from repopilot.evaluation.repair.suite import RepairOptions, check, choose_models, evaluate
 
     with invocation(as_json, env_file, sandbox=sandbox) as call:
@@ -62,7 +62,7 @@ def repair(
             ready = len(chosen) - len(unfinished)
             call.emit({"ready": ready, "unfinished": unfinished}, f"{ready} of {len(chosen)} cases are ready.")
         else:
-            models, results = choose_models(call.source, provider, model, compare or ()), Results(out)
+            models, results = choose_models(call.source, provider, model, compare or ()), ResultsFolder(out)
             report = evaluate(call.source, chosen, models, results, options, call.monitor)
             call.emit(report, write_report(results, report), f"The report, prompts and replies are in {out}.")
             unfinished = report.unfinished

@@ -24,7 +24,7 @@ def _inside(path: str) -> str:
         raise ValueError("it must be a path inside the release") from None
 
 
-class LineEdit(Frozen):
+class CaseEdit(Frozen):
     """Lines `start` to `end`, counted from 1 and inclusive, give way to `text`. `end = start - 1` inserts."""
 
     path: Annotated[Text, AfterValidator(_inside)]
@@ -48,10 +48,10 @@ class RepairCase(CaseRow):
     python: Annotated[Text, Field(coerce_numbers_to_str=False)] | None = None
     """Never a number, as which 3.10 would be 3.1."""
     split: Text | None = None
-    defect: tuple[LineEdit, ...] = ()
+    defect: tuple[CaseEdit, ...] = ()
     """Put into the release first. The lines of `reference_fix` are those of the result."""
     hidden_test: Text
-    reference_fix: Annotated[tuple[LineEdit, ...], Field(min_length=1)]
+    reference_fix: Annotated[tuple[CaseEdit, ...], Field(min_length=1)]
 
 
 def read_cases(file: Path) -> list[RepairCase]:
@@ -70,7 +70,7 @@ def choose_cases(cases: Sequence[RepairCase], ids: Sequence[str] = (), split: st
     return [known[name] for name in dict.fromkeys(ids or known)]
 
 
-def edited(tree: Tree, edits: Sequence[LineEdit], what: str) -> dict[str, bytes | None]:
+def edited(tree: Tree, edits: Sequence[CaseEdit], what: str) -> dict[str, bytes | None]:
     """The new bytes of each file. Line numbers are those before any edit, and `what` names the edits in errors."""
     contents: dict[str, bytes | None] = {}
     for path in dict.fromkeys(edit.path for edit in edits):

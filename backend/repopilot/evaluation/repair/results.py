@@ -11,6 +11,7 @@ from pydantic import JsonValue, TypeAdapter, ValidationError
 
 from repopilot.domain.errors import InputError
 from repopilot.domain.frozen import Frozen
+from repopilot.domain.plan import Author
 from repopilot.domain.report import Verdict
 from repopilot.evaluation.repair.cases import RepairCase
 from repopilot.evaluation.repair.judgement import Judgement
@@ -27,6 +28,7 @@ class WorkflowResult(Frozen):
     """Why it stopped short of gate 2, if it did."""
     reached_gate_1: bool
     exact_citations: bool
+    """The model quoted the source, and no quotation needed mending."""
     grounded: bool
     has_reproduction: bool
     valid_reproduction: bool
@@ -36,6 +38,11 @@ class WorkflowResult(Frozen):
     """From the start to gate 1."""
     model_seconds: float
     pytest_seconds: float
+    author: Author | None = None
+    """Of the last patch."""
+    has_suspects: bool = False
+    suspect_rank: int | None = None
+    """Of a function that the reference fix changes, among the functions of the plan's suspect lines."""
 
 
 class CaseResult(Frozen):
@@ -52,13 +59,13 @@ class CaseResult(Frozen):
     """None for another tool."""
 
 
-class Finished(NamedTuple):
+class CaseOutput(NamedTuple):
     result: CaseResult
     files: dict[str, bytes]
     """Prompts, replies and diffs, by file name."""
 
 
-class Results:
+class ResultsFolder:
     """FOLDER/SYSTEM/CASE/ holds a result and its files. A system is a provider's model, or another tool."""
 
     def __init__(self, folder: Path) -> None:
@@ -97,7 +104,7 @@ class Results:
     def of(self, system: str, cases: Sequence[RepairCase]) -> list[CaseResult]:
         return [result for case in cases if (result := self.get(system, case))]
 
-    def save(self, system: str, finished: Finished) -> None:
+    def save(self, system: str, finished: CaseOutput) -> None:
         """The result goes last, so a case that has one is whole."""
         folder = self.folder / system / finished.result.id
         if folder.exists():

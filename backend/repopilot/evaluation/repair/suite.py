@@ -8,14 +8,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from repopilot.batch.cluster import spread
-from repopilot.domain.errors import InputError, ProviderFault, RepoPilotError
+from repopilot.domain.errors import ProviderFault, RepoPilotError
 from repopilot.domain.model import ModelChoice
 from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.evaluation.repair.case_run import run_case
 from repopilot.evaluation.repair.cases import RepairCase
 from repopilot.evaluation.repair.preparation import prepare
-from repopilot.evaluation.repair.report import RepairReport, Unfinished, report_on
-from repopilot.evaluation.repair.results import Finished, Results, system_name
+from repopilot.evaluation.repair.report import RepairReport, UnfinishedCase, report_on
+from repopilot.evaluation.repair.results import CaseOutput, ResultsFolder, system_name
 from repopilot.llm.choice import diagnose, open_provider
 from repopilot.llm.embedders.choice import choose_embedder
 from repopilot.sandbox.choice import choose_sandbox
@@ -36,7 +36,7 @@ class RepairOptions:
     scheduler: str | None = None
 
 
-class _Turn(NamedTuple):
+class _Task(NamedTuple):
     system: str
     model: ModelChoice | None
     """None only prepares the case."""
@@ -44,7 +44,7 @@ class _Turn(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Terms:
+class _WorkerSettings:
     """What travels to a worker. One on a cluster has its own data folder and keys, so it gets no `source`."""
 
     source: SettingsSource | None
@@ -61,17 +61,14 @@ def choose_models(
     flags = (
         {key: value for key, value in zip(("provider", "llm_model"), pair, strict=True) if value} for pair in asked
     )
-    models = list(dict.fromkeys(resolve_model(source, None, given) for given in flags))
-    if any(choice.provider == "none" for choice in models):
-        raise InputError("Repairs cannot be measured with no model. Name one with --provider and --model.")
-    return models
+    return list(dict.fromkeys(resolve_model(source, None, given) for given in flags))
 
 
 def evaluate(
     source: SettingsSource,
     cases: Sequence[RepairCase],
     models: Sequence[ModelChoice],
-    results: Results,
+    results: ResultsFolder,
     options: RepairOptions,
     monitor: Monitor = SILENT,
 ) -> RepairReport:
@@ -80,48 +77,58 @@ def evaluate(
     conditions = settings.model_dump(mode="json", include=_HELD_FIXED) | {"time_limit": options.time_limit}
     conditions |= {name: f"{model.profile} profile, {model.context_tokens} tokens" for name, model in systems.items()}
     # One model's cases run together, so that a local server loads it once.
-    turns = [
-        _Turn(name, model, case) for name, model in systems.items() for case in cases if not results.get(name, case)
+    tasks = [
+        _Task(name, model, case) for name, model in systems.items() for case in cases if not results.get(name, case)
     ]
     if not options.scheduler:
         embedder = choose_embedder(settings)
         conditions |= {"sandbox": choose_sandbox(settings), "embedder": embedder.name, "embed_model": embedder.model}
-        for model in dict.fromkeys(turn.model for turn in turns):
-            if model and (problem := diagnose(model, source.load(provider=model.provider))):
+        for model in dict.fromkeys(task.model for task in tasks):
+            if (
+                model
+                and model.provider != "none"
+                and (problem := diagnose(model, source.load(provider=model.provider)))
+            ):
                 raise ProviderFault(problem.message, steps=problem.steps, cause=problem.cause)
     results.hold_fixed(conditions)
-    return report_on(results, cases, _take_turns(source, turns, results, options, monitor))
+    return report_on(results, cases, _run_tasks(source, tasks, results, options, monitor))
 
 
 def check(
     source: SettingsSource, cases: Sequence[RepairCase], options: RepairOptions, monitor: Monitor = SILENT
-) -> list[Unfinished]:
+) -> list[UnfinishedCase]:
     """Builds the environments and tries each hidden test, with no model. Returns the cases that are not ready."""
-    return _take_turns(source, [_Turn("", None, case) for case in cases], None, options, monitor)
+    return _run_tasks(source, [_Task("", None, case) for case in cases], None, options, monitor)
 
 
-def _take_turns(
-    source: SettingsSource, turns: Sequence[_Turn], results: Results | None, options: RepairOptions, monitor: Monitor
-) -> list[Unfinished]:
+def _run_tasks(
+    source: SettingsSource,
+    tasks: Sequence[_Task],
+    results: ResultsFolder | None,
+    options: RepairOptions,
+    monitor: Monitor,
+) -> list[UnfinishedCase]:
     settings = source.load().model_dump(include=_HELD_FIXED)
-    terms = _Terms(
+    worker = _WorkerSettings(
         None if options.scheduler else source, settings, options.time_limit, time.time() + options.stop_after
     )
     unfinished = []
-    done = spread(partial(_take, terms), turns, workers=options.workers, scheduler=options.scheduler, monitor=monitor)
-    for turn, future in done:
+    done = spread(
+        partial(_run_task, worker), tasks, workers=options.workers, scheduler=options.scheduler, monitor=monitor
+    )
+    for task, future in done:
         try:
             finished = future.result()
         except _TooLate:
-            unfinished.append(Unfinished(system=turn.system, id=turn.case.id))
+            unfinished.append(UnfinishedCase(system=task.system, id=task.case.id))
         except RepoPilotError as error:
-            unfinished.append(Unfinished(system=turn.system, id=turn.case.id, error=str(error)))
-            monitor.notice(f"{turn.case.id} could not be run. {error}")
+            unfinished.append(UnfinishedCase(system=task.system, id=task.case.id, error=str(error)))
+            monitor.notice(f"{task.case.id} could not be run. {error}")
         else:
             if results and finished:
-                results.save(turn.system, finished)
+                results.save(task.system, finished)
                 outcome = "repaired" if finished.result.judgement.repaired else "not repaired"
-                monitor.notice(f"{turn.case.id}, {turn.system}: {outcome}. {finished.result.judgement.reason}")
+                monitor.notice(f"{task.case.id}, {task.system}: {outcome}. {finished.result.judgement.reason}")
     return unfinished
 
 
@@ -129,14 +136,16 @@ class _TooLate(Exception):
     """Raised by the worker, since a cluster queues a case long before it starts it."""
 
 
-def _take(terms: _Terms, turn: _Turn, monitor: Monitor) -> Finished | None:
-    if time.time() >= terms.last_start:
+def _run_task(worker: _WorkerSettings, task: _Task, monitor: Monitor) -> CaseOutput | None:
+    if time.time() >= worker.last_start:
         raise _TooLate
-    source = terms.source or SettingsSource(**terms.settings)
-    monitor.step(f"Preparing {turn.case.id}")
-    prepared = prepare(turn.case, source.load(), monitor)
-    if turn.model is None:
+    source = worker.source or SettingsSource(**worker.settings)
+    monitor.step(f"Preparing {task.case.id}")
+    prepared = prepare(task.case, source.load(), monitor)
+    if task.model is None:
         return None
+    if task.model.provider == "none":
+        return run_case(prepared, source, None, worker.time_limit, monitor)
     # A slow reply must run into the case's limit, which is a result, before the call's own, which is a fault.
-    settings = source.load(provider=turn.model.provider, llm_timeout=2 * terms.time_limit)
-    return run_case(prepared, source, open_provider(turn.model, settings), terms.time_limit, monitor)
+    settings = source.load(provider=task.model.provider, llm_timeout=2 * worker.time_limit)
+    return run_case(prepared, source, open_provider(task.model, settings), worker.time_limit, monitor)
