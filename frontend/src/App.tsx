@@ -1,8 +1,10 @@
 // The frame around every page, and which page each address shows.
-import { KeyRound, MapPinOff, Moon, Plus, Settings, Sun, Unplug } from "lucide-react";
+import { GitCompareArrows, KeyRound, MapPinOff, Moon, Plus, Settings, Sun, Unplug } from "lucide-react";
 import { useLayoutEffect } from "react";
 import { Link, Route, Switch, useSearchParams } from "wouter";
 import { useConnection } from "./api/connection";
+import { CheckPage } from "./check/CheckPage";
+import { NewCheck } from "./check/NewCheck";
 import { Home } from "./home/Home";
 import { NewRepair } from "./repair/NewRepair";
 import { RepositoryPage } from "./repositories/RepositoryPage";
@@ -31,6 +33,9 @@ export function App() {
             <>
               <Link href="/settings" className="button quiet icon" aria-label="Settings">
                 <Settings />
+              </Link>
+              <Link href="/check" className="button">
+                <GitCompareArrows /> <span>Check a change</span>
               </Link>
               <Link href="/new" className="button">
                 <Plus /> <span>New repair</span>
@@ -71,6 +76,8 @@ function Pages() {
     <Switch>
       <Route path="/" component={Home} />
       <Route path="/new" component={NewRepair} />
+      <Route path="/check" component={NewCheck} />
+      <Route path="/checks/:id">{({ id }) => <CheckPage key={id} id={id} />}</Route>
       <Route path="/settings" component={SettingsPage} />
       <Route path="/repositories/:id">{({ id }) => <RepositoryPage key={id} id={id} />}</Route>
       <Route path="/runs/:id/:step?">{({ id, step }) => <RunPage key={id} id={id} step={step} />}</Route>

@@ -2,6 +2,7 @@
 import { use, useState } from "react";
 import { Link, useLocation } from "wouter";
 import { answer, api, byId, queries, useRequest, type Api } from "./api/client";
+import { CHECK_DRAFT, checkFieldsOf } from "./check/change";
 import { REPAIR_DRAFT } from "./repair/NewRepair";
 import { fieldsOf } from "./repair/steering";
 import { environmentDraftKey } from "./repositories/EnvironmentCard";
@@ -84,12 +85,12 @@ function RunStep({ step }: Props) {
 /** The form that was refused is in view, so a step that only asks for one of its fields needs no button. */
 function FormStep({ step }: Props) {
   const [, navigate] = useLocation();
-  const [key, address] = [REPAIR_DRAFT, "/new"];
+  const [key, address] = step.command === "fix" ? [REPAIR_DRAFT, "/new"] : [CHECK_DRAFT, "/check"];
   const id = useRepositories().data?.find(({ path }) => path === step.arguments.path)?.id;
   const here = useLocation()[0] === address;
   if (step.asks && here && step.asks !== "patch") return null;
   function open() {
-    prefill(key, fieldsOf(step));
+    prefill(key, step.command === "fix" ? fieldsOf(step) : checkFieldsOf(step));
     if (!here) navigate(id ? `${address}?repository=${id}` : address);
   }
   return (

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field, SecretStr
 
+from repopilot.check.request import CheckRequest
 from repopilot.domain.environment import SandboxName
 from repopilot.domain.evidence import SearchMode
 from repopilot.domain.frozen import Frozen
@@ -170,6 +171,29 @@ class Execution(Body):
 
 class Rejection(Seen):
     reason: Annotated[str, Field(max_length=20_000)] = ""
+
+
+class NewCheck(Body):
+    """With nothing set: the working tree, against its merge base with the default branch."""
+
+    base: Name | None = None
+    """What the change would be merged into. `A..B` gives `head` too."""
+    head: Name | None = None
+    commit: Name | None = None
+    pr: Name | None = None
+    """A pull request's number or address."""
+    patch: Text | None = None
+    build_env: bool = False
+    """Build an environment for each side that has none."""
+    environment: Name | None = None
+    sandbox: SandboxName | None = None
+    only: Names = ()
+    test_budget: Seconds | None = None
+
+    def request(self) -> CheckRequest:
+        given = self.model_dump(exclude={"sandbox"})
+        given["patch"] = None if self.patch is None else self.patch.encode()
+        return CheckRequest(**given)
 
 
 class Example(Body):

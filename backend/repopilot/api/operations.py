@@ -7,6 +7,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from repopilot.api.bodies import NewCheck
 from repopilot.domain.environment import SandboxName
 from repopilot.domain.errors import Explanation, Refusal, Stopped
 from repopilot.domain.frozen import Frozen
@@ -56,6 +57,19 @@ class MakeEnvironment(Frozen):
         ).id
 
 
+class CheckChange(Frozen):
+    kind: Literal["check"] = "check"
+    repository_id: str
+    asked: NewCheck
+
+    def perform(self, service: Service, monitor: Monitor) -> str:
+        from repopilot.check.judge import check_change
+
+        root = service.store.repositories.get(self.repository_id).path
+        source = service.source.with_flags(sandbox=self.asked.sandbox)
+        return check_change(root, self.asked.request(), source, monitor=monitor).id
+
+
 class TryModel(Frozen):
     kind: Literal["model"] = "model"
     download: bool
@@ -80,7 +94,7 @@ class TryExample(Frozen):
         return start_example(service, monitor, with_model=self.with_model)
 
 
-OperationWork = MakeEnvironment | TryModel | TryExample
+OperationWork = MakeEnvironment | CheckChange | TryModel | TryExample
 
 
 class OperationView(Frozen):

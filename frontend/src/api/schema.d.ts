@@ -592,6 +592,100 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/repositories/{id}/branches": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Branches
+         * @description The 200 that were committed to last. None for a folder outside git.
+         */
+        get: operations["list_branches"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/repositories/{id}/checks": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Start Check
+         * @description Tests a change as `repopilot check` does. `result` is then the check's id.
+         */
+        post: operations["start_check"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/checks": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Checks
+         * @description The newest first, with those that the command line wrote into the data folder.
+         */
+        get: operations["list_checks"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/checks/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Read Check */
+        get: operations["read_check"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/checks/{id}/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Download Check */
+        get: operations["download_check"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/example": {
         parameters: {
             query?: never;
@@ -770,6 +864,29 @@ export interface components {
              */
             unsteady: boolean;
         };
+        /** ChangedFile */
+        ChangedFile: {
+            /**
+             * Path
+             * @description In the new tree, unless the file was deleted.
+             */
+            path: string;
+            /**
+             * Status
+             * @enum {string}
+             */
+            status: "added" | "deleted" | "modified" | "renamed";
+            /**
+             * Old Path
+             * @description Where a renamed file was.
+             */
+            old_path: string | null;
+            /**
+             * Binary
+             * @default false
+             */
+            binary: boolean;
+        };
         /**
          * ChangedLines
          * @description Which of the lines that a patch wrote were run by the target and the newly passing tests.
@@ -808,6 +925,149 @@ export interface components {
              * @default []
              */
             steps: components["schemas"]["NextStep"][];
+        };
+        /** CheckSummary */
+        CheckSummary: {
+            /** Id */
+            id: string;
+            /**
+             * Verdict
+             * @enum {string}
+             */
+            verdict: "fixed" | "no_regressions" | "changes_behaviour" | "failed" | "inconclusive";
+            change: components["schemas"]["CheckedChange"];
+            /**
+             * Checked At
+             * Format: date-time
+             */
+            checked_at: string;
+        };
+        /** CheckView */
+        CheckView: {
+            /**
+             * Format
+             * @constant
+             */
+            format: 1;
+            /** Id */
+            id: string;
+            /**
+             * Verdict
+             * @enum {string}
+             */
+            verdict: "fixed" | "no_regressions" | "changes_behaviour" | "failed" | "inconclusive";
+            /** Summary */
+            summary: string;
+            /**
+             * Proof
+             * @description None where it was not measured, as for a change that failed.
+             */
+            proof: ("strong" | "weak" | "unknown") | null;
+            /**
+             * Reasons
+             * @description Why the change failed, or why its proof is not strong.
+             */
+            reasons: string[];
+            /** Proof Summary */
+            proof_summary: string;
+            change: components["schemas"]["CheckedChange"];
+            /**
+             * Prefix
+             * @description Where the project lies in its git repository. Every path here is the project's.
+             */
+            prefix: string;
+            /** Files */
+            files: components["schemas"]["ChangedFile"][];
+            /** Fixed */
+            fixed: string[];
+            /** Broken */
+            broken: string[];
+            /**
+             * Changed Tests
+             * @description Old tests that fail on the head, and that the change edits or removes.
+             */
+            changed_tests: string[];
+            /**
+             * Dropped Tests
+             * @description Other old tests that the change removes or switches off.
+             */
+            dropped_tests: string[];
+            /** Flaky */
+            flaky: string[];
+            /** Already Failing */
+            already_failing: string[];
+            /** Broken Functions */
+            broken_functions: components["schemas"]["FailingFunction"][];
+            /**
+             * Changed Functions
+             * @description `broken` and `changed_tests`, by function, with what explains each.
+             */
+            changed_functions: components["schemas"]["FailingFunction"][];
+            /** Uncovered */
+            uncovered: components["schemas"]["UncoveredLine"][];
+            /**
+             * Remarks
+             * @description The most telling first.
+             */
+            remarks: components["schemas"]["ProofRemark"][];
+            /** Findings */
+            findings: components["schemas"]["LintFinding"][];
+            before: components["schemas"]["TestCounts"];
+            after: components["schemas"]["TestCounts"];
+            /** Python */
+            python: string;
+            /**
+             * Sandbox
+             * @enum {string}
+             */
+            sandbox: "docker" | "bubblewrap" | "local";
+            /** Notices */
+            notices: string[];
+            /**
+             * Directory
+             * Format: path
+             * @description Holds report.md, report.sarif, result.json, fix.patch and receipt.json.
+             */
+            directory: string;
+            /** Signer */
+            signer: string;
+            /**
+             * Diff
+             * @description For reading. None over 5 MB: `fix.patch` always has it.
+             */
+            diff: string | null;
+        };
+        /**
+         * CheckedChange
+         * @description What a check compared.
+         */
+        CheckedChange: {
+            /**
+             * Kind
+             * @enum {string}
+             */
+            kind: "working_tree" | "range" | "commit" | "pull_request" | "patch";
+            /** Base */
+            base: string;
+            /**
+             * Head
+             * @description Both as the user named them. A pull request's head is its number.
+             * @default
+             */
+            head: string;
+            /**
+             * Base Commit
+             * @description The merge base, or a commit's parent. None for a root commit, and for a folder outside git.
+             */
+            base_commit: string | null;
+            /** Head Commit */
+            head_commit: string | null;
+            /**
+             * Title
+             * @description A commit's subject, or a pull request's title.
+             * @default
+             */
+            title: string;
         };
         /**
          * Checks
@@ -1230,6 +1490,43 @@ export interface components {
              */
             left_out: components["schemas"]["LeftOut"][];
         };
+        /**
+         * FailingFunction
+         * @description A test function with all its cases that fail.
+         */
+        FailingFunction: {
+            /** Id */
+            id: string;
+            /** Cases */
+            cases: number;
+            /** Path */
+            path: string;
+            /**
+             * Line
+             * @description In the head. 1 where the function is not found there.
+             */
+            line: number;
+            /**
+             * How
+             * @description As in "fails" or "hangs".
+             */
+            how: string;
+            /**
+             * Error
+             * @description The line of the traceback that names the error.
+             */
+            error: string;
+            /**
+             * Traceback
+             * @description Of its first case.
+             */
+            traceback: string;
+            /**
+             * Edit
+             * @description The function as the base has it beside the head's, as the lines of a diff. Empty if they are the same.
+             */
+            edit: string;
+        };
         /** FileChange */
         FileChange: {
             /** Path */
@@ -1467,6 +1764,45 @@ export interface components {
              * @default false
              */
             download?: boolean;
+        };
+        /**
+         * NewCheck
+         * @description With nothing set: the working tree, against its merge base with the default branch.
+         */
+        NewCheck: {
+            /**
+             * Base
+             * @description What the change would be merged into. `A..B` gives `head` too.
+             */
+            base?: string | null;
+            /** Head */
+            head?: string | null;
+            /** Commit */
+            commit?: string | null;
+            /**
+             * Pr
+             * @description A pull request's number or address.
+             */
+            pr?: string | null;
+            /** Patch */
+            patch?: string | null;
+            /**
+             * Build Env
+             * @description Build an environment for each side that has none.
+             * @default false
+             */
+            build_env?: boolean;
+            /** Environment */
+            environment?: string | null;
+            /** Sandbox */
+            sandbox?: ("docker" | "bubblewrap" | "local") | null;
+            /**
+             * Only
+             * @default []
+             */
+            only?: string[];
+            /** Test Budget */
+            test_budget?: number | null;
         };
         /** NewEnvironment */
         NewEnvironment: {
@@ -1715,6 +2051,18 @@ export interface components {
             /** @description `error` as data. */
             problem: components["schemas"]["Explanation"] | null;
         };
+        /** Page[CheckSummary] */
+        Page_CheckSummary_: {
+            /** Items */
+            items: components["schemas"]["CheckSummary"][];
+            /** Total */
+            total: number;
+            /**
+             * Next Offset
+             * @description Where the next page begins, if there is one.
+             */
+            next_offset: number | null;
+        };
         /** Page[EnvironmentDescription] */
         Page_EnvironmentDescription_: {
             /** Items */
@@ -1935,6 +2283,29 @@ export interface components {
              * @default []
              */
             disagreements: components["schemas"]["Divergence"][];
+        };
+        /**
+         * ProofRemark
+         * @description Something that the tests let pass, and that a reviewer should look at.
+         */
+        ProofRemark: {
+            /** Path */
+            path: string;
+            /**
+             * Line
+             * @description In the patched file. For lines that were only removed, the line that now stands in their place.
+             */
+            line: number;
+            /**
+             * Message
+             * @description One sentence, with code between backticks. It may quote the project's code and values.
+             */
+            message: string;
+            /**
+             * Kind
+             * @enum {string}
+             */
+            kind: "pattern" | "behaviour" | "survivor" | "unneeded";
         };
         /** ProviderSettings */
         ProviderSettings: {
@@ -4044,6 +4415,167 @@ export interface operations {
             path: {
                 id: string;
                 name: "fix.patch" | "receipt.json" | "report.md";
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/octet-stream": unknown;
+                };
+            };
+            /** @description What happened, and what to do next. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_branches: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": string[];
+                };
+            };
+            /** @description What happened, and what to do next. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    start_check: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NewCheck"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["OperationView"];
+                };
+            };
+            /** @description What happened, and what to do next. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_checks: {
+        parameters: {
+            query?: {
+                offset?: number;
+                limit?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_CheckSummary_"];
+                };
+            };
+            /** @description What happened, and what to do next. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    read_check: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CheckView"];
+                };
+            };
+            /** @description What happened, and what to do next. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    download_check: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+                name: "report.md" | "report.sarif" | "fix.patch" | "receipt.json";
             };
             cookie?: never;
         };

@@ -35,3 +35,9 @@ export const remarksOf = ({ proof, findings }: Api["TestReport"]) => [
   ...labelled("disagreement", proof?.disagreements),
   ...lint(findings),
 ];
+
+export const remarksOfCheck = ({ uncovered, remarks, findings }: Api["CheckView"]) => [
+  ...labelled("uncovered", uncovered),
+  ...remarks.flatMap((remark) => labelled(remark.kind, [remark])),
+  ...lint(findings),
+];

@@ -36,6 +36,9 @@ export function RepositoryPage({ id }: { id: string }) {
             <Button onClick={() => setRemoving(true)}>Remove</Button>
             {!repository.missing && (
               <>
+                <Link href={`/check?repository=${id}`} className="button">
+                  Check a change here
+                </Link>
                 <Link href={`/new?repository=${id}`} className="button primary">
                   Repair this repository
                 </Link>

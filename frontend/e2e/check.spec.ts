@@ -1,0 +1,33 @@
+import { execFileSync } from "node:child_process";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { button, expect, expectAccessible, region, test } from "./fixtures";
+
+test("a large change is checked, with its broken tests, a tree of its files and its rename", async ({
+  page,
+  workshop,
+}) => {
+  const root = join(workshop.folder, "changing");
+  await page.goto(`/check?repository=${await workshop.repository("changing")}`);
+  if (workshop.setup.variables.REPOPILOT_SANDBOX === "local") await page.getByLabel("no isolation").first().check();
+  await button(page, "Check it").click();
+  await expect(page.getByRole("alert")).toContainText("There is nothing to check");
+  await expectAccessible(page);
+  await button(page, "Check the last commit").click();
+  await expect(page.getByRole("textbox", { name: "Commit" })).toHaveValue("HEAD");
+
+  execFileSync("git", ["-C", root, "mv", "notes.txt", "renamed.txt"]);
+  mkdirSync(join(root, "docs"));
+  for (const name of "abcdef") writeFileSync(join(root, `docs/${name}.md`), `Page ${name}\n`);
+  const source = join(root, "calculator.py");
+  writeFileSync(source, readFileSync(source, "utf8").replace("left / right", "left * right"));
+  await page.getByLabel("Working tree").check();
+  await button(page, "Check it").click();
+
+  await expect(region(page, "Verdict")).toContainText("Failed");
+  await expect(region(page, "Broken tests")).toContainText("test_divide");
+  await expect(region(page, "Change")).toContainText("notes.txt → renamed.txt");
+  await page.getByRole("navigation", { name: "Changed files" }).getByRole("button", { name: "calculator.py" }).click();
+  await expect(page.getByRole("insertion")).toContainText("left * right");
+  await expectAccessible(page);
+});
