@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from datetime import date
 
 import pytest
 
@@ -13,6 +14,7 @@ from repopilot.environments.builder import build_environment
 from repopilot.environments.catalog import NoEnvironment, find_environment, remove_environment
 from repopilot.environments.dockerfile import dockerfile
 from repopilot.environments.failures import BuildFailed
+from repopilot.environments.installer import cut_off_arguments
 from repopilot.sandbox.engine import Engine
 from repopilot.sandbox.workspace import open_workspace
 from repopilot.settings import SettingsSource
@@ -106,6 +108,11 @@ def test_an_old_date_gives_old_packages_and_what_cannot_be_had_is_named(build, m
         "six is not held to six==0.0.404",
     ]
     assert environment.build_command() == f"repopilot env build . --python {PYTHON} --as-of 2025-06-01"
+
+
+def test_setuptools_is_spared_the_date_only_where_it_must_install_in_editable_mode():
+    assert cut_off_arguments(date(2022, 2, 14), editable=False) == ["--exclude-newer=2022-02-14T23:59:59Z"]
+    assert "--exclude-newer-package=setuptools=2023-06-01T23:59:59Z" in cut_off_arguments(date(2022, 2, 14))
 
 
 def test_an_extension_is_compiled_and_editing_its_source_is_noticed(build, make_tree, root, store):

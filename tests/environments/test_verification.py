@@ -31,7 +31,7 @@ def test_a_small_suite_runs_whole_and_is_the_first_repairs_baseline(runner, make
 
 
 def test_a_long_suite_is_sampled_across_its_files_and_a_slow_test_is_no_failure(runner, make_tree, monkeypatch):
-    monkeypatch.setattr(verification, "SAMPLE_SECONDS", 2)
+    monkeypatch.setattr(verification, "SAMPLE_SECONDS", 3)
     slow = "import time\ndef test_slow(): time.sleep(600)\n"
     check = verify(runner, make_tree({"test_a.py": QUICK, "test_b.py": slow, "test_c.py": QUICK}))
     assert list(check.run.outcomes) == ["test_a.py::test_a", "test_a.py::test_b", "test_c.py::test_b"]

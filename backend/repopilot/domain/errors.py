@@ -53,6 +53,10 @@ _PLACEHOLDERS = {
     "search_seconds": "SECONDS",
     "max_tokens": "N",
     "feedback": "TEXT",
+    "requirements": "REQUIREMENT",
+    "as_of": "DATE",
+    "python": "X.Y",
+    "setup": "COMMAND",
 }
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from repopilot.domain.environment import Environment, Recipe, Runtime, SandboxName
-from repopilot.domain.errors import InputError, Refusal
+from repopilot.domain.errors import InputError, NextStep, Refusal
 from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.environments.catalog import adopt, build_step, matching
 from repopilot.environments.failures import cause_in
@@ -38,7 +38,7 @@ def adopt_virtualenv(
 ) -> Environment:
     """`python` is an interpreter, the name of one on PATH, or a virtualenv's folder."""
     interpreter = real_interpreter(_locate(python), root)
-    sandbox = _sandbox_for_virtualenv(settings)
+    sandbox = _sandbox_for_virtualenv(settings, _build_instead(root, tree))
     runtime = Runtime(python=str(interpreter), readable=needs_of(interpreter) + _linked_folders(interpreter, root))
     draft = Environment(id="", sandbox=sandbox, origin="virtualenv", python="", packages={}, runtime=runtime)
     return _take(draft, str(python), root, tree, settings, store, monitor)
@@ -50,7 +50,7 @@ def environment_from_image(
     from repopilot.sandbox.engine import Engine
 
     if settings.sandbox not in ("auto", "docker"):
-        raise InputError(f"An image runs only in Docker, not in {settings.sandbox}. Pass `--sandbox docker`.")
+        raise InputError(f"An image runs only in Docker, not in {settings.sandbox}. Choose the sandbox docker.")
     if not re.fullmatch(r"\w[\w.:/@-]*", image) or ".." in image:
         raise InputError(f"{image!r} is not the name of an image. Give one that `docker images` lists.")
     image_id = Engine(settings).image_id(image)
@@ -72,7 +72,8 @@ def _take(
     tested = [monorepo.documents.at(folder) for folder in monorepo.tested() or [""]]
     projects = [monorepo.documents.at(folder) for folder in monorepo.needed_by(each.folder for each in tested)]
     roots = layout.search_path(projects)
-    probe = _probe(draft, called, layout.top_modules(tree, roots), tree, settings, store)
+    instead = _build_instead(root, tree)
+    probe = _probe(draft, called, layout.top_modules(tree, roots), tree, settings, store, instead)
     if draft.origin == "image":
         generated = generated_in_image(draft, probe, roots, tree, settings, store)
     else:
@@ -91,7 +92,6 @@ def _take(
         ),
     )
     environment = environment.replace(id=environment.digest[:12])
-    instead = [build_step("Build an environment instead", root, tree, {})]
     if draft.origin == "virtualenv" and (stale := environment.stale_sources(tree.files)):
         raise Refusal(f"The extensions of {called} were compiled from another {stale[0]}.", steps=instead)
     check = verify(environment, tree, settings, store, monitor)
@@ -102,7 +102,15 @@ def _take(
     return adopt(root, check.counted_in(environment).replace(notices=(*pytest.notices, *check.notices)), store)
 
 
-def _probe(draft: Environment, called: str, modules: list[str], tree: Tree, settings: Settings, store: Store) -> Probe:
+def _probe(
+    draft: Environment,
+    called: str,
+    modules: list[str],
+    tree: Tree,
+    settings: Settings,
+    store: Store,
+    instead: list[NextStep],
+) -> Probe:
     nothing = Tree(tree.snapshot.replace(files={}), tree.blobs)
     with open_workspace(draft, nothing, settings.model_copy(update={"services_command": None}), store) as workspace:
         done = workspace.python(probe_arguments(workspace.scratch, ["pytest", *modules]), timeout=_PROBE_SECONDS)
@@ -110,15 +118,21 @@ def _probe(draft: Environment, called: str, modules: list[str], tree: Tree, sett
     if answer is None:
         raise Refusal(
             f"{called} does not give a working Python 3.8 or later in {draft.sandbox} ({cause_in(done.output)}). "
-            "Name one that an unprivileged user can run, or use `repopilot env build`."
+            "Name one that an unprivileged user can run.",
+            steps=instead,
         )
     probe = Probe.model_validate_json(answer)
     if not probe.origins["pytest"] or Version(probe.packages.get("pytest", "999")) < _OLDEST_PYTEST:
         raise Refusal(
             f"{called} does not have pytest {_OLDEST_PYTEST} or later, and RepoPilot never changes it. "
-            "Install pytest there, or use `repopilot env build`."
+            "Install pytest there.",
+            steps=instead,
         )
     return probe
+
+
+def _build_instead(root: Path, tree: Tree) -> list[NextStep]:
+    return [build_step("Or build an environment", root, tree, {})]
 
 
 def _locate(python: Path) -> Path:
@@ -130,19 +144,19 @@ def _locate(python: Path) -> Path:
     raise InputError(f"{python} is not a Python interpreter. Give one such as .venv/bin/python.")
 
 
-def _sandbox_for_virtualenv(settings: Settings) -> SandboxName:
+def _sandbox_for_virtualenv(settings: Settings, instead: list[NextStep]) -> SandboxName:
     if settings.sandbox == "docker":
         raise InputError(
-            "A virtualenv of this machine cannot run in Docker. "
-            "Pass `--sandbox bubblewrap` or `--sandbox local`, or use `repopilot env build`."
+            "A virtualenv of this machine cannot run in Docker. Choose the sandbox bubblewrap or local.", steps=instead
         )
     if settings.sandbox != "auto":
         require_sandbox(settings.sandbox, settings)
         return settings.sandbox
     if problem := bubblewrap_problem():
         raise NoSandbox(
-            f"A virtualenv cannot run in Docker, and bubblewrap cannot be used ({problem}). Use `repopilot env build`, "
-            "or pass `--sandbox local` to run the repository's code on this machine with no isolation."
+            f"A virtualenv cannot run in Docker, and bubblewrap cannot be used ({problem}). "
+            "The sandbox local would run the repository's code on this machine with no isolation.",
+            steps=instead,
         )
     return "bubblewrap"
 

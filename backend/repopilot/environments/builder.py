@@ -37,7 +37,12 @@ _HEALTHY = 0.9
 """With a smaller share of tests passing, another date is worth a try."""
 _MOST_RUNS = 4
 _MOST_OFFERED = 3
-_WHAT_TO_TRY = {"as_of": "Build as of another day", "python": "Use another Python", "setup": "Add a setup command"}
+_WHAT_TO_TRY = {
+    "requirements": "Add a package",
+    "as_of": "Build as of another day",
+    "python": "Use another Python",
+    "setup": "Add a setup command",
+}
 
 
 def build_environment(
@@ -197,7 +202,7 @@ class Build:
         self, installation: Installation, as_of: date | None, scrub: Scrubber
     ) -> tuple[Environment, EnvironmentCheck]:
         """Verify, add what the tests complain of, and verify again."""
-        age = f"Packages are as of {as_of}, going by the repository's age. --as-of names another date."
+        age = f"Packages are as of {as_of}, going by the repository's age."
         runs = 0
         while True:
             built = installation.environment()
@@ -232,7 +237,7 @@ class Build:
         modules = find_missing("\n".join(check.run.failures.values()), self._tree, {}).unknown_modules
         notice = (
             f"Tests import {', '.join(modules[:5])}, and a module's name is not a safe guess at its package. "
-            "Declare the package, or add it with --with PACKAGE."
+            "Declare the package, or ask for it by name."
         )
         return [notice] * bool(modules)
 

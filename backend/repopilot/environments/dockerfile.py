@@ -5,7 +5,7 @@ import shlex
 from importlib.metadata import version
 
 from repopilot.domain.environment import Environment
-from repopilot.domain.errors import Refusal
+from repopilot.domain.errors import NextStep, Refusal
 from repopilot.environments.build_sandbox import base_image
 from repopilot.environments.installer import APT_INSTALL, cut_off_arguments, define_locale_command
 from repopilot.environments.recipe.dates import parse_date
@@ -16,8 +16,8 @@ from repopilot.sandbox.protocol import INSTALLED, PROJECT
 def dockerfile(environment: Environment) -> str:
     if environment.origin != "built":
         raise Refusal(
-            f"The environment {environment.id} is your own {environment.origin}, so RepoPilot has no recipe for it. "
-            "`repopilot env build` makes one that can be exported."
+            f"The environment {environment.id} is your own {environment.origin}, so RepoPilot has no recipe for it.",
+            steps=[NextStep("Build one that can be exported", "env build", asks="path")],
         )
     recipe, venv, locales = environment.recipe, f"{INSTALLED}/venv", f"{INSTALLED}/locales"
     lines = [f"FROM {base_image(environment.python_minor)}"]

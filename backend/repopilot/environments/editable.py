@@ -14,7 +14,7 @@ from packaging.version import VERSION_PATTERN
 
 from repopilot.environments.dependencies import Dependencies
 from repopilot.environments.failures import cause_in
-from repopilot.environments.installer import EDITABLE_SINCE, Installer
+from repopilot.environments.installer import EDITABLE_SETUPTOOLS, EDITABLE_SINCE, Installer
 from repopilot.environments.probe import Probe
 from repopilot.environments.recipe import layout, requirements
 from repopilot.environments.recipe.documents import Documents
@@ -70,7 +70,7 @@ def install_editable(
             return _installed(replace(local, tools_as_of=days[0]), installer)
         if not _lacks_module(done.output):
             return replace(local, failure=cause_in(done.output))
-        output, tools = done.output, ["setuptools>=64", "wheel"]
+        output, tools = done.output, [EDITABLE_SETUPTOOLS, "wheel"]
     # Among the dependencies, then: for a setup.py that imports what it does not declare.
     wanted = [*project.build_requires, *tools, *project.dependencies]
     dependencies.add([each for each in wanted if not each.startswith(("-e ", "."))])

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from typing import Literal
 
-from repopilot.domain.errors import Fault
+from repopilot.domain.errors import Fault, NextStep
 from repopilot.domain.monitor import Monitor
 from repopilot.environments.build_sandbox import BuildSandbox, virtualenv_python
 from repopilot.environments.failures import BuildFailed, cause_in
@@ -19,17 +19,21 @@ from repopilot.sandbox.workspace import MAX_RESULT_BYTES
 
 EDITABLE_SINCE = date(2023, 6, 1)
 """By then every common build back end could install in editable mode."""
+EDITABLE_SETUPTOOLS = "setuptools>=64"
 APT_INSTALL = 'apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"'
 
 _INDEX_UNREACHABLE = re.compile(r"Failed to fetch:? `?https?://\S+/`?\s")
 _COLLECTING_SECONDS = 180
 
 
-def cut_off_arguments(until: date) -> list[str]:
-    """setuptools and wheel have a date of their own, or the cut-off would age them past installing in editable mode."""
+def cut_off_arguments(until: date, *, editable: bool = True) -> list[str]:
+    """For an editable install, setuptools and wheel have a date of their own: older ones cannot make it.
+
+    Otherwise they age with the rest, since a newer setuptools warns of what the tests of its day still use.
+    """
     later = max(until, EDITABLE_SINCE)
     spared = [f"--exclude-newer-package={name}={later}T23:59:59Z" for name in ("setuptools", "wheel")]
-    return [f"--exclude-newer={until}T23:59:59Z", *(spared if later > until else [])]
+    return [f"--exclude-newer={until}T23:59:59Z", *(spared if editable and later > until else [])]
 
 
 def define_locale_command(name: str, folder: str) -> list[str]:
@@ -141,7 +145,8 @@ class Installer:
         if "UV_NO_INDEX" in self._index_variables:
             command.append("--no-index")
         if until:
-            command += cut_off_arguments(until)
+            editable = any(each == EDITABLE_SETUPTOOLS or each.startswith("--editable") for each in arguments)
+            command += cut_off_arguments(until, editable=editable)
         done = self._run([*command, *arguments], {**self._index_variables, **variables})
         if not done.ok and _INDEX_UNREACHABLE.search(done.output):
             raise Fault(
@@ -160,5 +165,6 @@ class Installer:
         )
         self._log.append(f"$ {shlex.join(command)}\n{done.output}[exit {done.exit_code} after {done.seconds:.1f} s]\n")
         if done.timed_out and timeout is None:
-            raise BuildFailed(f"A command ran for over {self._timeout:g} s. Raise the setting build_timeout.")
+            longer = NextStep("Allow twice as long", "config set", {"key": "build_timeout", "value": 2 * self._timeout})
+            raise BuildFailed(f"A command ran for over {self._timeout:g} s.", steps=[longer])
         return done

@@ -27,7 +27,7 @@ def obtain_interpreter(choice: PythonChoice, store: Store, monitor: Monitor) -> 
         return found
     raise Refusal(
         f"Python {best} is not on this machine, and uv could not download it. "
-        "Install it, name another with --python, or build in Docker."
+        "Install it, name another version, or build in Docker."
     )
 
 

@@ -18,7 +18,7 @@ from repopilot.testing.results import SessionResult
 from repopilot.testing.runner import PytestRunner
 from repopilot.testing.summaries import run_of
 
-SAMPLE_SECONDS = 20.0
+SAMPLE_SECONDS = 30.0
 """Tests start in the suite's own order for this long, so a small suite runs whole. No one test may take longer."""
 _SPREAD_FILES = 40
 
@@ -87,7 +87,7 @@ def _sample(runner: PytestRunner, tree: Tree, whole: PytestRequest, monitor: Mon
     if "crashed" in map(seen.state, seen.endings):
         seen = runner.resume(tree, brief, seen, monitor)
     if spread := _spread(seen):
-        rest = brief.replace(selection=Selection(tests=spread), order=Order(budget=SAMPLE_SECONDS / 2))
+        rest = brief.replace(selection=Selection(tests=spread), order=Order(budget=SAMPLE_SECONDS / 3))
         seen = seen.followed_by(runner.run(tree, rest, monitor))
     # A test that was cut short may be only slow.
     return seen.replace(results={test: result for test, result in seen.results.items() if result.state != "hung"})
