@@ -101,9 +101,26 @@ def test_a_new_error_shows_beside_an_old_failure(verdict_on):
     """
     last = {"tests/test_z.py": "def test_session():\n    assert False\n"}
     report = verdict_on({"calc.py": BREAKING}, {"tests/test_calc.py": tests} | last)
-    torn_down = ("test_function", "test_second_teardown", "test_class", "test_module", "test_session")
-    expected = {"test_setup": "setup", "test_body": "", "test_unittest": "teardown of tearDown"}
-    assert parts(report) == expected | dict.fromkeys(torn_down, "teardown of checked")
+    assert parts(report) == {
+        "test_setup": "setup",
+        "test_body": "",
+        "test_function": "teardown of checked",
+        "test_second_teardown": "teardown of checked",
+        "test_unittest": "teardown of tearDown",
+        "test_class": "the shared teardown of checked for tests/test_calc.py::TestClass",
+        "test_module": "the shared teardown of checked for tests/test_calc.py",
+        "test_session": "the shared teardown of checked for the session",
+    }
+
+
+def test_a_shared_teardown_that_failed_before_is_not_held_against_a_new_last_test(verdict_on, either_speed):
+    fixture = (
+        "import pytest\n@pytest.fixture(scope='module', autouse=True)\ndef leaky():\n    yield\n    raise OSError\n"
+    )
+    changes = {"calc.py": FIXED, "tests/test_calc.py": fixture + DOUBLE + HALF}
+    report = verdict_on(changes, {"tests/test_calc.py": fixture + DOUBLE})
+    assert (report.verdict, report.already_failing) == ("fixed", (TEST_DOUBLE,))
+    assert report.fixed == ("tests/test_calc.py::test_half",)
 
 
 HOOK = "import calc\n\ndef pytest_{}(session):\n    if calc.half(3) == 1.5:\n        {}\n"

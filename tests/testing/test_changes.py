@@ -7,6 +7,7 @@ import pytest
 from repopilot.domain.plan import Checks
 from repopilot.domain.snapshot import FileEntry
 from repopilot.source.tree import Tree
+from repopilot.testing.edits import Edits
 from repopilot.testing.evaluate import evaluate
 from tests.testing.cases import BREAKING, BUGGY, DOUBLE, FIXED, HALF, TEST_DOUBLE, quick_environment
 from tests.testing.runners import ScriptedRunner
@@ -101,3 +102,17 @@ def test_each_side_runs_in_its_own_environment(project, settings):
     )
     assert (report.verdict, report.before.outcomes) == ("no_regressions", report.after.outcomes)
     assert report.after.outcomes == {TEST_DOUBLE: "passed"}
+
+
+@pytest.mark.parametrize(
+    "text, only_adds",
+    [
+        (DOUBLE + "def test_more(): ...\n", True),
+        (DOUBLE + "def test_double(): ...\n", False),
+        (DOUBLE + "double = abs\n", False),
+        (DOUBLE.replace("4", "6"), False),
+    ],
+)
+def test_old_tests_need_no_second_run_where_a_file_only_gains_some(project, text, only_adds):
+    tree, path = project(), "tests/test_calc.py"
+    assert Edits(tree, tree.with_files({path: text.encode()}), ()).only_adds_tests(path) is only_adds

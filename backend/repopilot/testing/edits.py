@@ -98,6 +98,20 @@ class Edits:
         old, new = self._versions(path)
         return definition(old, name) != definition(new, name)
 
+    def only_adds_tests(self, path: str) -> bool:
+        """Whether the file's old tests are exactly as they were."""
+        old, new = map(parse, self._versions(path))
+        if old is None or new is None or path in self._doctests:
+            return False
+        known = _scopes(self._versions(path)[0])
+        added = (
+            node
+            for node in new.body
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name.startswith("test")
+        )
+        tests = {node for node in added if node.name not in known}
+        return list(map(ast.dump, old.body)) == [ast.dump(node) for node in new.body if node not in tests]
+
     def may_hide_edit(self, test: str) -> bool:
         """A doctest in a changed file that we cannot parse may have been edited without our seeing it."""
         path = file_of(test)

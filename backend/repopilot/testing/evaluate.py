@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
+from itertools import filterfalse
 from pathlib import PurePosixPath
 
 from repopilot.domain.errors import SandboxFault
@@ -17,6 +18,7 @@ from repopilot.testing.baseline import (
     baseline,
     limits_from,
     nearest_tests,
+    patient_limits,
     require_matches,
     schedule,
 )
@@ -84,6 +86,7 @@ class _Evaluation:
             old,
             new,
             self.plan.request.replace(watch=self.watch),
+            self.plan.before,
             monitor,
             trace=tuple(path for path in self.watch if path.endswith(".py") and path in new.tree.files),
             tests_may_change=checks.tests_may_change,
@@ -101,7 +104,6 @@ class _Evaluation:
         restored = new_tests = None
         if suite := self._fail_early(already_failed=any(runs.still_failing(self.checks) for runs in apart)):
             omitted |= dict.fromkeys(self.plan.before.results.keys() - set(self.plan.related), "stopped_early")
-            in_suite = []
         else:
             suite = self._run_suite(named, proven)
             if self.edits.test_paths and not self._has_regressed(suite):
@@ -125,6 +127,10 @@ class _Evaluation:
         if self.baseline.timed_out:  # The suite is too long to run whole, so part of it must do.
             budget = min(budget or float("inf"), self.old.runner.settings.test_timeout / 2)
         plan = schedule(self.baseline, self.selection, self.priorities, budget, self.edits.test_paths)
+        if self.checks.tests_may_change:  # Its author's new tests may be as slow as any that the project has.
+            slow = dict.fromkeys(self.edits.test_paths, patient_limits(self.new.runner).usual)
+            limits = plan.request.limits.replace(tests=plan.request.limits.tests | slow)
+            plan = replace(plan, request=plan.request.replace(limits=limits))
         ran = plan.before.results
         reordered = budget is not None and list(ran) != [test for test in plan.before.collected if test in ran]
         if reordered and any(result.state in FAILING for result in ran.values()):
@@ -164,6 +170,7 @@ class _Evaluation:
             is_target=lambda _: True,
             at_risk=lambda seen: list(seen.results) if self.edits.brings_chance else (),
             indivisible=True,
+            chosen=True,
         )
         self.monitor.step("Running the target with the patch")
         with_patch, with_old_tests = self._compare(checker, target.before), None
@@ -207,6 +214,7 @@ class _Evaluation:
             ),
             is_edited=(lambda _: False) if self.checks.tests_may_change else edits.is_edited,
             is_target=partial(is_named, selectors=target),
+            chosen=bool(target or proven),
             at_risk=lambda seen: nearest_tests(seen, self.ranks, AT_RISK_SECONDS) if edits.brings_chance else (),
         )
         return self._compare(checker, self.plan.before)
@@ -228,7 +236,9 @@ class _Evaluation:
             return self._compare(checker, before)
 
         # Only the edited files and those that import them can differ from the run that has just been made.
-        files = rank_files(self.old.tree, edits.test_paths).keys() & map(file_of, before.results)
+        files = rank_files(self.old.tree, list(filterfalse(edits.only_adds_tests, edits.test_paths))).keys() & map(
+            file_of, before.results
+        )
         red = {file_of(test) for test, result in before.results.items() if result.state in (*FAILING, "xfailed")}
         if not (files := files | (red & self.ranks.keys())):
             return Comparison(before, before)
@@ -248,6 +258,7 @@ class _Evaluation:
             request=self.plan.request.replace(coverage=False),
             matters=lambda test, change: change == "repaired" and test in tests,
             tests_may_change=False,
+            chosen=True,
         )
         if not is_quick(suite.after):
             before = self._run_files(checker.old, checker.request, set(map(file_of, tests)))

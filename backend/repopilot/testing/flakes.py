@@ -19,6 +19,8 @@ from repopilot.testing.results import EXIT, RED, SessionResult, TracedLines
 from repopilot.testing.runner import Runner
 
 FIX_ROUNDS = 2
+CHEAP_SHARE = 0.1
+"""Tests that were chosen to show the fix get only one round if it takes more than this share of the suite's time."""
 REGRESSION_ROUNDS = 3
 CHANCE_ROUNDS = 7
 """Where chance is known or likely to be at work."""
@@ -61,6 +63,8 @@ class FlakeChecker:
     new: Side
     request: PytestRequest
     """The whole run."""
+    baseline: SessionResult
+    """The suite on the base, which says to which test each shared teardown is charged."""
     monitor: Monitor
     matters: Callable[[str, Change], bool] = lambda *_: True
     """Whether a change is worth the runs that confirm it."""
@@ -73,6 +77,8 @@ class FlakeChecker:
     """Tests that the patch may have made unsteady, which are repeated even if they pass."""
     indivisible: bool = False
     """Repeat only the whole run."""
+    chosen: bool = False
+    """The fix is to be shown by a target or by new tests, and not by whichever test happens to turn green."""
     lenient_xfail: bool = False
     """A pass under a strict xfail mark is a pass: for old tests, whose marks the patch may have removed."""
     tests_may_change: bool = False
@@ -80,14 +86,25 @@ class FlakeChecker:
     forgives_once: Callable[[str], bool] = lambda _: False
     """Whether a test counts as flaky if it fails once and then never again."""
 
+    _whole: _Runs = field(init=False)
+    _alone: _Runs = field(init=False)
+    _suspects: dict[str, None] = field(init=False)
+    """Each test that has differed from the first run on the old tree."""
+    _at_risk: set[str] = field(init=False)
+    _targets: list[str] = field(init=False)
+    _lines: dict[str, TracedLines] = field(init=False)
+    _numbering: Numbering = field(init=False)
+    _renamed: dict[str, str] = field(init=False)
+    _baseline: SessionResult = field(init=False)
+
     def compare(
         self, before: SessionResult, after: SessionResult, *, partial: Literal["before", "after"] | None = None
     ) -> Comparison:
         """`partial` names a run that was not of the whole request, and so cannot speak for the suite's own order."""
         self._learn_ids(before, after)
+        self._baseline = self._under_new_ids(self.baseline)
         whole = self._whole = _Runs(self.request, [self._as_old(before)], [self._as_new(after)])
-        self._suspects: dict[str, None] = {}
-        self._lines: dict[str, TracedLines] = {}
+        self._suspects, self._lines = {}, {}
         self._notice(whole.new[0])
         self._at_risk = set(self.at_risk(whole.new[0]))
         self._targets = [test for test in whole.new[0].results if self.is_target(test)]
@@ -105,7 +122,7 @@ class FlakeChecker:
                 whole.new = [self._run_new(whole)]
                 self._notice(whole.new[0])
             self._repeat(whole)
-            if self._alone.old and len(whole.old + self._alone.old) < WARY_ROUNDS and self._unsteady_regressions():
+            if self._alone.old and len(whole.old + self._alone.old) < WARY_ROUNDS and self._unsteady_with_patch():
                 self._repeat(self._alone)  # The whole run was too slow to show whether the old tree is steady.
         return self._comparison()
 
@@ -157,8 +174,9 @@ class FlakeChecker:
                 claims[test] = "repaired"
         return {test: change for test, change in claims.items() if self.matters(test, change)}
 
-    def _unsteady_regressions(self) -> list[str]:
-        return [test for test, change in self._claims().items() if change == "broken" and self._is_unsteady(test)]
+    def _unsteady_with_patch(self) -> bool:
+        """Whether some test has varied on the new tree, and not yet on the old."""
+        return any(self._is_unsteady(test) and not self._is_flaky(test) for test in self._suspects)
 
     def _holds_alone(self, test: str, change: Change) -> bool:
         if change == "repaired":
@@ -219,12 +237,12 @@ class FlakeChecker:
         """On the old tree and on the new."""
         claims = self._claims()
         broken = [test for test, change in claims.items() if change == "broken"]
-        if self._unsteady_regressions():
+        if self._unsteady_with_patch():
             return WARY_ROUNDS, WARY_ROUNDS if any(map(self.forgives_once, broken)) else 0
         if broken or any(self._differs(test, runs) for test in self._suspects):
             rounds = REGRESSION_ROUNDS
         else:
-            rounds = FIX_ROUNDS if claims else 0
+            rounds = self._fix_rounds(runs) if claims else 0
         if claims and any(map(self._is_flaky, self._suspects)):
             rounds = CHANCE_ROUNDS
         if runs.failed_while_traced and not any(self._differs(test, runs) for test in self._traced_tests()):
@@ -232,6 +250,11 @@ class FlakeChecker:
         if self._at_risk and not broken and (runs is self._alone or not self._alone.new):
             return rounds, CHANCE_ROUNDS
         return rounds, max(rounds, bool(self.trace and self._targets))
+
+    def _fix_rounds(self, runs: _Runs) -> int:
+        seconds = sum(side[-1].seconds for side in (runs.old, runs.new) if side)
+        is_dear = not is_quick(self.baseline) and seconds > CHEAP_SHARE * self.baseline.seconds
+        return 1 if self.chosen and is_dear and not self._at_risk else FIX_ROUNDS
 
     def _differs(self, test: str, runs: _Runs) -> bool:
         """Whether the test, steady as far as we know, does otherwise here than in the first run."""
@@ -272,7 +295,7 @@ class FlakeChecker:
         runs.failed_while_traced = any(_varies(test, [self._whole.new[0], seen]) for test in tests)
         if not (runs.failed_while_traced and self._lines):
             self._lines = seen.lines
-        return None if runs.failed_while_traced else seen
+        return None if runs.failed_while_traced else seen.replace(exit=self._whole.new[0].exit)
 
     def _run_old(self, runs: _Runs) -> SessionResult:
         return self._as_old(self.old.runner.run_through(self.old.tree, runs.request, self.monitor))
@@ -301,10 +324,16 @@ class FlakeChecker:
             self._renamed |= moved_tests(before.renamed(lambda test: cases.get(test, test)), after, *trees)
 
     def _as_new(self, seen: SessionResult) -> SessionResult:
-        return self._numbering(seen.without_strict_xfail() if self.lenient_xfail else seen)
+        return self._numbered(seen).with_teardowns_as_in(self._baseline)
 
     def _as_old(self, seen: SessionResult) -> SessionResult:
-        return self._as_new(seen).renamed(lambda test: self._renamed.get(test, test))
+        return self._under_new_ids(seen).with_teardowns_as_in(self._baseline)
+
+    def _under_new_ids(self, seen: SessionResult) -> SessionResult:
+        return self._numbered(seen).renamed(lambda test: self._renamed.get(test, test))
+
+    def _numbered(self, seen: SessionResult) -> SessionResult:
+        return self._numbering(seen.without_strict_xfail() if self.lenient_xfail else seen)
 
 
 def _varies(test: str, runs: list[SessionResult]) -> bool:

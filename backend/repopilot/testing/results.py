@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, Self, cast
 
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.report import Cause, Outcome
-from repopilot.testing.plugin.names import UNEXPECTED_PASS, holders_of, is_named
+from repopilot.testing.plugin.names import SHARED_TEARDOWN, UNEXPECTED_PASS, holders_of, is_named
 
 Ending = Literal["crashed", "hung"]
 State = Outcome | Cause
@@ -163,6 +163,30 @@ class SessionResult(Frozen):
             uncollected={path: other.uncollected[path] for path in holders_of(test) if path in other.uncollected}
             | self.uncollected,
         )
+
+    def with_teardowns_as_in(self, first: "SessionResult") -> "SessionResult":
+        """A shared teardown that fails in `first` too goes back to its test there, if another has become the last."""
+        homes = [
+            (fault, test)
+            for test, result in first.results.items()
+            for fault in result.faults
+            if fault.startswith(SHARED_TEARDOWN)
+        ]
+        if not homes:
+            return self
+        results, known = dict(self.results), {fault for fault, _ in homes}
+        for test, result in self.results.items():
+            for fault in known.intersection(result.faults):
+                faults = tuple(other for other in results[test].faults if other != fault)
+                state = "passed" if result.state == "error" and not faults else result.state
+                results[test] = result._replace(state=state, faults=faults)
+        for fault, test in homes:
+            carrier = next((result for result in self.results.values() if fault in result.faults), None)
+            if carrier and test in results:
+                result = results[test]
+                state, text = (result.state, result.text) if result.state in FAILING else ("error", carrier.text)
+                results[test] = result._replace(state=state, text=text, faults=(*result.faults, fault))
+        return self.replace(results=results)
 
     def without_strict_xfail(self) -> "SessionResult":
         passing = (test for test, result in self.results.items() if result.faults == (UNEXPECTED_PASS,))

@@ -266,7 +266,7 @@ def observe(journal: bytes, hangs: str, done: Completed, scrub: Scrubber) -> Ses
         uncollected[EVERYTHING] = Uncollected("hung" if ending == "hung" else "collection_error", last_words)
 
     collected = tuple(dict.fromkeys(test for event in of["collected"] for test in event.tests))
-    if cut_off or not results:
+    if cut_off or of["halted"] or not results:
         exit = Result("passed")
     elif ending == "hung":
         tests_are_over = of["exiting"] or results.keys() >= set(collected)

@@ -80,6 +80,8 @@ class TargetRuns:
         tests = [
             test for test in after.results if after.state(test) == "passed" and before.state(test) == "collection_error"
         ]
+        if self.edits.changes_support and "collection_error" in map(before.state, after.deselected):
+            return []
         return tests if tests and keeps_assertions(self.edits) else []
 
     def still_failing(self, checks: Checks) -> dict[str, Breakage]:
@@ -132,7 +134,8 @@ class Comparisons:
         """The expected ones included. One that fails in the target and never passed is only the target's."""
         found = {}
         if self.restored and not self.checks.tests_may_change:
-            found = {test: self.restored.breakage(test, restored=True) for test in self.restored.having("broken")}
+            steady = set(self.restored.having("broken")) - self.suite.flaky
+            found = {test: self.restored.breakage(test, restored=True) for test in steady}
         before = self.suite.before
         for test in self.suite.having("broken"):
             is_new = before.state(test) not in PASSING and self.suite.after.state(test) != "gone"
@@ -252,7 +255,8 @@ def _not_green(runs: Comparison) -> Iterator[str]:
     excused = ("skipped", "xfailed") if outright else ("skipped",)
     errors = [path for path in after.collection_errors if path in before.uncollected or not before.results]
     # A module that could not be collected is not mended by losing its tests.
-    emptied = [path for path in before.collection_errors if not any(r.state in _RAN for r in after.results.values())]
+    ran = [test for test, result in after.results.items() if result.state in _RAN]
+    emptied = [path for path in before.collection_errors if not any(is_named(test, {path}) for test in ran)]
     for test in dict.fromkeys([*before.results, *after.results, *errors, *emptied, *runs.having("broken")]):
         state = after.state(test)
         idle = state in excused and before.state(test) in (state, "collection_error") and test not in emptied

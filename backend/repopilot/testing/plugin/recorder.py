@@ -15,7 +15,7 @@ import pytest
 
 from .chooser import Chooser
 from .journal import HANGS, Journal
-from .names import CALL, EVERYTHING, UNEXPECTED_PASS, holders_of
+from .names import CALL, EVERYTHING, SHARED_TEARDOWN, UNEXPECTED_PASS, file_of, function_of, holders_of
 
 _SLACK = 0.05
 """Setting the timer starts a thread, which on a busy machine takes longer than most tests. Slack makes it rare."""
@@ -120,7 +120,7 @@ class Recorder:
             report = outcome.get_result()
             report.repopilot_mistake = _mistake(item, call.excinfo)
             if call.when == "teardown":
-                report.repopilot_faults = [_teardown_of(error) for error in leaves(call.excinfo.value)]
+                report.repopilot_faults = [_teardown_of(error, item.nodeid) for error in leaves(call.excinfo.value)]
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         if _is_subtest(report):
@@ -189,11 +189,16 @@ def leaves(error: BaseException) -> Iterator[BaseException]:
         yield error
 
 
-def _teardown_of(error: BaseException) -> str:
+def _teardown_of(error: BaseException, test: str) -> str:
     """Named after the fixture or finalizer, since one report holds the teardowns of every scope that ends there."""
+    holders = {"class": function_of(test).rpartition("::")[0], "module": file_of(test), "session": "the session"}
+    scope = ""
     for frame, _ in traceback.walk_tb(error.__traceback__):
+        name = frame.f_code.co_name
         if str(frame.f_globals.get("__name__")).partition(".")[0] not in _MACHINERY:
-            return f"teardown of {frame.f_code.co_name}"
+            return f"{SHARED_TEARDOWN} {name} for {holders[scope]}" if scope in holders else f"teardown of {name}"
+        if name == "finish":
+            scope = getattr(frame.f_locals.get("self"), "scope", "")
     return "teardown"
 
 
