@@ -66,7 +66,7 @@ runs:
         token=$("$python" -I -c 'import secrets; print(secrets.token_hex())')
         echo "::stop-commands::$token"
         status=0
-        "$python" -I -m repopilot check "${options[@]}" -- "$PROJECT" 2>&1 >"$work/annotations" || status=$?
+        { "$python" -I -m repopilot check "${options[@]}" -- "$PROJECT" >"$work/annotations"; } 2>&1 || status=$?
         printf '\n::%s::\n' "$token"
 
         if [ ! -f "$work/report/result.json" ]; then
