@@ -88,6 +88,9 @@ def calculator(tmp_path, store, monkeypatch):
     monkeypatch.setenv("REPOPILOT_SANDBOX", "local")
     # Loading the plugins of our own development takes longer than the example's tests.
     monkeypatch.setenv("REPOPILOT_TEST_ENV", '{"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}')
+    # Each starts a warm session. The tests that are about them turn them on.
+    monkeypatch.setenv("REPOPILOT_SUSPECT_SECONDS", "0")
+    monkeypatch.setenv("REPOPILOT_PROOF_SECONDS", "0")
     root = committed_project(shutil.copytree(EXAMPLE, tmp_path / "calculator"), {".gitignore": "__pycache__/\n"})
     inputs = dependency_inputs(take_snapshot(store, root))
     adopt(root, this_interpreter("local").replace(inputs=inputs, packages={"pytest": pytest.__version__}), store)

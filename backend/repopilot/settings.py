@@ -87,6 +87,8 @@ class Settings(BaseSettings):
     """Starts services on the sandbox's own loopback before the tests."""
     lint_commands: tuple[str, ...] = ("auto",)
     """Run on both sides of a patch, for new findings. `auto` stands for the linters that the project configures."""
+    suspect_seconds: NonNegativeFloat = 20
+    """For tracing the tests to find suspect lines. With 0, a plan rests on retrieval alone."""
     proof_seconds: NonNegativeFloat | None = None
     """For measuring the strength of a proof. By default it follows the suite's own time."""
 

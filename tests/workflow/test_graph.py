@@ -42,4 +42,4 @@ def test_a_revision_leaves_its_gate_by_an_edge_and_each_advance_compiles_once(ca
     view = revise(service, view, patch=own_diff())
     view = revise(service, view, "Once more.")
     view = revise(service, view, "And again.")
-    assert (taken, len(compiled), view.pending.gate) == (["untested", "revise", "revise"], 3, "plan")
+    assert (taken, len(compiled), view.pending.gate) == (["own diff", "revise", "revise"], 3, "plan")

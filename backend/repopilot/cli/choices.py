@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 from repopilot.cli.invocation import Invocation
 from repopilot.config_file import set_setting
-from repopilot.domain.environment import SandboxName
+from repopilot.domain.environment import Environment, SandboxName
+from repopilot.domain.errors import Explanation, RepoPilotError
 from repopilot.sandbox.choice import NoSandbox, choose_sandbox
 from repopilot.settings import Settings
 
@@ -34,23 +35,36 @@ def sandbox_for(call: Invocation, settings: Settings) -> SandboxName:
 def start_with_offers(
     call: Invocation, service: "Service", path: Path, issue: str, steering: "Steering", ref: str | None
 ) -> "Job":
-    from repopilot.environments.builder import build_environment
-    from repopilot.environments.catalog import NoEnvironment
-    from repopilot.source.snapshots import project_root, project_tree
+    from repopilot.source.snapshots import project_root
 
-    root = project_root(path)
     if steering.patch is None and not steering.provider and not steering.model:
-        offer_ollama_models(call, call.source.load(root))
-    settings = call.source.load(root, sandbox=steering.sandbox)
+        offer_ollama_models(call, call.source.load(project_root(path)))
     try:
-        return service.start(root, issue, steering, ref=ref, monitor=call.monitor)
-    except (NoEnvironment, NoSandbox):
-        if not call.confirm(f"{root.name} has no test environment. Build one now? That downloads its dependencies."):
+        return service.start(path, issue, steering, ref=ref, monitor=call.monitor)
+    except RepoPilotError as error:
+        built = offer_to_build(call, error.explanation) if error.cause == "no_environment" else None
+        if built is None:
             raise
+    return service.start(path, issue, replace(steering, sandbox=built.sandbox), ref=ref, monitor=call.monitor)
+
+
+def offer_to_build(call: Invocation, problem: Explanation) -> Environment | None:
+    """Runs the `env build` that the problem advises, if the user agrees."""
+    from repopilot.environments.builder import build_environment
+    from repopilot.environments.catalog import locate_project
+    from repopilot.source.snapshots import project_tree
+
+    step = next((step for step in problem.steps if step.command == "env build"), None)
+    if step is None or not call.confirm(f"{problem.message} Build one now? That downloads its dependencies."):
+        return None
+    given: dict[str, Any] = dict(step.arguments)
+    root, member = locate_project(Path(given.pop("path")), call.store)
+    settings = call.source.load(root, sandbox=given.pop("sandbox", None))
+    tree = project_tree(call.store, settings, root, given.pop("ref", None), call.monitor)
     sandbox = sandbox_for(call, settings)
-    tree = project_tree(service.store, settings, root, ref, call.monitor)
-    built = build_environment(root, tree, settings, service.store, sandbox=sandbox, monitor=call.monitor)
-    return service.start(root, issue, replace(steering, sandbox=built.sandbox), ref=ref, monitor=call.monitor)
+    return build_environment(
+        root, tree, settings, call.store, sandbox=sandbox, member=member, monitor=call.monitor, **given
+    )
 
 
 def offer_ollama_models(call: Invocation, settings: Settings) -> None:

@@ -1,7 +1,7 @@
-"""`repopilot demo`: a whole repair of the bundled example."""
+"""`repopilot demo`: whole repairs of the bundled examples."""
 
 from repopilot.cli import options
-from repopilot.cli.invocation import EnvFile, Json, SandboxFlag, invocation
+from repopilot.cli.invocation import EnvFile, Invocation, Json, SandboxFlag, invocation
 
 
 def demo(
@@ -11,17 +11,34 @@ def demo(
     as_json: Json = False,
     env_file: EnvFile = None,
 ) -> None:
-    """Repair a small example, from its issue to an exported patch."""
-    from repopilot.cli.choices import offer_ollama_models
+    """Repair a small example with no model, and another from its issue alone if a model is at hand."""
     from repopilot.cli.review import Review
-    from repopilot.workflow.example import ISSUE, NAME, start_example
+    from repopilot.workflow.example import start_example
 
     with invocation(as_json, env_file, provider=provider, llm_model=model, sandbox=sandbox) as call:
-        offer_ollama_models(call, call.settings)
-        call.say(f'Repairing the example {NAME}: "{ISSUE}"')
         review = Review(call)
-        job = start_example(review.service, call.monitor)
-        if call.interactive:
-            review.follow(job)
-        else:
-            review.conclude(review.approve_both(job, by="repopilot demo"))
+        examples = [False, True] if _has_a_model(call) else [False]
+        for with_model in examples:
+            job = start_example(review.service, call.monitor, with_model=with_model)
+            if call.interactive:
+                if review.follow(job).status != "approved":
+                    return
+                continue
+            view = review.approve_both(job, by="repopilot demo")
+            if as_json and with_model != examples[-1] and view.status == "approved":
+                call.monitor.notice(f"Exported to {review.service.export(view.id).directory}")  # JSON is one document.
+            else:
+                review.conclude(view, must_export=True)
+        if examples == [False] and call.settings.provider != "none":
+            call.say(
+                "\nTo see a model at work too, start Ollama, or run `repopilot demo --provider embedded` (6.2 GB)."
+            )
+
+
+def _has_a_model(call: Invocation) -> bool:
+    """One that the user has chosen, or one that needs no download."""
+    from repopilot.workflow.health import pending_download, resolve_model
+
+    settings, model = call.settings, resolve_model(call.source, None, {})
+    chosen = settings.provider != "auto" or settings.llm_model
+    return model.provider != "none" and bool(chosen or pending_download(model, settings) is None)

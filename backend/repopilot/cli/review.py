@@ -7,6 +7,7 @@ from typing import Any
 
 import typer
 
+from repopilot.cli.choices import offer_to_build
 from repopilot.cli.editing import edited_diff, edited_text
 from repopilot.cli.invocation import Invocation
 from repopilot.cli.run_display import at_this_stop, export_summary, next_steps
@@ -26,8 +27,10 @@ class Review:
         if run is not None:
             call.subject = lambda: self.service.view(run)
 
-    def follow(self, job: Job) -> None:
+    def follow(self, job: Job) -> RunView:
         view = self.drive(job)
+        if view.problem and view.problem.cause == "no_environment" and offer_to_build(self.call, view.problem):
+            view = self.drive(self.service.resume(view.id))
         while self.call.interactive and self._needs_a_choice(view):
             if view.reason:
                 self.call.say(view.reason)
@@ -37,6 +40,7 @@ class Review:
                 break
             view = self.drive(chosen)
         self.conclude(view)
+        return view
 
     def drive(self, job: Job) -> RunView:
         self.call.subject = lambda: self.service.view(job.run_id)
@@ -49,15 +53,18 @@ class Review:
         return view
 
     def approve_both(self, job: Job, by: str | None = None) -> RunView:
+        """It stops at a plan in which a model proposes to excuse a test, which only a person may do."""
         view = self.drive(job)
-        while view.pending:
+        excused = view.plan.checks.expect_change if view.plan else ()
+        while view.pending and view.plan and view.plan.checks.expect_change == excused:
             self.call.monitor.notice(f"The {view.pending.gate} is approved automatically.")
             view = self.drive(self.service.approve(view.id, view.pending.hash, by=by, automatic=True))
         return view
 
     def conclude(self, view: RunView, *, must_export: bool = False) -> None:
         if view.status == "failed" or view.paused_for == "fault" or (must_export and view.status != "approved"):
-            self.call.fail(f"Run {view.id} is {view.status}. {view.reason or ''}".strip())
+            why = view.reason or "A model proposes that a test is meant to change, so read the plan and approve it."
+            self.call.fail(f"Run {view.id} is {view.status}. {why}")
         if view.status == "approved":
             self.export(view)
         else:

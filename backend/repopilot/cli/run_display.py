@@ -22,6 +22,7 @@ Shown = Iterator[RenderableType]
 _MAX_TESTS_LISTED = 15
 _MAX_FAILURE_LINES = 20
 _MAX_SUSPECTS_LISTED = 5
+_MAX_COMMIT_LINES = 40
 _CHANGED_LINE = re.compile(r"(?!--- |\+\+\+ )[-+]")
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
 _COLOURS = {
@@ -58,8 +59,9 @@ def next_steps(view: RunView) -> Shown:
     if view.pending:
         yield _text(f"Run {view.id} waits for you to approve its {view.pending.gate}:", "bold")
         yield f"  repopilot approve {view.id} --hash {view.pending.hash}"
-        yield from (f"  {step.command_line()}  # {step.label}" for step in view.suggestions)
-        yield f"  repopilot revise {view.id} --help  # Anything else"
+        for step in view.suggestions:
+            yield f"{step.label}:\n  {step.command_line()}"
+        yield f"Or change it with `repopilot revise {view.id}`, whose --help lists the ways."
     else:
         doing = "It will stop shortly." if view.stopping else view.progress and f"{view.progress.doing}."
         yield f"Run {view.id} is {view.status}. {view.reason or doing or ''}".strip()
@@ -119,7 +121,10 @@ def _plan(view: RunView) -> Shown:
     yield from _citations(view.plan)
     if reproduction := view.plan.checks.reproduction:
         kept = f", kept as {reproduction.keep_at}" if reproduction.keep_at else ""
-        yield _text(f"\nReproduction, by the {reproduction.author}{kept}", "bold")
+        yield _text(
+            f"\nReproduction, {'from' if reproduction.author == 'issue' else 'by'} the {reproduction.author}{kept}",
+            "bold",
+        )
         yield _code(reproduction.source, "test.py", 1)
     if view.proposed_diff and not view.latest:
         yield _text("\nThe diff that will be tested", "bold")
@@ -127,6 +132,10 @@ def _plan(view: RunView) -> Shown:
 
 
 def _suspects(plan: Plan) -> Shown:
+    if plan.regression:
+        yield _text("\nThe commit that broke it", "bold")
+        yield str(plan.regression)
+        yield _diff_lines(plan.regression.diff.splitlines()[:_MAX_COMMIT_LINES])
     if plan.suspects:
         yield _text("\nSuspect lines, from what the failing tests run", "bold")
     for suspect in plan.suspects[:_MAX_SUSPECTS_LISTED]:
@@ -157,6 +166,7 @@ def _attempt(attempt: AttemptView) -> Shown:
         yield ""
         yield _text(f"{report.verdict}: {report.summary}", f"bold {_COLOURS[report.verdict]}")
         yield from _test_changes(report)
+        yield from _proof(report)
     for number, rival in enumerate(attempt.rivals, 1):
         yield _text(f"\nRival {number}, which `revise --rival {number}` takes: {rival.description}", "bold")
         yield _diff_lines(line for line in rival.diff.split("\n") if _CHANGED_LINE.match(line))
@@ -172,11 +182,20 @@ def _test_changes(report: TestReport) -> Shown:
     yield from _listing("Changed, as expected", report.expected_changes, _MAX_TESTS_LISTED)
     yield from _listing("Flaky", report.flaky, _MAX_TESTS_LISTED)
     yield from _listing("Already failing", report.already_failing, 3)
-    unrun = [f"{file.path}: {', '.join(map(str, file.not_executed))}" for file in report.lines if file.not_executed]
-    yield from _listing("Changed lines that the fixed tests did not run", unrun)
+    yield from _listing("Renamed", [f"{old} → {new}" for old, new in report.renamed.items()], _MAX_TESTS_LISTED)
     if wrong and (failure := report.failure_of(wrong[0])):
         yield _text(f"\n{wrong[0]}", "bold")
         yield _text("\n".join(f"  {line}" for line in failure.splitlines()[-_MAX_FAILURE_LINES:]), "dim")
+
+
+def _proof(report: TestReport) -> Shown:
+    if proof := report.proof:
+        yield _text(f"\nProof: {proof.strength}" + (f" ({proof.summary})" if proof.summary else ""), "bold")
+        yield from (f"  - {reason}" for reason in proof.reasons)
+        also = [seen.message for seen in (*proof.behaviour, *proof.disagreements) if seen.message not in proof.reasons]
+        yield from _listing("Behaviour that no test holds", also, 5)
+    findings = [f"{found.path}:{found.line} {found.tool}: {found.message}" for found in report.findings]
+    yield from _listing("New findings of the project's own checks", findings, _MAX_TESTS_LISTED)
 
 
 def _conditions(view: RunView) -> Shown:

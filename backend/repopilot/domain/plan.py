@@ -4,6 +4,7 @@ from typing import Literal
 
 from repopilot.domain.evidence import Citation
 from repopilot.domain.frozen import Frozen
+from repopilot.domain.regression import Regression
 
 Author = Literal["model", "user", "search"]
 
@@ -58,8 +59,19 @@ class Plan(Frozen):
     checks: Checks = Checks()
     suspects: tuple[Suspect, ...] = ()
     """The likeliest first."""
+    regression: Regression | None = None
+    """The commit that broke the target, where the user named a good one."""
     new_files: tuple[str, ...] = ()
     """Those in the scope that do not exist yet."""
+
+    @property
+    def kept_at(self) -> str | None:
+        return self.checks.reproduction.keep_at if self.checks.reproduction else None
+
+    @property
+    def source_files(self) -> tuple[str, ...]:
+        """The scope without the kept reproduction, which only the reviewer may change."""
+        return tuple(path for path in self.files if path != self.kept_at)
 
 
 class Critique(Frozen):

@@ -9,6 +9,7 @@ import numpy as np
 
 from repopilot.domain.errors import RepoPilotError
 from repopilot.domain.evidence import Chunk, ContextPack, Evidence, SearchMode
+from repopilot.domain.plan import Suspect
 from repopilot.llm.profiles import estimate_tokens
 from repopilot.retrieval.clues import Clues
 from repopilot.retrieval.corpus import Corpus
@@ -23,6 +24,7 @@ _HEADING_TOKENS = 12
 _CANDIDATES = 120
 _EXPANDED = 2
 _PLAIN_PINS = 3
+_SUSPECT_PINS = 4
 _PINNED_SHARE = 0.7
 _NAMED = "named in the feedback"
 _THRIFT = 0.7
@@ -47,31 +49,39 @@ def pack_context(
     scope: Sequence[str] = (),
     feedback: str = "",
     mode: SearchMode = "hybrid",
+    suspects: Sequence[Suspect] = (),
 ) -> ContextPack:
     """What the reviewer named comes first, then the likeliest places of the fault, then the code around them."""
     ranked = index.rank(index.clues(f"{query}\n\n{feedback}"), mode)
-    return pack_ranked(index, ranked, budget_tokens, scope, feedback)
+    return pack_ranked(index, ranked, budget_tokens, scope, feedback, suspects)
 
 
 def pack_ranked(
-    index: Index, ranked: Ranked, budget_tokens: int, scope: Sequence[str] = (), feedback: str = ""
+    index: Index,
+    ranked: Ranked,
+    budget_tokens: int,
+    scope: Sequence[str] = (),
+    feedback: str = "",
+    suspects: Sequence[Suspect] = (),
 ) -> ContextPack:
     ranking, pack = ranked.ranking, _Pack(index, ranked.ranking, budget_tokens)
     said = index.clues(feedback) if feedback.strip() else None
     pack.pin(list(_pins(index, scope, said)), scope)
-    suspects = _by_worth(index, ranking)
-    for row in suspects[:1]:
+    for number, row in enumerate(_holding(index.corpus, suspects)[:_SUSPECT_PINS]):
+        pack.add(row, round(budget_tokens * (_PINNED_SHARE if number else 1)), "holds a suspect line")
+    likeliest = _by_worth(index, ranking)
+    for row in likeliest[:1]:
         pack.add(row, budget_tokens)
     # "Add a check" may or may not mean the function `add`, so a plain word's pin does not lead the pack.
     for symbol in _named_in(said, as_code=False)[:_PLAIN_PINS] if said else ():
         pack.add(pack.best_first(index.graph.rows(symbol))[0], budget_tokens, _NAMED)
-    for row in suspects:
+    for row in likeliest:
         pack.add(row, round(budget_tokens * (1 - _EXPANSION_SHARE)))
     for row, reason in _neighbours(index.corpus, index.graph, ranking, list(pack.rows)[:_EXPANDED]):
         pack.add(row, budget_tokens, reason)
-    for row in suspects:
+    for row in likeliest:
         pack.add(row, budget_tokens)
-    if not suspects:
+    if not likeliest:
         # A small project can still be shown whole, and a model may see what no word gave away.
         for row in np.argsort(index.corpus.roles[index.corpus.file_of], kind="stable")[:_CANDIDATES].tolist():
             pack.add(row, budget_tokens, "nothing matched the issue")
@@ -140,6 +150,11 @@ def _pins(index: Index, scope: Sequence[str], feedback: Clues | None) -> Iterato
     for path in scope:
         if path in corpus.file_at:
             yield corpus.rows(corpus.file_at[path]), "in the scope"
+
+
+def _holding(corpus: Corpus, suspects: Sequence[Suspect]) -> list[int]:
+    lines = ((corpus.file_at[suspect.path], suspect.line) for suspect in suspects if suspect.path in corpus.file_at)
+    return list(dict.fromkeys(row for file, line in lines for row in corpus.rows_between(file, line, line)))
 
 
 def _named_in(feedback: Clues, *, as_code: bool) -> list[Symbol]:

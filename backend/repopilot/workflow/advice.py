@@ -6,10 +6,12 @@ from dataclasses import replace
 from itertools import count
 from pathlib import PurePosixPath
 
-from repopilot.domain.errors import Explanation, Fault, NextStep, ProblemCause, RepoPilotError, Stopped
+from repopilot.domain.errors import Argument, Explanation, Fault, NextStep, ProblemCause, RepoPilotError, Stopped
 from repopilot.domain.report import TestReport
 from repopilot.domain.run import PauseCause, Status
 from repopilot.settings import PROVIDER_SETTINGS
+from repopilot.source.paths import is_test
+from repopilot.testing.plugin.names import file_of
 from repopilot.workflow.context import RunContext
 
 RESUME = NextStep("Go on", "resume")
@@ -19,6 +21,7 @@ GIVE_FEEDBACK = NextStep("Tell the model what to do differently", "revise", asks
 GIVE_SCOPE = NextStep("Name the file to change", "revise", asks="files")
 GIVE_TEST = NextStep("Give a reproduction", "revise", asks="test")
 DROP_TEST = NextStep("Judge it with no target", "revise", {"no_test": True})
+TEST_BUDGET = NextStep("Choose the tests that fit in a time", "revise", asks="test_budget")
 REFRESH = NextStep("Carry the plan and the diff to the code as it is now", "revise", {"refresh": True})
 WITHOUT_MODEL = NextStep("Go on without a model", "revise", {"provider": "none"})
 
@@ -65,7 +68,8 @@ def explain(error: RepoPilotError | OSError, run: RunContext) -> tuple[Status, E
 
 
 def after_failed_tests(report: TestReport, run: RunContext) -> Iterator[NextStep]:
-    if report.doubt_reproduction:
+    only_a_proposed_target_fails = run.inputs.model_reproduces and not report.broken
+    if report.doubt_reproduction or only_a_proposed_target_fails:
         yield from (DROP_TEST, GIVE_TEST)
     if run.inputs.model.provider != "none":
         yield GIVE_FEEDBACK
@@ -74,13 +78,53 @@ def after_failed_tests(report: TestReport, run: RunContext) -> Iterator[NextStep
         yield NextStep("Name a test that is meant to change", "revise", asks="expect_change")
 
 
+def after_inconclusive(report: TestReport, run: RunContext) -> Iterator[NextStep]:
+    match report.inconclusive_reason:
+        case "stale_build" | "other_copy" | "pytest_cannot_start" | "tests_cannot_run":
+            ref = {"ref": run.inputs.snapshot.ref} if run.inputs.snapshot.ref else {}
+            yield NextStep(
+                "Mend the cause, and build again", "env build", {"path": str(run.root), **ref, "rebuild": True}
+            )
+            yield replace(REFRESH, label="Then judge the diff there")
+        case "needs_build":
+            yield replace(GIVE_DIFF, label="Give a diff that needs no build")
+        case "timed_out":
+            yield TEST_BUDGET
+            yield NextStep("Or allow more time", "config set", {"key": "test_timeout"}, asks="value")
+            yield replace(RESUME, label="Then go on")
+        case "budget_too_small":
+            yield from (TEST_BUDGET, GIVE_TEST)
+        case "no_test":
+            yield GIVE_TEST
+
+
+def with_no_diff(run: RunContext, *, searched: bool, out_of_time: bool) -> Iterator[NextStep]:
+    yield GIVE_DIFF
+    if out_of_time:
+        yield NextStep("Search for longer", "revise", {"search_seconds": run.inputs.search_seconds * 5})
+    elif not searched and run.inputs.search_seconds:
+        yield GIVE_TEST
+    yield NextStep("Have a model write it", "revise", asks="provider")
+
+
 def suggestions(run: RunContext) -> Iterator[NextStep]:
     """For a run at gate 2."""
-    attempt, reproduction = run.attempt(run.tried[-1]), run.proposal.plan.checks.reproduction
+    attempt, plan = run.attempt(run.tried[-1]), run.proposal.plan
     report = attempt.report
-    if report and report.reproduction and report.reproduction.failing and reproduction and not reproduction.keep_at:
+    assert report
+    if report.reproduction and report.reproduction.failing and not plan.kept_at:
         path = _new_test_file(run, PurePosixPath(report.reproduction.path).parent)
         yield NextStep("Keep the reproduction as a test in the patch", "revise", {"keep_test": path})
+    if report.proof and report.proof.strength == "weak" and attempt.author == "model":
+        tests = [file_of(test) for test in (*report.fixed, *plan.suggested_tests, *report.after.outcomes)]
+        existing = next((path for path in tests if path in run.tree.files and is_test(path)), None)
+        files = dict.fromkeys([*attempt.patch.paths, existing or _new_test_file(run, PurePosixPath())])
+        feedback = " ".join(["Keep the fix, and add the test that its proof lacks.", *report.proof.reasons])
+        arguments: dict[str, Argument] = {
+            "feedback": feedback,
+            "files": tuple(path for path in files if path != plan.kept_at),
+        }
+        yield NextStep("Ask the model for the missing test", "revise", arguments)
 
 
 def _new_test_file(run: RunContext, folder: PurePosixPath) -> str:

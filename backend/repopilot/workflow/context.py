@@ -1,6 +1,7 @@
 """One run, as the service and the graph's nodes see it: what the tables hold, and what its steps work with."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -25,9 +26,10 @@ from repopilot.store.runs import INPUTS, ApprovalRow, AttemptRow, Runs
 from repopilot.store.trace import Trace
 from repopilot.testing.scrubbing import Scrubber
 from repopilot.workflow.monitoring import RecordedModel, RunMonitor
-from repopilot.workflow.steering import AuthoredPatch, RevisionInputs
+from repopilot.workflow.steering import AuthoredPatch, DraftPlan, Notices, RevisionInputs
 
 if TYPE_CHECKING:
+    from repopilot.repair.lookups import Lookups
     from repopilot.retrieval.index import Index
     from repopilot.testing.runner import PytestRunner
 
@@ -125,6 +127,16 @@ class RunContext:
         """What the plan rests on, look-ups included."""
         return self.load(ContextPack, self.proposal.context)
 
+    def carried_plan(self, tree: Tree) -> DraftPlan:
+        """The same plan for a later revision, whose code is `tree`."""
+        proposal, notices = self.proposal, (self.made(NOTICES, Notices) or Notices()).items
+        plan = proposal.plan
+        cited = {citation.path for citation in plan.citations} | {suspect.path for suspect in plan.suspects}
+        if changed := sorted(path for path in cited if self.tree.files.get(path) != tree.files.get(path)):
+            notices += (f"The plan cites {', '.join(changed)} as it was before the snapshot was refreshed.",)
+        plan = plan.replace(files=plan.source_files)
+        return DraftPlan(plan=plan, context=proposal.context, issue=proposal.issue, notices=notices)
+
     @property
     def tried(self) -> list[AttemptRow]:
         """The attempts of this revision."""
@@ -205,6 +217,17 @@ class RunContext:
     @cached_property
     def scrub(self) -> Scrubber:
         return Scrubber(self.settings, self.root)
+
+    @contextmanager
+    def open_lookups(self) -> Iterator["Lookups"]:
+        """What a model may ask to see, each time with a row in the trace."""
+        from repopilot.repair.lookups import Lookups
+
+        def looked_up(summary: str) -> None:
+            self.trace.add_once("lookup", summary, revision=self.row.revision, attempts=len(self.tried))
+
+        with self.open_index() as index:
+            yield Lookups(index, on_lookup=looked_up, runner=self.runner, root=self.root, scrub=self.scrub)
 
     def open_index(self) -> AbstractContextManager["Index"]:
         from repopilot.llm.embedders.choice import open_embedder

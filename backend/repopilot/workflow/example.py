@@ -1,4 +1,4 @@
-"""The example that a first-time user tries."""
+"""The examples that a first-time user tries."""
 
 import shutil
 from importlib.resources import files
@@ -13,14 +13,17 @@ from repopilot.workflow.job import Job
 from repopilot.workflow.service import Service
 from repopilot.workflow.steering import Steering
 
-NAME = "buggy_calculator"
 ISSUE = "divide should raise a clear ValueError when right is zero"
+"""The calculator's, which has no failing test and so needs a model."""
 
 
 def start_example(service: Service, monitor: Monitor = SILENT, *, with_model: bool = True) -> Job:
-    """Copies the example into the data folder, builds its environment, and starts a run on it."""
-    root = service.store.folder("examples") / NAME
-    shutil.copytree(_source(), root, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__", ".*"))
+    """Copies an example into the data folder, builds its environment, and starts a run on it."""
+    name = "buggy_calculator" if with_model else "meeting_rooms"
+    root = service.store.folder("examples") / name
+    shutil.copytree(_source(name), root, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__", ".*"))
+    issue = ISSUE if with_model else (root / "ISSUE.md").read_text("utf-8")
+    monitor.step(f'Repairing the example {name}{"" if with_model else ", with no model"}: "{issue.splitlines()[0]}"')
     settings = service.source.load(root)
     sandbox: SandboxName
     try:
@@ -30,12 +33,12 @@ def start_example(service: Service, monitor: Monitor = SILENT, *, with_model: bo
         monitor.notice("Neither Docker nor bubblewrap is here, so the example's tests run with no isolation.")
     tree = take_snapshot(service.store, root, monitor=monitor)
     environment = build_environment(root, tree, settings, service.store, sandbox=sandbox, monitor=monitor)
-    steering = Steering(environment=environment.id, sandbox=sandbox, provider=None if with_model else "none")
-    return service.start(root, ISSUE, steering, monitor=monitor)
+    no_download = {} if with_model else {"provider": "none", "embedder": "none"}
+    steering = Steering(environment=environment.id, sandbox=sandbox)
+    return service.start(root, issue, steering, flags=no_download, monitor=monitor)
 
 
-def _source() -> Path:
-    """A wheel carries the example inside the package; a checkout has it beside `backend`."""
+def _source(name: str) -> Path:
+    """A wheel carries the examples inside the package; a checkout has them beside `backend`."""
     package = Path(str(files("repopilot")))
-    checkout = package.parent.parent / "examples" / NAME
-    return checkout if package.parent.name == "backend" else package / "examples" / NAME
+    return (package.parent.parent if package.parent.name == "backend" else package) / "examples" / name

@@ -7,6 +7,7 @@ from that State alone. So a checkpoint that lags, or is lost, costs nothing.
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing, suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
@@ -20,7 +21,7 @@ from langsmith import tracing_context
 from repopilot.domain.errors import Fault
 from repopilot.domain.report import EXPORTABLE, Verdict
 from repopilot.domain.run import Gate, Stage
-from repopilot.workflow import attempts, planning
+from repopilot.workflow import attempts, planning, suspects
 from repopilot.workflow.context import RunContext
 
 
@@ -40,20 +41,19 @@ def build() -> StateGraph[State, RunContext]:
     graph = StateGraph(State, context_schema=RunContext)
     for name, stage, step in _NODES:
         graph.add_node(name, _node(stage, step))
-    revise, test = {"revise": "snapshot"}, {"untested": "test"}
-    write = {"write": "patch", "stuck": "reviewer"}
+    revise = {"revise": "snapshot"}
 
-    graph.add_edge(START, "snapshot")
-    graph.add_edge("snapshot", "retrieve")
-    graph.add_edge("retrieve", "plan")
-    graph.add_edge("plan", "plan_gate")
+    for first, then in pairwise([START, "snapshot", "retrieve", "locate", "plan", "plan_gate"]):
+        graph.add_edge(first, then)
     _branch(graph, "plan_gate", after_plan_gate, {"approved": "reproduce", **revise})
-    _branch(graph, "reproduce", what_next, {**write, **test, "passed": "patch_gate", "retry": "critic"})
-    _branch(graph, "patch", what_next, {**test, "stuck": "reviewer"})
-    _branch(graph, "test", what_next, {"passed": "patch_gate", "retry": "critic", "stuck": "reviewer"})
-    graph.add_edge("critic", "patch")
-    _branch(graph, "reviewer", after_review, revise | test)
-    _branch(graph, "patch_gate", after_review, {"approved": END, **revise, **test})
+    _branch(graph, "reproduce", who_writes, {"search": "search", "model or user": "patch", **revise})
+    graph.add_edge("search", "test")
+    graph.add_edge("patch", "test")
+    turns = {"search": "search", "model": "patch", "critic": "critic"}
+    _branch(graph, "test", after_test, {"passed": "patch_gate", **turns, "stuck": "reviewer"})
+    _branch(graph, "critic", after_critic, {"retry": "patch", **revise})
+    _branch(graph, "reviewer", after_review, {"own diff": "test", **revise})
+    _branch(graph, "patch_gate", after_review, {"approved": END, "own diff": "test", **revise})
     return graph
 
 
@@ -61,19 +61,25 @@ def after_plan_gate(state: State) -> Literal["approved", "revise"]:
     return "approved" if state["plan_approved"] else "revise"
 
 
-def what_next(state: State) -> Literal["untested", "passed", "write", "retry", "stuck"]:
-    if state["untested"]:
-        return "untested"
-    if state["verdict"] in EXPORTABLE:
-        return "passed"
-    return state["writer"] or "stuck"
+def who_writes(state: State) -> Literal["search", "model or user", "revise"]:
+    if not state["plan_approved"]:
+        return "revise"
+    return "search" if state["writer"] == "search" else "model or user"
 
 
-def after_review(state: State) -> Literal["approved", "untested", "revise"]:
+def after_test(state: State) -> Literal["passed", "stuck"] | attempts.Writer:
+    return "passed" if state["verdict"] in EXPORTABLE else state["writer"] or "stuck"
+
+
+def after_critic(state: State) -> Literal["retry", "revise"]:
+    return "retry" if state["plan_approved"] else "revise"
+
+
+def after_review(state: State) -> Literal["approved", "own diff", "revise"]:
     """A diff inside the approved scope goes straight to its tests. Any other revision enters at the top."""
     if state["patch_approved"]:
         return "approved"
-    return "untested" if state["plan_approved"] and state["untested"] else "revise"
+    return "own diff" if state["plan_approved"] and state["untested"] else "revise"
 
 
 def _gate(gate: Gate) -> Callable[[RunContext], None]:
@@ -88,9 +94,11 @@ def _gate(gate: Gate) -> Callable[[RunContext], None]:
 _NODES: tuple[tuple[str, Stage | None, Callable[[RunContext], None]], ...] = (
     ("snapshot", "snapshot", planning.examine),
     ("retrieve", "retrieve", planning.retrieve),
+    ("locate", "retrieve", suspects.locate),
     ("plan", "plan", planning.propose),
     ("plan_gate", "plan_gate", _gate("plan")),
-    ("reproduce", "patch", attempts.reproduce),
+    ("reproduce", "patch", suspects.reproduce),
+    ("search", "patch", suspects.search),
     ("patch", "patch", attempts.write),
     ("test", "test", attempts.test),
     ("critic", "critic", attempts.critique),

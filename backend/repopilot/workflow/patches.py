@@ -6,7 +6,7 @@ from collections import Counter
 from repopilot.diffs.policy import PatchPolicy, make_patch
 from repopilot.domain.errors import NextStep, Refusal
 from repopilot.domain.patch import Patch
-from repopilot.domain.plan import Plan, Reproduction
+from repopilot.domain.plan import Reproduction
 from repopilot.domain.run import byline
 from repopilot.settings import Settings
 from repopilot.source.tree import Contents, Tree
@@ -16,15 +16,6 @@ from repopilot.workflow.steering import AuthoredPatch
 
 _EDIT_KEEPS = 0.6
 """A user's diff that shares this much of its wording with the last one is an edit of it."""
-
-
-def kept_at(plan: Plan) -> str | None:
-    return plan.checks.reproduction.keep_at if plan.checks.reproduction else None
-
-
-def source_files(plan: Plan) -> tuple[str, ...]:
-    """The scope without the kept reproduction, which only the reviewer may change."""
-    return tuple(path for path in plan.files if path != kept_at(plan))
 
 
 def patch_for_plan(

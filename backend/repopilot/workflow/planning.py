@@ -5,7 +5,6 @@ from difflib import get_close_matches
 from repopilot.diffs.policy import check_scope
 from repopilot.domain.errors import NextStep, Refusal
 from repopilot.domain.evidence import ContextPack
-from repopilot.domain.frozen import Frozen
 from repopilot.domain.plan import Checks, Plan
 from repopilot.domain.run import Proposal
 from repopilot.llm.profiles import CHARACTERS_PER_TOKEN
@@ -13,26 +12,17 @@ from repopilot.repair.failures import ReviewerFeedback
 from repopilot.repair.planner import make_plan, plan_from_evidence
 from repopilot.retrieval.packing import pack_context
 from repopilot.sandbox.choice import fallback_notice
+from repopilot.search.issue_example import only_rules_out, reproduction_from_issue
+from repopilot.source.snapshots import left_out_notice
 from repopilot.source.tree import Tree
 from repopilot.testing.targets import run_failing
 from repopilot.workflow import advice
-from repopilot.workflow.attempts import earlier_attempt
+from repopilot.workflow.attempts import earlier_attempt, failure_for_model
 from repopilot.workflow.context import CONTEXT, NOTICES, PROPOSAL, QUERY, SNAPSHOT, RunContext
 from repopilot.workflow.issues import trimmed
 from repopilot.workflow.monitoring import stopwatch
-from repopilot.workflow.steering import DraftPlan, RevisionInputs
-
-
-class Query(Frozen):
-    """The issue, with the output of the tests that it names as failing."""
-
-    text: str
-
-
-class Notices(Frozen):
-    """What was given up while planning, as opposed to the fallbacks that follow from the revision's inputs."""
-
-    items: tuple[str, ...] = ()
+from repopilot.workflow.steering import DraftPlan, FaultLocation, Notices, Query, RevisionInputs
+from repopilot.workflow.suspects import location_of
 
 
 def examine(run: RunContext) -> None:
@@ -57,14 +47,11 @@ def retrieve(run: RunContext) -> None:
     if CONTEXT in run.rows.steps or inputs.carried:
         return
     seconds = stopwatch()
-    budget = run.model.profile.evidence_budget(_issue_for_model(run) + inputs.feedback)
-    with run.open_index() as index:
-        pack = pack_context(index, _query(run), budget_tokens=budget, scope=inputs.scope, feedback=inputs.feedback)
-    run.finish({CONTEXT: pack.replace(degraded=pack.degraded and run.scrub(pack.degraded))})
+    run.finish({CONTEXT: (pack := _pack(run, FaultLocation()))})
     run.trace.add(
         "retrieval",
         f"Retrieved {len(pack.evidence)} pieces of evidence by {pack.mode} search, "
-        f"{pack.used_tokens:,} of {budget:,} tokens",
+        f"{pack.used_tokens:,} of {pack.budget_tokens:,} tokens",
         evidence=[f"{item.chunk.path}:{item.chunk.start_line}-{item.chunk.end_line}" for item in pack.evidence],
         seconds=seconds(),
     )
@@ -75,7 +62,7 @@ def propose(run: RunContext) -> None:
     if run.is_planned:
         return
     drafted = inputs.carried or _draft(run)
-    checks = _checks(inputs, drafted.plan)
+    checks = _checks(run, drafted)
     kept = [checks.reproduction.keep_at] if checks.reproduction and checks.reproduction.keep_at else []
     files = check_scope(run.tree, [*drafted.plan.files, *kept], run.settings.max_patch_files)
     proposal = Proposal(
@@ -89,7 +76,7 @@ def propose(run: RunContext) -> None:
         ),
         issue_address=inputs.issue_address,
         diff_sha256=inputs.given.patch.diff_sha256 if inputs.given else None,
-        fallbacks=tuple(map(run.scrub, (*_fallbacks(inputs, drafted, checks), *_likely_typos(inputs, run.tree)))),
+        fallbacks=tuple(map(run.scrub, (*_fallbacks(run, drafted, checks), *_likely_typos(inputs, run.tree)))),
     )
     run.finish({PROPOSAL: proposal, NOTICES: Notices(items=drafted.notices)})
     run.trace.add("plan", f"Planned a change to {', '.join(files)}", hash=proposal.digest)
@@ -104,49 +91,71 @@ def _issue_for_model(run: RunContext) -> str:
 
 
 def _draft(run: RunContext) -> DraftPlan:
-    inputs = run.inputs
+    inputs, location = run.inputs, location_of(run)
     pack = run.load(ContextPack, run.rows.steps[CONTEXT])
-    issue, notices = _query(run), []
+    issue, notices = _query(run), [*location.notices]
+    if location.suspects:
+        pack = _pack(run, location)
     if inputs.given:
         plan = _plan_of_diff(inputs, pack)
         notices.append("No model made this plan: it was read off the user's own diff.")
     elif not inputs.uses_model:
-        plan = plan_from_evidence(pack, inputs.scope)
-        notices.append("No model made this plan: it follows from the retrieved evidence alone.")
+        plan = plan_from_evidence(pack, inputs.scope, suspects=location.suspects, max_files=_max_files(run))
+        source = "what the failing tests run" if location.suspects else "the retrieved evidence alone"
+        notices.append(f"No model made this plan: it follows from {source}.")
     else:
         issue = _issue_for_model(run)
-        plan, pack, given_up = _ask_planner(run, issue, pack)
+        plan, pack, given_up = _ask_planner(run, issue, pack, location)
         notices += [*given_up, *inputs.model.notices]
         if issue != _query(run):
             notices.append(f"The issue was trimmed from {len(_query(run)):,} to {len(issue):,} characters.")
     if pack.degraded or pack.mode == "lexical":
         notices.append(pack.degraded or "Retrieval was lexical only.")
+    plan = plan.replace(regression=location.regression)
     return DraftPlan(plan=plan, context=run.store.blobs.save(pack), issue=issue, notices=tuple(notices))
 
 
-def _ask_planner(run: RunContext, issue: str, pack: ContextPack) -> tuple[Plan, ContextPack, tuple[str, ...]]:
+def _pack(run: RunContext, location: FaultLocation) -> ContextPack:
     inputs = run.inputs
+    budget = run.model.profile.evidence_budget(_issue_for_model(run) + inputs.feedback)
+    with run.open_index() as index:
+        pack = pack_context(
+            index,
+            _query(run),
+            budget_tokens=budget,
+            scope=inputs.scope,
+            feedback=inputs.feedback,
+            suspects=location.suspects,
+        )
+    return pack.replace(degraded=pack.degraded and run.scrub(pack.degraded))
+
+
+def _max_files(run: RunContext) -> int:
+    return run.settings.max_patch_files - bool(run.inputs.keep_test)
+
+
+def _ask_planner(
+    run: RunContext, issue: str, pack: ContextPack, location: FaultLocation
+) -> tuple[Plan, ContextPack, tuple[str, ...]]:
+    inputs, last = run.inputs, earlier_attempt(run)
     if not pack.evidence:
         name_it = NextStep("Name a function, a file or an error message", "revise", asks="feedback")
         raise Refusal("No code matches the issue.", cause="no_evidence", steps=[name_it, advice.GIVE_SCOPE])
-    last = earlier_attempt(run)
     revision = ReviewerFeedback(inputs.feedback, last.diff if last else "", last.report if last else None)
-
-    def looked_up(summary: str) -> None:
-        run.trace.add_once("lookup", summary, revision=run.row.revision)
-
-    with run.open_index() as index:
+    with run.open_lookups() as lookups:
         planned = make_plan(
             run.model,
-            index,
+            lookups.index,
             run.tree,
             issue,
             pack,
             scope=inputs.scope,
-            max_files=run.settings.max_patch_files - bool(inputs.keep_test),
+            max_files=_max_files(run),
             revision=revision if inputs.feedback or last else None,
-            reproduce=inputs.model_reproduces,
-            on_lookup=looked_up,
+            reproduce=inputs.model_reproduces and not (location.failing or inputs.checks.reproduction),
+            suspects=location.suspects,
+            failure=failure_for_model(run),
+            lookups=lookups,
             monitor=run.monitor,
         )
     return planned.plan, planned.context, tuple(planned.notices)
@@ -163,9 +172,16 @@ def _plan_of_diff(inputs: RevisionInputs, pack: ContextPack) -> Plan:
     )
 
 
-def _checks(inputs: RevisionInputs, plan: Plan) -> Checks:
-    reproduction = inputs.checks.reproduction or (plan.checks.reproduction if inputs.model_reproduces else None)
-    return inputs.checks.replace(reproduction=reproduction and reproduction.replace(keep_at=inputs.keep_test))
+def _checks(run: RunContext, drafted: DraftPlan) -> Checks:
+    """Unless the user chose the target: the related failures, with the model's reproduction or the issue's example."""
+    inputs, checks = run.inputs, run.inputs.checks
+    reproduction = checks.reproduction
+    if inputs.model_reproduces and not (inputs.given or inputs.carried):
+        checks = checks.replace(failing=checks.failing or location_of(run).failing)
+        reproduction = (
+            reproduction or drafted.plan.checks.reproduction or reproduction_from_issue(inputs.issue, run.tree)
+        )
+    return checks.replace(reproduction=reproduction and reproduction.replace(keep_at=inputs.keep_test))
 
 
 def _likely_typos(inputs: RevisionInputs, tree: Tree) -> list[str]:
@@ -176,9 +192,12 @@ def _likely_typos(inputs: RevisionInputs, tree: Tree) -> list[str]:
     return notices
 
 
-def _fallbacks(inputs: RevisionInputs, drafted: DraftPlan, checks: Checks) -> list[str]:
-    environment = inputs.environment_description
+def _fallbacks(run: RunContext, drafted: DraftPlan, checks: Checks) -> list[str]:
+    inputs, environment = run.inputs, run.inputs.environment_description
     notices = [*drafted.notices, fallback_notice(environment.sandbox), *environment.notices]
+    notices.append(left_out_notice(run.tree.snapshot))
+    if checks.reproduction and checks.reproduction.author == "issue" and only_rules_out(checks.reproduction):
+        notices.append("The issue gives no right result to assert, so its example only rules out the reported one.")
     if inputs.keep_test and not checks.reproduction:
         notices.append(f"There is no reproduction to keep as {inputs.keep_test}.")
     return list(dict.fromkeys(filter(None, notices)))

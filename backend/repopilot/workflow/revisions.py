@@ -17,21 +17,20 @@ from repopilot.domain.run import Rival
 from repopilot.environments.adoption import environment_from_image
 from repopilot.environments.catalog import find_environment
 from repopilot.llm.embedders.choice import choose_embedder
+from repopilot.search.bisection import good_commit
 from repopilot.settings import Settings
 from repopilot.source.snapshots import project_tree
 from repopilot.source.tree import Contents, Tree
 from repopilot.store.home import Store
 from repopilot.testing.scrubbing import MIN_SECRET_LENGTH, Scrubber
 from repopilot.workflow.advice import for_run
-from repopilot.workflow.context import NOTICES, RunContext
+from repopilot.workflow.context import RunContext
 from repopilot.workflow.issues import issue_address, issue_text, typed_text
-from repopilot.workflow.patches import add_attempt, credit, kept_at, patch_for_plan, source_files
-from repopilot.workflow.planning import Notices
+from repopilot.workflow.patches import add_attempt, credit, patch_for_plan
 from repopilot.workflow.steering import (
     KEPT_SETTINGS,
     SEARCH_SECONDS,
     AuthoredPatch,
-    DraftPlan,
     RevisionInputs,
     SnapshotSummary,
     Steering,
@@ -111,7 +110,7 @@ class RevisionRequest:
             return self._with_diff(run, inputs, tree, inputs.scope if self.steering.files else ())
         if not run.is_planned:
             return self._with_diff(run, inputs, tree, run.inputs.scope)
-        carried = _carried_plan(run, tree)
+        carried = run.carried_plan(tree)
         return self._with_diff(run, inputs, tree, carried.plan.files).replace(carried=carried, scope=inputs.scope)
 
     @cached_property
@@ -140,6 +139,7 @@ class RevisionRequest:
             feedback=f"{run.inputs.feedback}\n\n{self._feedback}".strip(),
             follows_attempt=tested[-1] if tested else None,
             without_model=False,
+            critic_proposed=False,
         )
 
     def _inherited(self, run: RunContext, tree: Tree, checks: Checks) -> RevisionInputs:
@@ -151,6 +151,7 @@ class RevisionRequest:
             checks=checks,
             scope=inputs.named_scope,
             carried=None,
+            location=None,
             given=None,
         )
         rebuilt = self.refresh and run.environment.origin == "built" and not inputs.names_environment
@@ -174,6 +175,8 @@ class RevisionRequest:
         )
         proposes = inputs.model_reproduces and (cleared | steering.given).isdisjoint({"test", "failing"})
         still_kept = "keep_test" not in cleared and (checks.reproduction or proposes)
+        if steering.good:
+            good_commit(self.root, steering.good, tree)
         return self._limited(inputs).replace(
             scope=self._scope(tree) or (() if "files" in cleared else inputs.scope),
             checks=checks,
@@ -214,7 +217,7 @@ class RevisionRequest:
             return read_diff(tree, self.steering.patch), None
         earlier = _earlier_patch(run, self.steering)
         contents = _rebased(run, earlier.patch, tree)
-        contents.pop((kept_at(run.proposal.plan) if run.is_planned else run.inputs.keep_test) or "", None)
+        contents.pop((run.proposal.plan.kept_at if run.is_planned else run.inputs.keep_test) or "", None)
         return contents, earlier
 
     def _fitted(
@@ -315,15 +318,3 @@ def _rebased(run: RunContext, patch: Patch, tree: Tree) -> Contents:
         )
         message = f"The diff no longer applies to {', '.join(patch.paths)}."
         raise Refusal(message, cause="stale", steps=for_run(run.id, *steps)) from refusal
-
-
-def _carried_plan(run: RunContext, tree: Tree) -> DraftPlan:
-    """The same plan, for a diff that is to be judged by other checks or on newer code."""
-    proposal, notices = run.proposal, (run.made(NOTICES, Notices) or Notices()).items
-    cited = {citation.path for citation in proposal.plan.citations} | {
-        suspect.path for suspect in proposal.plan.suspects
-    }
-    if changed := sorted(path for path in cited if run.tree.files.get(path) != tree.files.get(path)):
-        notices += (f"The plan cites {', '.join(changed)} as it was before the snapshot was refreshed.",)
-    plan = proposal.plan.replace(files=source_files(proposal.plan))
-    return DraftPlan(plan=plan, context=proposal.context, issue=proposal.issue, notices=notices)

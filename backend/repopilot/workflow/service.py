@@ -64,15 +64,17 @@ class Service:
         steering: Steering = UNSTEERED,
         *,
         ref: str | None = None,
+        flags: dict[str, str] | None = None,
         monitor: Monitor = SILENT,
     ) -> Job:
+        """`flags` are settings for this run alone."""
         from repopilot.environments.catalog import locate_project
 
         location, run_id = locate_project(Path(path), self.store), _new_id()
         if location.notice:
             monitor.notice(location.notice)
         root = location.root
-        request = self._request(root, steering, {}, monitor)
+        request = self._request(root, steering, flags or {}, monitor)
         # Claimed before its environment is chosen, so that `repopilot gc` leaves that alone.
         with self._claim(run_id) as job:
             inputs = request.first(issue, ref, location.member)

@@ -11,7 +11,8 @@ from repopilot.domain.errors import InputError
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.model import ModelChoice
 from repopilot.domain.patch import Patch
-from repopilot.domain.plan import Author, Checks, Plan
+from repopilot.domain.plan import Author, Checks, Plan, Suspect
+from repopilot.domain.regression import Regression
 from repopilot.domain.run import Rival
 from repopilot.llm.embedders.choice import EmbedderChoice
 
@@ -147,6 +148,33 @@ class DraftPlan(Frozen):
     notices: tuple[str, ...]
 
 
+class Query(Frozen):
+    """The issue, with the output of the tests that it names as failing."""
+
+    text: str
+
+
+class Notices(Frozen):
+    """What was given up while planning, as opposed to the fallbacks that follow from the revision's inputs."""
+
+    items: tuple[str, ...] = ()
+
+
+class FaultLocation(Frozen):
+    """What running the tests has shown of the fault."""
+
+    suspects: tuple[Suspect, ...] = ()
+    failing: tuple[str, ...] = ()
+    """Existing tests that fail and relate to the issue."""
+    failure: str = ""
+    reached: tuple[str, ...] = ()
+    """The files that the failing tests run."""
+    notices: tuple[str, ...] = ()
+    regression: Regression | None = None
+    reverts: tuple[dict[str, str], ...] = ()
+    """Each is the blobs of some files, with part of the first bad commit undone."""
+
+
 class RevisionInputs(Frozen):
     """All that one revision starts from."""
 
@@ -180,6 +208,10 @@ class RevisionInputs(Frozen):
     """The plan of an earlier revision, which is proposed again."""
     given: AuthoredPatch | None = None
     """A diff that exists before its plan is approved: the user's own, or one from an earlier revision."""
+    location: FaultLocation | None = None
+    """What an approved reproduction showed of the fault, when that sent the run back to gate 1."""
+    critic_proposed: bool = False
+    """The critic has sent this plan back to gate 1, which it may do once."""
     without_model: bool = False
     """The model made the plan, and the reviewer then chose to go on without it."""
 
