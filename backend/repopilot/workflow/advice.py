@@ -79,13 +79,13 @@ def after_failed_tests(report: TestReport, run: RunContext) -> Iterator[NextStep
 
 
 def after_inconclusive(report: TestReport, run: RunContext) -> Iterator[NextStep]:
+    from repopilot.environments.catalog import build_step
+
     match report.inconclusive_reason:
         case "stale_build" | "other_copy" | "pytest_cannot_start" | "tests_cannot_run":
-            ref = {"ref": run.inputs.snapshot.ref} if run.inputs.snapshot.ref else {}
-            yield NextStep(
-                "Mend the cause, and build again", "env build", {"path": str(run.root), **ref, "rebuild": True}
-            )
-            yield replace(REFRESH, label="Then judge the diff there")
+            sandbox = {"sandbox": run.environment.sandbox}
+            yield build_step("Mend the cause, and build again", run.root, run.tree, {**sandbox, "rebuild": True})
+            yield NextStep("Then judge the diff there", "revise", sandbox)
         case "needs_build":
             yield replace(GIVE_DIFF, label="Give a diff that needs no build")
         case "timed_out":

@@ -178,9 +178,9 @@ def _checks(run: RunContext, drafted: DraftPlan) -> Checks:
     reproduction = checks.reproduction
     if inputs.model_reproduces and not (inputs.given or inputs.carried):
         checks = checks.replace(failing=checks.failing or location_of(run).failing)
-        reproduction = (
-            reproduction or drafted.plan.checks.reproduction or reproduction_from_issue(inputs.issue, run.tree)
-        )
+        example = reproduction_from_issue(inputs.issue, run.tree)
+        adds_nothing = example and checks.failing and only_rules_out(example)
+        reproduction = reproduction or drafted.plan.checks.reproduction or (None if adds_nothing else example)
     return checks.replace(reproduction=reproduction and reproduction.replace(keep_at=inputs.keep_test))
 
 

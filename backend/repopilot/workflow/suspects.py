@@ -7,8 +7,7 @@ from repopilot.domain.plan import Checks, Suspect
 from repopilot.domain.report import ReproductionTrial
 from repopilot.domain.run import Rival
 from repopilot.search.bisection import bisect
-from repopilot.search.rivals import Rival as FoundEdit
-from repopilot.search.rivals import search_edits
+from repopilot.search.rivals import FoundEdit, search_edits
 from repopilot.search.suspects import find_suspects
 from repopilot.testing.summaries import counted, listed
 from repopilot.testing.targets import try_reproduction

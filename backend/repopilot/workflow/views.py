@@ -10,6 +10,7 @@ from repopilot.domain.frozen import Frozen, digest_of
 from repopilot.domain.model import ModelChoice
 from repopilot.domain.patch import Patch
 from repopilot.domain.plan import Author, Critique, Plan
+from repopilot.domain.proof import Strength
 from repopilot.domain.report import TestReport, Verdict
 from repopilot.domain.run import Gate, PauseCause, Progress, Rival, Stage, Status
 from repopilot.store.runs import ApprovalRow, AttemptRow, RunRow
@@ -82,6 +83,8 @@ class AttemptView(Frozen):
     author: Author
     edited_by_user: bool
     verdict: Verdict | None
+    proof: Strength | None
+    """`report.proof` has the reasons."""
     held: bool
     diff: DiffView
     report: TestReport | None
@@ -183,6 +186,7 @@ def _attempt_view(run: RunContext, row: AttemptRow) -> AttemptView:
         revision=row.revision,
         author=row.author,
         verdict=attempt.report.verdict if attempt.report else None,
+        proof=attempt.report.proof.strength if attempt.report and attempt.report.proof else None,
         held=row.held,
         diff=_diff_view(run, attempt.patch),
         report=attempt.report,

@@ -65,7 +65,14 @@ class Stage:
     def start(self, issue: str | None = None, ref: str | None = None, **steering: object) -> None:
         """A reproduction costs several test runs, so only a scenario that is about one has one."""
         has_test = "reproduction" in self._scenario.model or "test" in steering
-        given = _STEERING.validate_python({"environment": self._environment_id, "no_test": not has_test} | steering)
+        given = _STEERING.validate_python(
+            {
+                "environment": self._environment_id,
+                "no_test": not has_test,
+                "no_search": "search_seconds" not in steering,
+            }
+            | steering
+        )
         job = self._service.start(self._around.repository, issue or self._issue, given, ref=ref, monitor=self._monitor)
         self._runs.append(job.run_id)
         self._go_on(job)

@@ -181,6 +181,9 @@ def _theatre(sandbox: SandboxName, users: Settings, monitor: Monitor) -> Iterato
             "docker_host": users.docker_host,
             "build_network": users.build_network,
             "embedder": "none",
+            # Each takes a warm session, so only the scenarios that are about them turn them on.
+            "suspect_seconds": 0,
+            "proof_seconds": 0,
             "llm_api_key": f"sk-{SECRET}",
             # Plugins that happen to be installed beside RepoPilot would slow every run, and could sway it.
             "test_env": {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "DATABASE_PASSWORD": f"db-{SECRET}"},

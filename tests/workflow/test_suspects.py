@@ -1,0 +1,157 @@
+"""Repairs that use what running the code shows, with real warm sessions."""
+
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from repopilot import Requirements, verify_export
+from repopilot.domain.monitor import Monitor
+from tests.projects import git, write_files
+from tests.scripted import calculator_script, critique_reply, patch_reply, plan_reply, reproduction_reply
+from tests.workflow.steps import BREAKING, approve, follow, revise, service_with, start, verdicts
+
+pytestmark = pytest.mark.usefixtures("remembered_pytest")
+
+LIMITS = "def fits(size, limit):\n    return size < limit\n\n\ndef spare(size, limit):\n    return limit - size\n"
+PASSING = "from limits import fits, spare\n\n\ndef test_spare():\n    assert spare(1, 3) == 2 and not fits(9, 3)\n"
+FAILING = "\n\ndef test_fits_exactly():\n    assert fits(3, 3)\n"
+UNRELATED = "from calculator import add\n\n\ndef test_wrong_sum():\n    assert add(1, 1) == 3\n"
+ISSUE = "fits() refuses a size that is exactly the limit"
+SHOWN = f"{ISSUE}\n\n    >>> from limits import fits\n    >>> fits(3, 3)\n    False\n\nI expected True.\n"
+TARGET = "test_limits.py::test_fits_exactly"
+RIGHT = patch_reply(("limits.py", "    return size < limit\n", "    return not size > limit\n"))
+
+
+@pytest.fixture
+def project(calculator, monkeypatch):
+    monkeypatch.delenv("REPOPILOT_SUSPECT_SECONDS")
+    return write_files(calculator, {"limits.py": LIMITS, "test_limits.py": PASSING + FAILING, "test_x.py": UNRELATED})
+
+
+def test_with_no_model_a_slip_is_repaired_and_a_rival_can_be_taken(project):
+    write_files(project, {"limits.py": LIMITS.replace("size < limit", "size + 1 < limit + 1")})
+    service = service_with()
+    view = start(service, project, ISSUE, provider="none")
+    assert (view.plan.checks.failing, view.plan.files) == ((TARGET,), ("limits.py",))
+    assert (view.plan.suspects[0].line, view.plan.suspects[0].symbol) == (2, "fits")
+    best = approve(service, view).latest
+    assert (best.author, best.verdict) == ("search", "fixed") and best.diff.files == ("limits.py",)
+
+    view = revise(service, view, rival=1)
+    assert (view.latest.diff.text, view.latest.author, view.revision) == (best.rivals[0].diff, "search", 1)
+    assert view.latest.rivals[-1].diff == best.diff.text
+    export = service.export(approve(service, view).id)
+    assert verify_export(export.directory, Requirements(fixed=True), repository=project).ok
+    assert "by the search" in (export.directory / "report.md").read_text()
+
+
+def test_the_issues_own_example_is_shown_at_gate_one_and_runs_only_after_it(project, tmp_path):
+    marker = tmp_path / "ran"
+    limits = LIMITS + f"\n\ndef mark():\n    open({str(marker)!r}, 'w').close()\n"
+    write_files(project, {"test_limits.py": PASSING, "limits.py": limits})
+    service = service_with()
+    view = start(
+        service, project, SHOWN.replace("import fits\n", "import fits, mark\n    >>> mark()\n"), provider="none"
+    )
+    assert view.plan.checks.reproduction.author == "issue" and not marker.exists()
+    assert verdicts(approve(service, view)) == ["fixed"] and marker.exists()
+
+
+def test_finding_nothing_names_the_suspects_and_waits(project):
+    write_files(project, {"test_limits.py": PASSING + FAILING.replace("fits(3, 3)", "fits(3, 3) == 'just'")})
+    service = service_with()
+    view = approve(service, start(service, project, ISSUE, provider="none", search_seconds=5))
+    assert (view.status, view.problem.cause, view.attempts) == ("paused", "needs_diff", ())
+    assert "none passed" in view.reason and "limits.py:2" in view.reason
+    assert {step.asks for step in view.problem.steps} >= {"patch", "provider"}
+
+
+def test_a_capable_model_sees_the_suspects_and_writes_before_the_search(project):
+    service = service_with(script := calculator_script(plan=plan_reply("limits.py"), patch=RIGHT))
+    view = approve(service, start(service, project, ISSUE))
+    assert [attempt.author for attempt in view.attempts] == ["model"] and not script.asked("reproduction")
+    assert "holds a suspect line" in view.context.evidence[0].reasons
+    assert "assert fits(3, 3)" in script.prompts("plan")[0]
+
+
+def test_the_search_follows_a_model_that_fails_and_spends_none_of_its_attempts(project):
+    wrong = [RIGHT.replace("not size > limit", value) for value in ("True", "False")]
+    service = service_with(calculator_script(plan=plan_reply("limits.py"), patch=wrong))
+    view = approve(service, start(service, project, ISSUE))
+    assert [attempt.author for attempt in view.attempts] == ["model", "model", "search"]
+    assert verdicts(view) == ["failed", "failed", "fixed"]
+
+
+def test_a_reproduction_that_never_reaches_the_scope_returns_to_gate_one_once(project):
+    write_files(project, {"test_limits.py": PASSING})
+    reproduction = reproduction_reply("from limits import fits" + FAILING)
+    script = calculator_script(plan=plan_reply("calculator.py"), reproduction=reproduction)
+    service = service_with(script)
+    view = approve(service, start(service, project, ISSUE))
+    assert (view.revision, view.pending.gate, view.plan.suspects[0].path) == (2, "plan", "limits.py")
+    assert any("never runs calculator.py" in notice for notice in view.fallbacks) and not script.asked("patch")
+    assert approve(service, view, hold=True).revision == 2
+
+
+def test_a_search_can_be_paused_in_the_middle_and_taken_up_again(project):
+    searching, asked = threading.Event(), threading.Event()
+
+    class Waiting(Monitor):
+        def step(self, doing):
+            if "small edits" in doing:
+                searching.set()
+                asked.wait(60)
+
+    service = service_with()
+    view = start(service, project, ISSUE, provider="none")
+    with ThreadPoolExecutor(1) as pool:
+        driven = pool.submit(service.approve(view.id, view.pending.hash).run, Waiting())
+        assert searching.wait(60) and service.pause(view.id, wait_seconds=0.3).stopping
+        asked.set()
+    assert (driven.result().paused_for, driven.result().attempts) == ("request", ())
+    assert verdicts(service.resume(view.id).run()) == ["fixed"]
+
+
+def test_a_good_commit_leads_to_the_one_that_broke_it_and_to_its_revert(project):
+    right = LIMITS.replace("size < limit", "size in range(limit + 1)")
+    for message, source in (("Add limits", right), ("Compare sizes", LIMITS), ("Comment", LIMITS + "# The end.\n")):
+        write_files(project, {"limits.py": source})
+        git(project, "add", "--all")
+        git(project, "commit", "--message", message)
+    service = service_with()
+    view = start(service, project, "", provider="none", failing=(TARGET,), good="HEAD~2")
+    assert view.plan.regression.first_bad.subject == "Compare sizes"
+    assert "+    return size in range(limit + 1)" in approve(service, view).latest.diff.text
+
+
+def test_a_weak_proof_of_a_models_patch_can_be_sent_back_for_the_missing_test(calculator, monkeypatch):
+    monkeypatch.delenv("REPOPILOT_PROOF_SECONDS")
+    untested = '    if right == 0:\n        raise ValueError("zero")\n    if left is None:\n        return 0\n    return left / right\n'  # noqa: E501
+    service = service_with(
+        script := calculator_script(patch=patch_reply(("calculator.py", "    return left / right\n", untested)))
+    )
+    view = approve(service, start(service, calculator))
+    proof = view.latest.report.proof
+    assert (view.latest.verdict, proof.strength) == ("fixed", "weak")
+    view = follow(service, view.suggestions[-1])
+    assert view.plan.files == ("calculator.py", "test_calculator.py") and proof.reasons[0] in script.prompts("plan")[-1]
+
+
+def test_the_critics_wish_to_excuse_a_test_goes_to_gate_one(calculator):
+    broken = ["test_calculator.py::test_average", "test_calculator.py::test_divide"]
+    service = service_with(calculator_script(patch=BREAKING, critique=critique_reply(tests_to_change=broken)))
+    view = approve(service, start(service, calculator))
+    assert (view.pending.gate, verdicts(view), view.plan.checks.expect_change) == ("plan", ["failed"], tuple(broken))
+    assert any("The critic proposes" in notice for notice in view.fallbacks)
+    assert verdicts(approve(service, view)) == ["failed", "fixed"]
+
+
+def test_yes_goes_from_the_issue_to_an_export_in_one_command(project, cli):
+    done = cli("fix", project, "--issue", ISSUE, "--provider", "none", "--yes", "--json")
+    run = json.loads(done.stdout)
+    assert [approval["automatic"] for approval in run["approvals"]] == [True, True], done.stderr
+    assert (run["attempts"][0]["author"], run["attempts"][0]["proof"]) == ("search", "unknown")
+    assert "size <= limit" in Path(run["directory"], "fix.patch").read_text()
