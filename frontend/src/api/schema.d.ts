@@ -819,6 +819,11 @@ export interface components {
             edited_by_user: boolean;
             /** Verdict */
             verdict: ("fixed" | "no_regressions" | "changes_behaviour" | "failed" | "inconclusive") | null;
+            /**
+             * Proof
+             * @description `report.proof` has the reasons.
+             */
+            proof: ("strong" | "weak" | "unknown") | null;
             /** Held */
             held: boolean;
             diff: components["schemas"]["DiffView"];
@@ -1574,6 +1579,22 @@ export interface components {
             model: components["schemas"]["ModelChoice"];
             download: components["schemas"]["Download"] | null;
         };
+        /** HistoryStep */
+        HistoryStep: {
+            /**
+             * Commit
+             * @description The full hash. None stands for the uncommitted edits.
+             */
+            commit: string | null;
+            /** Subject */
+            subject: string;
+            /**
+             * Date
+             * @description The day on which it was committed, as in 2024-05-31.
+             * @default
+             */
+            date: string;
+        };
         /** Hit */
         Hit: {
             /** Path */
@@ -2169,6 +2190,8 @@ export interface components {
              * @default []
              */
             suspects: components["schemas"]["Suspect"][];
+            /** @description The commit that broke the target, where the user named a good one. */
+            regression: components["schemas"]["Regression"] | null;
             /**
              * New Files
              * @description Those in the scope that do not exist yet.
@@ -2418,6 +2441,37 @@ export interface components {
             test_variables: {
                 [key: string]: string;
             };
+        };
+        /** Regression */
+        Regression: {
+            /**
+             * Good
+             * @description As the user named it.
+             */
+            good: string;
+            /** @description The first step on which the test is seen to fail. */
+            first_bad: components["schemas"]["HistoryStep"];
+            /**
+             * Diff
+             * @description Of its source files, with those of `also_possible`. Cut if it is long.
+             */
+            diff: string;
+            /**
+             * Also Possible
+             * @description Steps just before it that were not tested, any of which may have broken the test instead.
+             * @default []
+             */
+            also_possible: components["schemas"]["HistoryStep"][];
+            /**
+             * Skipped
+             * @default []
+             */
+            skipped: components["schemas"]["SkippedStep"][];
+            /**
+             * Tested
+             * @default 0
+             */
+            tested: number;
         };
         /** Rejection */
         Rejection: {
@@ -2905,6 +2959,27 @@ export interface components {
             /** Path */
             path: string;
             /** Reason */
+            reason: string;
+        };
+        /** SkippedStep */
+        SkippedStep: {
+            /**
+             * Commit
+             * @description The full hash. None stands for the uncommitted edits.
+             */
+            commit: string | null;
+            /** Subject */
+            subject: string;
+            /**
+             * Date
+             * @description The day on which it was committed, as in 2024-05-31.
+             * @default
+             */
+            date: string;
+            /**
+             * Reason
+             * @description Why the test could not run there.
+             */
             reason: string;
         };
         /** SnapshotSummary */
