@@ -62,6 +62,10 @@ export async function expectAccessible(page: Page) {
     [],
   );
   expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBeLessThanOrEqual(375);
+  // A card clips what overflows it, so the page's width alone would not show this.
+  const cutOff = (all: Element[]) =>
+    all.filter((it) => it.getBoundingClientRect().right > innerWidth).map((it) => it.textContent);
+  expect(await page.locator(".button, .badge, .name").evaluateAll(cutOff)).toEqual([]);
   expect(await page.locator("dialog").evaluateAll((all) => all.some((it) => it.scrollWidth > it.clientWidth))).toBe(
     false,
   );

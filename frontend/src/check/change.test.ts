@@ -19,11 +19,12 @@ test("only the kind of change in view is sent", () => {
 test("a next step fills the form, and leaves a pasted diff as it is", () => {
   const after = (given: object) => ({
     ...typed,
+    kind: "patch",
     ...checkFieldsOf({ label: "", command: "check", arguments: { path: "/x", ...given }, asks: null }),
   });
 
   expect(after({ commit: "HEAD" })).toMatchObject({ kind: "commit", commit: "HEAD", base: "" });
-  expect(after({ patch: "FILE", build_env: true })).toMatchObject({
+  expect(after({ build_env: true })).toMatchObject({
     kind: "patch",
     patch: typed.patch,
     build_env: true,

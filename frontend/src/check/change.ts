@@ -44,12 +44,12 @@ export function requestOf(draft: typeof BLANK): Api["NewCheck"] {
   };
 }
 
-/** A step repeats the whole request, but for a diff, which the form still holds. */
+/** A step repeats the whole request but for a pasted diff, so one that names no change leaves the form's as it is. */
 export function checkFieldsOf(step: Api["NextStep"]) {
-  const { patch, ...given } = fieldsOf(step);
-  const named = KINDS.find(([kind]) => kind in given || kind === step.asks || (kind === "patch" && patch));
+  const given = fieldsOf(step);
+  const kind = KINDS.find(([kind]) => kind in given || kind === step.asks)?.[0];
   const range = String(given.base).includes("..") && { kind: "head", head: given.base, base: "" };
-  return { kind: named?.[0] ?? "tree", base: "", build_env: false, environment: "", ...given, ...range };
+  return { ...(kind && { kind }), base: "", build_env: false, environment: "", ...given, ...range };
 }
 
 export function changeName({ kind, base, head, title }: Api["CheckedChange"]) {

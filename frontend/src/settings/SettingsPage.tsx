@@ -18,14 +18,9 @@ export function SettingsPage() {
       <title>Settings · RepoPilot</title>
       <h1>Settings</h1>
       <div className="columns roomy">
-        <div className="stack">
-          <Card title="Model">
-            <Loaded query={settings}>{(saved) => <ModelForm saved={saved} />}</Loaded>
-          </Card>
-          <Card title="Try the saved model">
-            <Loaded query={useStatus()}>{(health) => <Trial key={JSON.stringify(health.model)} {...health} />}</Loaded>
-          </Card>
-        </div>
+        <Card title="Model">
+          <Loaded query={settings}>{(saved) => <ModelForm saved={saved} />}</Loaded>
+        </Card>
         <div className="stack">
           <SetupStatus />
           <a href="/docs">The documentation of the HTTP API</a>
@@ -39,35 +34,37 @@ function ModelForm({ saved }: { saved: Api["ModelSettings"] }) {
   const choice = useDraft("settings", { provider: saved.provider });
   const { provider } = choice.draft;
   const { model = "", base_url = "", has_key = false } = saved.providers[provider] ?? {};
-  const { draft, bind, discard } = useDraft(`settings/${provider}`, { model, base_url });
-  // Unlike the rest, a key is never put in the browser's storage. Each of these holds for one address only.
-  const address = `${provider} ${draft.base_url}`;
-  const [key, setKey] = useState({ provider, text: "" });
+  const { draft, bind, isEdited, discard } = useDraft(`settings/${provider}`, { model, base_url });
+  // Unlike the rest, a key is never put in the browser's storage.
+  const [key, setKey] = useState("");
   const [forgets, setForgets] = useState(false);
+  // Consent holds for the address for which it was given.
+  const address = `${provider} ${draft.base_url}`;
   const [allowed, allow] = useState("");
-  const typedKey = key.provider === provider ? key.text : "";
   const save = useRequest(
     () => {
-      const body = { provider, ...draft, api_key: typedKey || (forgets ? "" : null), send_key: allowed === address };
+      const body = { provider, ...draft, api_key: key || (forgets ? "" : null), send_key: allowed === address };
       return answer(api.PUT("/api/settings/model", { body }));
     },
     async () => {
-      await queries.invalidateQueries({ queryKey: ["settings"] });
-      void queries.invalidateQueries({ predicate: ({ queryKey }) => queryKey[0] !== "settings" });
+      await queries.invalidateQueries();
       for (const reset of [discard, choice.discard]) reset();
-      setKey({ provider, text: "" });
+      setKey("");
       setForgets(false);
     },
   );
   const fixed = (name: string) =>
     saved.overridden.includes(name) && { disabled: true, hint: `Set by REPOPILOT_${name.toUpperCase()}.` };
+  const unsaved = choice.isEdited("provider") || isEdited("model") || isEdited("base_url") || !!key || forgets;
+  const status = useStatus();
   const hasModel = provider !== "auto" && provider !== "none";
   return (
     <Form className="stack" onSubmit={save.send}>
       <Field
         label="Provider"
         options={[["auto", "Automatic: Ollama if it runs, else embedded"], ...Object.entries(PROVIDERS)]}
-        {...choice.bind("provider")}
+        value={provider}
+        onChange={(chosen) => [choice.bind("provider").onChange(chosen), setKey(""), setForgets(false)]}
         {...fixed("provider")}
       />
       {hasModel && (
@@ -88,8 +85,8 @@ function ModelForm({ saved }: { saved: Api["ModelSettings"] }) {
             autoComplete="off"
             placeholder={has_key ? "One is set. Type to replace it" : "None is set"}
             hint="It is saved on the server, and never sent back to this page."
-            value={typedKey}
-            onChange={(text) => setKey({ provider, text })}
+            value={key}
+            onChange={setKey}
             {...fixed("llm_api_key")}
           />
           {has_key && !fixed("llm_api_key") && (
@@ -106,14 +103,20 @@ function ModelForm({ saved }: { saved: Api["ModelSettings"] }) {
         </Checkbox>
       )}
       <div className="row wrap">
-        <small className="grow" role="status">
-          {save.data ? "Saved" : "Saves"} in <Plain>{saved.config_file}</Plain>. Runs that have started keep their
-          model.
+        <small className="grow">
+          Kept in <Plain>{saved.config_file}</Plain>. Runs that have started keep their model.
         </small>
-        <Button type="submit" kind="primary" busy={save.busy}>
+        <Button type="submit" kind="primary" busy={save.busy} disabled={!unsaved}>
           Save
         </Button>
       </div>
+      {unsaved ? (
+        <Banner tone="neutral" role="status">
+          Save this to try it, and to see whether code would leave this machine. Saving sends no code anywhere.
+        </Banner>
+      ) : (
+        <Loaded query={status}>{(health) => <Trial key={JSON.stringify(health.model)} {...health} />}</Loaded>
+      )}
     </Form>
   );
 }
