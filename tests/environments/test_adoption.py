@@ -64,7 +64,7 @@ def test_a_virtualenv_runs_the_snapshot_with_its_generated_files_and_stays_as_it
 
 def test_an_environment_with_no_isolation_is_used_only_when_asked_for(root, virtualenv, settings, store):
     environment, tree = adopt(root, virtualenv, store), take_snapshot(store, root)
-    with pytest.raises(NoEnvironment, match="--sandbox local"):
+    with pytest.raises(NoEnvironment, match="the sandbox is set to local"):
         find_environment(root, tree, settings, store)
     assert find_environment(root, tree, settings, store, id=environment.id[:6]) == environment
     changed = tree.with_files({"requirements.txt": b"six"})

@@ -4,6 +4,7 @@ import pytest
 
 from repopilot.domain.monitor import SILENT
 from repopilot.environments import verification
+from repopilot.environments.failures import cause_in
 from repopilot.settings import SettingsSource
 from repopilot.testing.baseline import run_suite
 from repopilot.testing.runner import PytestRunner
@@ -36,3 +37,8 @@ def test_a_long_suite_is_sampled_across_its_files_and_a_slow_test_is_no_failure(
     check = verify(runner, make_tree({"test_a.py": QUICK, "test_b.py": slow, "test_c.py": QUICK}))
     assert list(check.run.outcomes) == ["test_a.py::test_a", "test_a.py::test_b", "test_c.py::test_b"]
     assert (check.run.counts.failed, check.sample_of, check.problem) == (0, 5, None)
+
+
+def test_the_cause_of_a_warning_made_an_error_is_not_the_address_that_follows_it():
+    output = "in collect\nE   pytest.PytestRemovedIn10Warning: Passing an iterator.\nE   See https://example.invalid"
+    assert cause_in(output) == "pytest.PytestRemovedIn10Warning: Passing an iterator"

@@ -164,7 +164,7 @@ def _named(id: str, root: Path, tree: Tree, settings: Settings, store: Store) ->
     if settings.sandbox not in ("auto", environment.sandbox):
         raise Refusal(
             f"The environment {environment.id} runs in {environment.sandbox}, and the sandbox is set to "
-            f"{settings.sandbox}. Pass `--sandbox {environment.sandbox}`, or name another environment."
+            f"{settings.sandbox}. Choose the sandbox {environment.sandbox}, or name another environment."
         )
     require_sandbox(environment.sandbox, settings)
     if environment.inputs in (dependency_inputs(tree), top_inputs(tree)):
@@ -176,4 +176,4 @@ def _named(id: str, root: Path, tree: Tree, settings: Settings, store: Store) ->
 def _why_not_allowed(environment: Environment, settings: Settings) -> str | None:
     """`auto` never comes down to no isolation by itself."""
     allowed = ("docker", "bubblewrap") if settings.sandbox == "auto" else (settings.sandbox,)
-    return None if environment.sandbox in allowed else f"it needs `--sandbox {environment.sandbox}`"
+    return None if environment.sandbox in allowed else f"it runs only when the sandbox is set to {environment.sandbox}"

@@ -9,6 +9,7 @@ from repopilot.domain.errors import NextStep, Refusal
 _TELLING = re.compile(
     r"^\W*(?:E\s+)?((?:[\w.]*(?:Error|Exception)|(?:fatal )?error|ERROR|E|reason): .+|Because .+)", re.MULTILINE
 )
+_MARKED = re.compile(r"^E +(.+)", re.MULTILINE)
 _LONGEST = 300
 
 
@@ -26,6 +27,6 @@ class SeveralProjects(BuildFailed):
 
 
 def cause_in(output: str) -> str:
-    """The line most likely to say what went wrong: the last that names an error."""
-    lines = _TELLING.findall(output) or output.strip().splitlines() or ["no output"]
+    """The line most likely to say what went wrong: the last that names an error, else the first that pytest marks."""
+    lines = _TELLING.findall(output) or _MARKED.findall(output)[:1] or output.strip().splitlines() or ["no output"]
     return " ".join(lines[-1].split())[:_LONGEST].rstrip(".")

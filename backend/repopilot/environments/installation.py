@@ -80,7 +80,7 @@ class Installation:
             needed += self._choose(documents.folder)
         needed += self._workspace_requirements()
         imports = read_imports(self._main.tree, tests_only=self._projects[self._main.folder].is_installed)
-        needed += [f"-e ./{folder}" for folder in self._monorepo.offering(imports.required)]
+        needed += [f"-e ./{folder}" for folder in self._monorepo.offering(imports.required, self._main)]
         plugins = [self._named.get(name, name) for name in self._pytest.requirements]
         from_the_index = self._install_projects_among([*needed, *plugins])
         self._monitor.step("Installing its dependencies and pytest")

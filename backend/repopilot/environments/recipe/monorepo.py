@@ -49,13 +49,10 @@ class Monorepo:
             found += [each for each in dict.fromkeys(needed) if each is not None and each not in found]
         return found
 
-    def offering(self, modules: Iterable[str]) -> list[str]:
-        """The projects that offer any of these modules."""
-        wanted = {module.partition(".")[0] for module in modules}
-        projects = (self.documents.at(folder) for folder in self.by_name.values() if folder)
-        return [
-            each.folder for each in projects if wanted & {*layout.top_modules(each.tree, layout.import_roots(each))}
-        ]
+    def offering(self, modules: Iterable[str], user: Documents) -> list[str]:
+        """The other projects that offer any of these modules, where the one that imports them does not."""
+        wanted = {module.partition(".")[0] for module in modules} - _top_modules(user)
+        return [folder for folder in self.by_name.values() if folder and wanted & _top_modules(user.at(folder))]
 
     def folder_of(self, requirement: str) -> str | None:
         """Where this repository holds what a requirement names, by its path or by its name."""
@@ -157,6 +154,10 @@ def _uv_paths(documents: Documents) -> list[str]:
             elif dig(source, "workspace"):
                 documents.outside.setdefault(canonicalize_name(name), "its uv workspace")
     return lines
+
+
+def _top_modules(documents: Documents) -> set[str]:
+    return set(layout.top_modules(documents.tree, layout.import_roots(documents)))
 
 
 def _is_test_module(path: str) -> bool:

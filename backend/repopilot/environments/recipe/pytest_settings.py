@@ -74,7 +74,7 @@ def _of_project(documents: Documents, automation: Automation, roots: tuple[str, 
         if outside := _test_files_outside(documents, automation.test_paths):
             found.notices.append(
                 f"As in tox, only {', '.join(automation.test_paths)} is tested, which leaves out {listed(outside)}. "
-                "For the whole suite, build with `--test-arg=-otestpaths=.`."
+                "For the whole suite, give the test argument `-otestpaths=.`."
             )
     if "python_files" not in config and (patterns := _other_test_files(documents)):
         found.arguments += ["-o", f"python_files={' '.join([*_DEFAULT_FILES, *patterns])}"]
