@@ -127,6 +127,30 @@ def test_one_failure_that_never_returns_is_forgiven_only_where_the_patch_is_an_u
     assert (report.verdict, report.flaky) == (verdict, () if verdict == "failed" else (test,))
 
 
+def test_a_case_that_fails_at_random_is_flaky_if_another_case_of_its_function_is(judge):
+    suite = {
+        f"{SECOND}[a]": lambda turn: not (patched(turn) and turn.number in (1, 3)),
+        f"{SECOND}[b]": lambda turn: patched(turn) or turn.number != 6,
+    }
+    report = judge(suite)
+    assert (report.verdict, report.flaky) == ("no_regressions", (f"{SECOND}[a]",))
+
+
+def test_a_rare_failure_that_a_repeat_of_the_suite_brings_out_gets_runs_of_its_own(judge):
+    suite = {
+        FIRST: passes,
+        SECOND: lambda turn: patched(turn) and FIRST in turn.earlier,
+        OTHER: lambda turn: turn.number != (2 if patched(turn) else 9),
+    }
+    report = judge(suite)
+    assert (report.verdict, report.flaky) == ("fixed", (OTHER,))
+
+
+def test_someone_elses_change_that_often_fails_a_steady_test_has_failed(judge):
+    report = judge({SECOND: lambda turn: not (patched(turn) and turn.number % 2)}, tests_may_change=True)
+    assert (report.verdict, report.broken) == ("failed", (SECOND,))
+
+
 def test_a_fix_that_holds_only_in_some_runs_is_no_fix_and_meets_no_target(judge):
     suite = {SECOND: lambda turn: patched(turn) and turn.number % 2 == 1}
     assert judge(suite).verdict == "no_regressions"

@@ -90,7 +90,7 @@ class _Evaluation:
             monitor,
             trace=tuple(path for path in self.watch if path.endswith(".py") and path in new.tree.files),
             tests_may_change=checks.tests_may_change,
-            forgives_once=self._forgives_once,
+            is_unlikely_victim=self._is_unlikely_victim,
         )
 
     def run(self) -> Comparisons:
@@ -295,13 +295,13 @@ class _Evaluation:
                 return comparison
         return checker.compare(before, runner.finish(tree, request, seen, self.monitor))
 
-    def _forgives_once(self, test: str) -> bool:
+    def _is_unlikely_victim(self, test: str) -> bool:
         """A rare flake is likelier than a fault if the test imports no changed code, or the change is someone's own."""
         path = file_of(test)
         modules = [path, *(f"{folder}/conftest.py".removeprefix("./") for folder in PurePosixPath(path).parents)]
         only_code = all(name.endswith(".py") for name in self.edits.source_paths) and not self.edits.changes_support
         is_unrelated = only_code and test != EXIT and self.ranks.keys().isdisjoint(modules)
-        return (is_unrelated or self.checks.tests_may_change) and not self.edits.brings_chance
+        return is_unrelated or (self.checks.tests_may_change and not self.edits.brings_chance)
 
     def _has_regressed(self, comparison: Comparison) -> bool:
         return not all(is_excused(test, comparison, self.edits, self.checks) for test in comparison.having("broken"))

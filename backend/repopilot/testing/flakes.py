@@ -26,6 +26,7 @@ CHANCE_ROUNDS = 7
 """Where chance is known or likely to be at work."""
 WARY_ROUNDS = 12
 """Before a test that failed only in some runs is held against the patch."""
+RARE_SHARE = 0.25
 ROUNDS_SECONDS = 60
 """No further round starts after this long."""
 QUICK_SECONDS = 1.0
@@ -83,11 +84,12 @@ class FlakeChecker:
     """A pass under a strict xfail mark is a pass: for old tests, whose marks the patch may have removed."""
     tests_may_change: bool = False
     """Follow tests that moved, and mind only failures and errors."""
-    forgives_once: Callable[[str], bool] = lambda _: False
-    """Whether a test counts as flaky if it fails once and then never again."""
+    is_unlikely_victim: Callable[[str], bool] = lambda _: False
+    """Whether a test that fails only rarely is taken for flaky, though it was never seen to fail on the old tree."""
 
     _whole: _Runs = field(init=False)
     _alone: _Runs = field(init=False)
+    _unsteady_alone: _Runs = field(init=False)
     _suspects: dict[str, None] = field(init=False)
     """Each test that has differed from the first run on the old tree."""
     _at_risk: set[str] = field(init=False)
@@ -109,6 +111,7 @@ class FlakeChecker:
         self._at_risk = set(self.at_risk(whole.new[0]))
         self._targets = [test for test in whole.new[0].results if self.is_target(test)]
         self._alone = _Runs(self._narrowed({*self._suspects, *self._at_risk, *self._targets} - {EXIT}))
+        self._unsteady_alone = _Runs(self.request, traced=True)
 
         always_whole = self.indivisible or (not partial and is_quick(before) and is_quick(after))
         if self._suspects:
@@ -122,8 +125,13 @@ class FlakeChecker:
                 whole.new = [self._run_new(whole)]
                 self._notice(whole.new[0])
             self._repeat(whole)
-            if self._alone.old and len(whole.old + self._alone.old) < WARY_ROUNDS and self._unsteady_with_patch():
-                self._repeat(self._alone)  # The whole run was too slow to show whether the old tree is steady.
+        if not always_whole and (tests := set(self._unsteady_with_patch()) - {EXIT}):
+            selection = self.request.selection.narrowed(tests, ())
+            self._unsteady_alone.request = self.request.replace(selection=selection)
+            self._repeat(self._unsteady_alone, wary=True)
+        unsteady = self._unsteady_with_patch()
+        if (always_whole and unsteady) or (self._changes().keys() & unsteady and not after.timed_out):
+            self._repeat(whole, wary=True)
         return self._comparison()
 
     # What the runs so far show.
@@ -141,21 +149,30 @@ class FlakeChecker:
         absent = (None,) if self._whole.old[0].state(test) == "gone" else (None, "gone")
         return [seen for seen in runs.old if seen.state(test) not in absent]
 
+    @property
+    def _all_runs(self) -> tuple[_Runs, ...]:
+        return self._whole, self._alone, self._unsteady_alone
+
     def _is_flaky(self, test: str) -> bool:
-        return any(_varies(test, self._old_runs(test, runs)) for runs in (self._whole, self._alone))
+        return any(_varies(test, self._old_runs(test, runs)) for runs in self._all_runs)
 
     def _is_unsteady(self, test: str) -> bool:
-        return any(_varies(test, self._new_runs(test, runs)) for runs in (self._whole, self._alone))
+        return any(_varies(test, self._new_runs(test, runs)) for runs in self._all_runs)
 
     def _breaking_runs(self, test: str) -> list[SessionResult]:
         """The runs with the patch in which the test did worse than in every like run without it.
 
         What a test does alone every time says only that it needs the others, or is harmed by them.
         """
-        olds, alone = self._old_runs(test, self._whole), self._old_runs(test, self._alone)
-        found = self._worse(test, self._new_runs(test, self._whole), olds + alone if _varies(test, alone) else olds)
-        if _varies(test, news := self._new_runs(test, self._alone)):
-            found += self._worse(test, news, olds + alone)
+        apart = self._all_runs[1:]
+        olds = self._old_runs(test, self._whole)
+        for runs in apart:
+            if _varies(test, alone := self._old_runs(test, runs)):
+                olds += alone
+        found = self._worse(test, self._new_runs(test, self._whole), olds)
+        for runs in apart:
+            if _varies(test, news := self._new_runs(test, runs)):
+                found += self._worse(test, news, olds + self._old_runs(test, runs))
         return found
 
     def _worse(self, test: str, news: list[SessionResult], olds: list[SessionResult]) -> list[SessionResult]:
@@ -174,9 +191,9 @@ class FlakeChecker:
                 claims[test] = "repaired"
         return {test: change for test, change in claims.items() if self.matters(test, change)}
 
-    def _unsteady_with_patch(self) -> bool:
-        """Whether some test has varied on the new tree, and not yet on the old."""
-        return any(self._is_unsteady(test) and not self._is_flaky(test) for test in self._suspects)
+    def _unsteady_with_patch(self) -> list[str]:
+        """The tests that have varied on the new tree, and not yet on the old."""
+        return [test for test in self._suspects if self._is_unsteady(test) and not self._is_flaky(test)]
 
     def _holds_alone(self, test: str, change: Change) -> bool:
         if change == "repaired":
@@ -188,21 +205,24 @@ class FlakeChecker:
     def _needs_whole_run(self) -> bool:
         claims = self._claims()
         fails_only_alone = (test for test in self._suspects if test not in claims and self._holds_alone(test, "broken"))
-        return any(fails_only_alone) or not all(self._holds_alone(test, change) for test, change in claims.items())
+        steady = (test for test in claims if not self._is_unsteady(test))
+        return any(fails_only_alone) or not all(self._holds_alone(test, claims[test]) for test in steady)
+
+    def _changes(self) -> dict[str, Change]:
+        return {
+            test: change
+            for test, change in self._claims().items()
+            if (self._was_repeated(test) if change == "repaired" else not self._is_probably_flaky(test))
+        }
 
     def _comparison(self) -> Comparison:
-        changes = self._claims()
-        flaky = {test for test in self._suspects if test not in changes and self._is_flaky(test)}
-        flaky |= {test for test in changes if self.forgives_once(test) and self._failed_just_once(test)}
-        changes = {
-            test: change
-            for test, change in changes.items()
-            if test not in flaky and (change == "broken" or self._was_repeated(test))
-        }
+        changes = self._changes()
+        doubtful = (test for test in self._suspects if test not in changes)
+        flaky = {test for test in doubtful if self._is_flaky(test) or self._is_probably_flaky(test)}
         unsteady = {test for test in self._suspects if test not in flaky and self._is_unsteady(test)}
         after = self._whole.new[0]
         for test in unsteady:
-            failed = [seen for seen in (*self._whole.new, *self._alone.new) if seen.state(test) in RED]
+            failed = [seen for runs in self._all_runs for seen in runs.new if seen.state(test) in RED]
             after = after.with_result_of(test, next(iter(self._breaking_runs(test) + failed), after))
         return Comparison(
             self._whole.old[0], after, changes, frozenset(flaky), frozenset(unsteady), self._renamed, self._lines
@@ -212,16 +232,22 @@ class FlakeChecker:
         again = min(len(self._old_runs(test, self._whole)), len(self._new_runs(test, self._whole))) > 1
         return again or self._repaired_in(test, self._alone)
 
-    def _failed_just_once(self, test: str) -> bool:
-        runs = len(self._new_runs(test, self._whole) + self._new_runs(test, self._alone))
-        return self._is_unsteady(test) and len(self._breaking_runs(test)) == 1 and runs > CHANCE_ROUNDS
+    def _is_probably_flaky(self, test: str) -> bool:
+        """A rare race may never show on the old tree in the runs that we can afford."""
+        if not self._is_unsteady(test) or not (failures := len(self._breaking_runs(test))):
+            return False
+        function = function_of(test)
+        if any(self._is_flaky(case) for case in self._whole.old[0].results if case.startswith(f"{function}[")):
+            return True
+        tries = sum(len(self._new_runs(test, runs)) for runs in self._all_runs)
+        return self.is_unlikely_victim(test) and tries > CHANCE_ROUNDS and failures <= tries * RARE_SHARE
 
     # Which runs to make.
 
-    def _repeat(self, runs: _Runs) -> None:
+    def _repeat(self, runs: _Runs, *, wary: bool = False) -> None:
         first_old, first_new, spent = len(runs.old), len(runs.new), 0.0
         while spent < ROUNDS_SECONDS:
-            old_rounds, new_rounds = self._rounds_needed(runs)
+            old_rounds, new_rounds = self._wary_rounds() if wary else self._rounds_needed(runs)
             more_old, more_new = len(runs.old) - first_old < old_rounds, len(runs.new) - first_new < new_rounds
             if not more_old and not more_new:
                 return
@@ -237,8 +263,6 @@ class FlakeChecker:
         """On the old tree and on the new."""
         claims = self._claims()
         broken = [test for test, change in claims.items() if change == "broken"]
-        if self._unsteady_with_patch():
-            return WARY_ROUNDS, WARY_ROUNDS if any(map(self.forgives_once, broken)) else 0
         if broken or any(self._differs(test, runs) for test in self._suspects):
             rounds = REGRESSION_ROUNDS
         else:
@@ -250,6 +274,11 @@ class FlakeChecker:
         if self._at_risk and not broken and (runs is self._alone or not self._alone.new):
             return rounds, CHANCE_ROUNDS
         return rounds, max(rounds, bool(self.trace and self._targets))
+
+    def _wary_rounds(self) -> tuple[int, int]:
+        """The old tree runs until it varies too. The new one runs only to learn how rare a failure is."""
+        unsteady = self._unsteady_with_patch()
+        return WARY_ROUNDS * bool(unsteady), WARY_ROUNDS * any(map(self.is_unlikely_victim, unsteady))
 
     def _fix_rounds(self, runs: _Runs) -> int:
         seconds = sum(side[-1].seconds for side in (runs.old, runs.new) if side)
