@@ -5,10 +5,9 @@ from dataclasses import replace
 import pytest
 
 from repopilot.domain.errors import InputError, Refusal
-from repopilot.testing.assertions import keeps_assertions
 from repopilot.testing.edits import Edits
 from repopilot.testing.summaries import gist
-from repopilot.testing.targets import run_failing, try_reproduction
+from repopilot.testing.targets import keeps_assertions, run_failing, try_reproduction
 from tests.testing.cases import BUGGY, FIXED, HALF, REPRODUCED, reproduction
 
 

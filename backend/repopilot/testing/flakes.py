@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 from repopilot.domain.monitor import Monitor
 from repopilot.source.tree import Tree
 from repopilot.testing.comparison import Change, Comparison, change_in
-from repopilot.testing.ids import Numbering, moved_tests, renamed_cases, unsettled_files
+from repopilot.testing.ids import IdMap, Numbering, moved_tests, renamed_cases, unsettled_files
 from repopilot.testing.plugin.names import function_of, holders_of
 from repopilot.testing.request import RUN_NONE, PytestRequest
 from repopilot.testing.results import EXIT, RED, SessionResult, TracedLines
@@ -95,17 +95,14 @@ class FlakeChecker:
     _at_risk: set[str] = field(init=False)
     _targets: list[str] = field(init=False)
     _lines: dict[str, TracedLines] = field(init=False)
-    _numbering: Numbering = field(init=False)
-    _renamed: dict[str, str] = field(init=False)
-    _baseline: SessionResult = field(init=False)
+    _ids: IdMap = field(init=False)
 
     def compare(
         self, before: SessionResult, after: SessionResult, *, partial: Literal["before", "after"] | None = None
     ) -> Comparison:
         """`partial` names a run that was not of the whole request, and so cannot speak for the suite's own order."""
-        self._learn_ids(before, after)
-        self._baseline = self._under_new_ids(self.baseline)
-        whole = self._whole = _Runs(self.request, [self._as_old(before)], [self._as_new(after)])
+        self._ids = self._learn_ids(before, after)
+        whole = self._whole = _Runs(self.request, [self._ids.old(before)], [self._ids.new(after)])
         self._suspects, self._lines = {}, {}
         self._notice(whole.new[0])
         self._at_risk = set(self.at_risk(whole.new[0]))
@@ -225,7 +222,7 @@ class FlakeChecker:
             failed = [seen for runs in self._all_runs for seen in runs.new if seen.state(test) in RED]
             after = after.with_result_of(test, next(iter(self._breaking_runs(test) + failed), after))
         return Comparison(
-            self._whole.old[0], after, changes, frozenset(flaky), frozenset(unsteady), self._renamed, self._lines
+            self._whole.old[0], after, changes, frozenset(flaky), frozenset(unsteady), self._ids.renamed, self._lines
         )
 
     def _was_repeated(self, test: str) -> bool:
@@ -304,9 +301,9 @@ class FlakeChecker:
 
     def _narrowed(self, tests: Collection[str]) -> PytestRequest:
         # The two trees may know a function's cases by different ids, so all of those run.
-        unsettled = {function_of(test) for test in self._renamed.values()}
+        unsettled = {function_of(test) for test in self._ids.renamed.values()}
         known = (*self._whole.old[0].collected, *self._whole.new[0].collected)
-        old_ids = (old for old, new in self._renamed.items() if new in tests)
+        old_ids = (old for old, new in self._ids.renamed.items() if new in tests)
         among = (test for test in known if function_of(test) not in unsettled)
         return self.request.replace(selection=self.request.selection.narrowed({*tests, *old_ids}, among))
 
@@ -318,51 +315,33 @@ class FlakeChecker:
         if runs.traced or not self.trace or not (tests := self._traced_tests()):
             return None
         runs.traced = True
-        selectors = runs.request.selection.narrowed(tests, ()).tests if self._numbering != Numbering() else tests
+        selectors = runs.request.selection.narrowed(tests, ()).tests if self._ids.numbering != Numbering() else tests
         request = runs.request.replace(trace=self.trace, traced_tests=tuple(selectors))
-        seen = self._as_new(self.new.runner.run_through(self.new.tree, request, self.monitor))
+        seen = self._ids.new(self.new.runner.run_through(self.new.tree, request, self.monitor))
         runs.failed_while_traced = any(_varies(test, [self._whole.new[0], seen]) for test in tests)
         if not (runs.failed_while_traced and self._lines):
             self._lines = seen.lines
         return None if runs.failed_while_traced else seen.replace(exit=self._whole.new[0].exit)
 
     def _run_old(self, runs: _Runs) -> SessionResult:
-        return self._as_old(self.old.runner.run_through(self.old.tree, runs.request, self.monitor))
+        return self._ids.old(self.old.runner.run_through(self.old.tree, runs.request, self.monitor))
 
     def _run_new(self, runs: _Runs) -> SessionResult:
-        return self._as_new(self.new.runner.run_through(self.new.tree, runs.request, self.monitor))
+        return self._ids.new(self.new.runner.run_through(self.new.tree, runs.request, self.monitor))
 
-    # One id for each test, in every run.
-
-    def _learn_ids(self, before: SessionResult, after: SessionResult) -> None:
-        trees = self.old.tree, self.new.tree
-        self._numbering = Numbering()
+    def _learn_ids(self, before: SessionResult, after: SessionResult) -> IdMap:
+        trees, numbering = (self.old.tree, self.new.tree), Numbering()
         if files := unsettled_files(before, after, *trees):
             # Ids that differ again in another collection of the old tree were never the patch's doing.
-            selection = self.request.selection
-            listing = self.request.replace(
-                selection=selection.replace(tests=selection.tests or tuple(files)), order=RUN_NONE
-            )
-            self._numbering = Numbering.between(
-                before, self.old.runner.run(self.old.tree, listing, self.monitor).only(files)
-            )
-        before, after = self._numbering(before), self._numbering(after)
+            selection = self.request.selection.replace(tests=self.request.selection.tests or tuple(files))
+            listing = self.request.replace(selection=selection, order=RUN_NONE)
+            numbering = Numbering.between(before, self.old.runner.run(self.old.tree, listing, self.monitor).only(files))
+        before, after = numbering(before), numbering(after)
         cases = renamed_cases(before, after, *trees)
-        self._renamed = {old: new for old, new in cases.items() if not self.is_edited(new)}
+        renamed = {old: new for old, new in cases.items() if not self.is_edited(new)}
         if self.tests_may_change:
-            self._renamed |= moved_tests(before.renamed(lambda test: cases.get(test, test)), after, *trees)
-
-    def _as_new(self, seen: SessionResult) -> SessionResult:
-        return self._numbered(seen).with_teardowns_as_in(self._baseline)
-
-    def _as_old(self, seen: SessionResult) -> SessionResult:
-        return self._under_new_ids(seen).with_teardowns_as_in(self._baseline)
-
-    def _under_new_ids(self, seen: SessionResult) -> SessionResult:
-        return self._numbered(seen).renamed(lambda test: self._renamed.get(test, test))
-
-    def _numbered(self, seen: SessionResult) -> SessionResult:
-        return self._numbering(seen.without_strict_xfail() if self.lenient_xfail else seen)
+            renamed |= moved_tests(before.renamed(lambda test: cases.get(test, test)), after, *trees)
+        return IdMap(numbering, renamed, self.baseline, self.lenient_xfail)
 
 
 def _varies(test: str, runs: list[SessionResult]) -> bool:

@@ -51,6 +51,29 @@ class Numbering:
         return f"{file_of(test)}::" if file_of(test) in self.files and function not in self.steady else None
 
 
+@dataclass(frozen=True)
+class IdMap:
+    """Gives each test one id, and each shared teardown one test, in the runs of both trees."""
+
+    numbering: Numbering
+    renamed: dict[str, str]
+    baseline: SessionResult
+    lenient_xfail: bool
+
+    def old(self, seen: SessionResult) -> SessionResult:
+        return self._aligned(self._under_new_ids(seen))
+
+    def new(self, seen: SessionResult) -> SessionResult:
+        return self._aligned(self.numbering(seen))
+
+    def _under_new_ids(self, seen: SessionResult) -> SessionResult:
+        return self.numbering(seen).renamed(lambda test: self.renamed.get(test, test))
+
+    def _aligned(self, seen: SessionResult) -> SessionResult:
+        seen = seen.with_teardowns_as_in(self._under_new_ids(self.baseline))
+        return seen.without_strict_xfail() if self.lenient_xfail else seen
+
+
 def unsettled_files(before: SessionResult, after: SessionResult, old: Tree, new: Tree) -> list[str]:
     """Files with ids that were replaced by others."""
     return sorted({file_of(lost[0]) for lost, _ in _replaced(before, after, old, new)})

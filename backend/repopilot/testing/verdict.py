@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from repopilot.domain.plan import Checks
 from repopilot.domain.report import Breakage, InconclusiveReason, LoadedModule, Omission, ReproductionTrial, Verdict
-from repopilot.testing.assertions import keeps_assertions
 from repopilot.testing.baseline import related_files
 from repopilot.testing.comparison import Comparison
 from repopilot.testing.edits import Edits
@@ -15,7 +14,7 @@ from repopilot.testing.plugin.names import EVERYTHING, file_of, is_named
 from repopilot.testing.request import normalize_selector
 from repopilot.testing.results import EXIT, FAILING, PASSING, RED, SessionResult
 from repopilot.testing.summaries import counted, gist, listed
-from repopilot.testing.targets import Target
+from repopilot.testing.targets import Target, keeps_assertions
 
 _RAN = {"passed", "failed", "xfailed", "xpassed", "crashed", "hung"}
 
