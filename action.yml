@@ -41,9 +41,12 @@ runs:
           echo "::error::Use the pull_request event: pull_request_target gives a fork's code a job that holds secrets."
           exit 1
         fi
-        python3 -I -m venv "$RUNNER_TEMP/repopilot"
-        REPOPILOT_SKIP_PAGE=1 "$RUNNER_TEMP/repopilot/bin/python" -I -m pip install --quiet \
-          --constraint "$GITHUB_ACTION_PATH/requirements.lock" "$GITHUB_ACTION_PATH"
+        # Away from the checkout, whose uv.toml could name another index.
+        cd "$RUNNER_TEMP"
+        python3 -I -m venv repopilot
+        pinned=(--quiet --constraint "$GITHUB_ACTION_PATH/requirements.lock")
+        repopilot/bin/pip install "${pinned[@]}" uv
+        REPOPILOT_SKIP_PAGE=1 repopilot/bin/uv pip install --python repopilot/bin/python "${pinned[@]}" "$GITHUB_ACTION_PATH"
 
     - name: Check the change
       id: check

@@ -49,6 +49,12 @@ def test_a_diff_is_checked_with_progress(call, calculator):
     assert "names no file" in call("check_change", diff="Say SEK")[0].content[0].text
 
 
+def test_a_long_list_is_cut_and_says_so(call, calculator):
+    write_files(calculator, {"test_many.py": "".join(f"def test_{n}(): assert 0\n" for n in range(40))})
+    found = call("check_change")[0].structured_content
+    assert len(found["broken"]) == 15 and any("`broken` has 40 items" in notice for notice in found["notices"])
+
+
 def test_suspect_lines_are_those_of_the_files_as_they_are_now(call, calculator):
     assert "none of these tests fails" in call("suspect_lines", failing=[LABEL_TEST])[0].content[0].text
     write_files(calculator, NEW_LABEL)

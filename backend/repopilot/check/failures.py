@@ -23,24 +23,25 @@ def failing_functions(tests: Iterable[str], report: TestReport, sides: Sides) ->
     cases = defaultdict(list)
     for test in tests:
         cases[function_of(test)].append(test)
-    return tuple(_function(name, ids, report, sides) for name, ids in list(cases.items())[:_MOST_EXPLAINED])
-
-
-def _function(name: str, cases: list[str], report: TestReport, sides: Sides) -> FailingFunction:
-    traceback = next(filter(None, map(report.failure_of, cases)), "")
-    old_name = next((function_of(old) for old, new in report.renamed.items() if new == cases[0]), name)
-    (_, old), (line, new) = _source(sides.base, old_name), _source(sides.head, name)
-    cause = report.causes.get(cases[0])
-    return FailingFunction(
-        id=name if len(cases) > 1 else cases[0],
-        cases=len(cases),
-        path=file_of(name),
-        line=line,
-        how=str(cause or "fails"),
-        error=gist(traceback) if traceback else "",
-        traceback=traceback,
-        edit="\n".join(_old_beside_new(old, new)),
-    )
+    old_names = {function_of(new): function_of(old) for old, new in report.renamed.items()}
+    found: list[FailingFunction] = []
+    for name, ids in cases.items():
+        traceback, in_full = next(filter(None, map(report.failure_of, ids)), ""), len(found) < _MOST_EXPLAINED
+        line, new = _source(sides.head, name) if in_full else (1, [])
+        _, old = _source(sides.base, old_names.get(name, name)) if in_full else (1, [])
+        found.append(
+            FailingFunction(
+                id=name if len(ids) > 1 else ids[0],
+                cases=len(ids),
+                path=file_of(name),
+                line=line,
+                how=str(report.causes.get(ids[0], "fails")),
+                error=gist(traceback) if traceback else "",
+                traceback=traceback if in_full else "",
+                edit="\n".join(_old_beside_new(old, new)),
+            )
+        )
+    return tuple(found)
 
 
 def _source(tree: Tree, function: str) -> tuple[int, list[str]]:

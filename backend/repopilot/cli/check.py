@@ -1,6 +1,6 @@
 """`repopilot check`: judging a branch, a commit, a pull request or a diff."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -15,13 +15,13 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
     from repopilot.check.request import CheckRequest
-    from repopilot.check.result import CheckResult, FailingFunction
+    from repopilot.check.result import CheckResult
 
 Format = Literal["text", "markdown", "sarif", "github"]
 
 _LISTED = 10
-_EXPLAINED = 3
-_EXPLAINING_LINES = 20
+_EXCERPTS = 3
+_EXCERPT_LINES = 20
 
 
 def check(
@@ -107,53 +107,23 @@ def _view(result: "CheckResult", strict: bool) -> "Iterator[RenderableType]":
     """The verdict comes last, where the eye is when the command ends."""
     from rich.text import Text
 
-    from repopilot.check.report import compared, uncovered_by_file
-    from repopilot.proof.markdown import spans
+    from repopilot.check.report import compared, ran, sections
 
-    yield Text(_line(compared(result) + (f": {result.change.title}" if result.change.title else "")), "bold")
-    yield from _section("Tests that it breaks", [_failing(test, old=False) for test in result.broken_functions])
-    yield from _explanations([(test.id, test.traceback) for test in result.broken_functions])
-    changed = [_failing(test, old=True) for test in result.changed_functions]
-    yield from _section("Old tests that no longer hold, and that it edits or removes", changed)
-    yield from _explanations([(test.id, test.edit) for test in result.changed_functions])
-    yield from _section("Other tests that it removes or switches off", result.dropped_tests)
-    yield from _section("Worth a look", [f"{each.path}:{each.line}  {each.message}" for each in result.remarks])
-    unrun = [f"{path}: {spans(lines)}" for path, lines in uncovered_by_file(result).items()]
-    yield from _section("Changed lines that no test runs", unrun)
-    findings = [f"{each.path}:{each.line}  {each.tool} {each.code}: {each.message}" for each in result.findings]
-    yield from _section("New findings of the project's own checks", findings)
-    yield from _section("Failed before, and pass now", result.fixed)
-    yield ""
-    yield from (Text(f"Note: {_line(notice)}", "yellow") for notice in result.notices)
-    before, after = result.before, result.after
-    counts = f"{before.passed} → {after.passed} passing, {before.failed} → {after.failed} failing"
-    yield _line(f"{counts}, on Python {result.python} in {result.sandbox}.")
-    yield from [_line(f"Proof: {result.proof_summary}.")] if result.proof_summary else []
-    yield _line(f"Report: {result.directory / 'report.md'}")
-    headline = result.verdict + (f", proof {result.proof}" if result.proof else "")
-    yield Text.assemble(
-        (headline, "bold green" if result.passes(strict=strict) else "bold red"), "  ", _line(result.summary)
-    )
-
-
-def _failing(test: "FailingFunction", *, old: bool) -> str:
-    cases = f" ({test.cases} cases)" if test.cases > 1 else ""
-    return f"{test.id}{cases}{'' if old else f' {test.how}'}" + (f": {test.error}" if test.error else "")
-
-
-def _section(title: str, items: Sequence[str]) -> "Iterator[RenderableType]":
-    from rich.text import Text
-
-    if items:
+    yield Text(_line(compared(result)), "bold")
+    for title, items, excerpts, _ in sections(result):
         yield Text(f"\n{title}", "bold")
         yield from (f"  {_line(item)}" for item in items[:_LISTED])
         yield from [f"  and {len(items) - _LISTED} more"] if len(items) > _LISTED else []
-
-
-def _explanations(texts: list[tuple[str, str]]) -> Iterator[str]:
-    for test, text in [pair for pair in texts if pair[1]][:_EXPLAINED]:
-        yield f"\n  {_line(test)}"
-        yield from (f"  │ {line}" for line in text.splitlines()[-_EXPLAINING_LINES:])
+        for test, excerpt in excerpts[:_EXCERPTS]:
+            yield f"\n  {_line(test)}"
+            yield from (f"  | {line}" for line in excerpt.splitlines()[-_EXCERPT_LINES:])
+    yield ""
+    yield from map(_line, ran(result))
+    yield from (Text(f"Note: {_line(notice)}", "yellow") for notice in result.notices)
+    yield _line(f"Report: {result.directory / 'report.md'}")
+    headline = result.verdict + (f", proof {result.proof}" if result.proof else "")
+    colour = "green" if result.passes(strict=strict) else "red"
+    yield Text.assemble("\n", (f"{headline}: ", f"bold {colour}"), _line(result.summary))
 
 
 def _line(text: str) -> str:

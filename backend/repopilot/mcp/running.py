@@ -11,7 +11,7 @@ from pydantic import Field
 
 from repopilot.check.judge import check_change
 from repopilot.check.request import CheckRequest
-from repopilot.check.result import CheckResult
+from repopilot.check.result import RESULT_FILE, CheckResult
 from repopilot.domain.errors import Refusal, Stopped
 from repopilot.domain.evidence import ContextPack
 from repopilot.domain.frozen import Frozen
@@ -33,6 +33,7 @@ Tests = Annotated[tuple[str, ...], Field(description="Test ids, as in `tests/tes
 
 _PROGRESS_SECONDS = 1
 _TRACING_SECONDS = 60
+_MOST_ITEMS = 15
 _NO_EVIDENCE = ContextPack(evidence=(), budget_tokens=0, mode="lexical")
 
 
@@ -75,7 +76,7 @@ class RunningTools:
         def work(monitor: Monitor) -> CheckResult:
             patch = None if diff is None else diff.encode(errors="replace")
             request = CheckRequest(base=base, head=head, patch=patch)
-            return check_change(self._root(repository_id), request, self._source, monitor=monitor)
+            return _shortened(check_change(self._root(repository_id), request, self._source, monitor=monitor))
 
         return await _with_progress(context, work)
 
@@ -112,6 +113,16 @@ class RunningTools:
 
     def _root(self, repository_id: str) -> Path:
         return Path(self._service.store.repositories.get(repository_id).path)
+
+
+def _shortened(result: CheckResult) -> CheckResult:
+    """One bad import fails a whole suite, whose ids and tracebacks would fill a model's context."""
+    long = {name: items for name, items in result if isinstance(items, tuple) and len(items) > _MOST_ITEMS}
+    notices = [
+        f"`{name}` has {len(items)} items in all: see {RESULT_FILE} in `directory`." for name, items in long.items()
+    ]
+    result = result.replace(**{name: items[:_MOST_ITEMS] for name, items in long.items()})
+    return result.replace(notices=(*result.notices, *notices))
 
 
 class _Progress(Monitor):

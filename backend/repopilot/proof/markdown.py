@@ -57,7 +57,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.filters |= {"text": _text, "code": _code, "block": _block, "spans": spans, "who": describe_approval}
+    templates.filters |= {"text": _text, "code": _code, "block": _block, "spans": _spans, "who": describe_approval}
     return templates
 
 
@@ -90,7 +90,7 @@ def _ticks_around(text: str) -> str:
     return max(re.findall("`+", text), default="") + "`"
 
 
-def spans(lines: Iterable[int]) -> str:
+def _spans(lines: Iterable[int]) -> str:
     """As in "3-5, 9"."""
     runs = ([line for _, line in run] for _, run in groupby(enumerate(lines), lambda pair: pair[1] - pair[0]))
     return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
