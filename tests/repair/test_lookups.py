@@ -86,7 +86,7 @@ def test_a_model_that_asks_for_everything_stays_inside_its_window(lookups, purpo
     provider = asking(profile="medium")
     provider.replies["lookup"], provider.profile = [greedy], provider.profile.replace(context_tokens=9000)
     work(purpose, provider, lookups)
-    assert "no room" in provider.prompts("lookup")[-1] or len(provider.asked("lookup")) == 1
+    assert "no room" in provider.prompts("lookup")[-1]
     assert "the last commits" in provider.prompts(purpose)[0]
     assert all(request.estimated_tokens + request.max_tokens <= 9000 for request in provider.requests)
 
@@ -108,6 +108,7 @@ def test_installed_source_is_read_through_reexports_and_the_repository_is_not(lo
     assert "the installed json/decoder.py" in prompt and "def decode(" in prompt and "def raw_decode" not in prompt
     assert "def register(" in prompt
     assert "No installed package has Python source for shop.cart" in prompt and "Give a dotted name" in prompt
+    assert "has no function or class absent" in prompt_after(lookups, ("installed", "json.absent"))
 
 
 def test_only_the_look_ups_that_can_be_answered_are_offered(lookups):

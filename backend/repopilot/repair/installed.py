@@ -47,6 +47,8 @@ def installed_source(runner: PytestRunner, tree: Tree, name: str, start_line: in
         path, source = _module_holding(runner, tree, name, monitor)
     else:
         lines = None
+    if inside and not lines and not start_line:
+        raise NotFound(f"The installed {path} has no function or class {inside}. Ask for the module, or another name.")
     text = split_lines(source)
     start, end = (start_line, len(text)) if start_line else lines or (1, len(text))
     return Reading(f"the installed {path}, from line {start} of {len(text)}", "".join(text[start - 1 : end]))

@@ -118,10 +118,11 @@ class Lookups:
             chunks = self._in_snapshot(lookup.tool, argument)
             context, outcome = with_evidence(conversation.context, chunks, f"the model asked: {lookup}", room)
             return replace(conversation, context=context), outcome
-        if room < _LEAST_USEFUL_TOKENS:
+        # Either can be very long, and must leave room for the look-ups after it.
+        if (share := min(room // 3, _LONGEST_READING_TOKENS)) < _LEAST_USEFUL_TOKENS:
             return conversation, "no room"
         found = self._history(argument) if lookup.tool == "history" else self._installed(argument, conversation)
-        characters = (min(room, _LONGEST_READING_TOKENS) - estimate_tokens(found.title)) * CHARACTERS_PER_TOKEN
+        characters = (share - estimate_tokens(found.title)) * CHARACTERS_PER_TOKEN
         reading = replace(found, text=self.scrub(found.text)).cut_to(characters)
         return replace(conversation, readings=(*conversation.readings, reading)), f"added {reading.title}"
 
