@@ -26,7 +26,8 @@ def test_auto_never_takes_local_even_when_bubblewrap_is_installed_but_forbidden(
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(NoSandbox, match=r"No permissions.*--sandbox local"):
         choose_sandbox(settings)
-    assert sandbox_status(settings).name is None
+    status = sandbox_status(settings)
+    assert status.name is None and status.steps[0].command == "config set" and "repopilot" not in status.detail
 
 
 def test_a_named_docker_that_is_stopped_is_not_swapped_for_another():

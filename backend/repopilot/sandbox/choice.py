@@ -34,6 +34,7 @@ class SandboxStatus(Frozen):
     """None if a run would be refused."""
     detail: str
     advice: str | None = None
+    steps: tuple[NextStep, ...] = ()
 
 
 def choose_sandbox(settings: Settings) -> SandboxName:
@@ -87,11 +88,10 @@ def sandbox_status(settings: Settings) -> SandboxStatus:
     try:
         name = choose_sandbox(settings)
     except (NoSandbox, SandboxFault) as error:
-        return SandboxStatus(name=None, detail=str(error))
+        return SandboxStatus(name=None, detail=error.explanation.message, steps=error.steps)
     if name == "docker":
         return SandboxStatus(name=name, detail="Tests run in a container with no network and a read-only root.")
     if settings.sandbox != "auto":
-        advice = "`repopilot config set sandbox auto` takes the strongest that is here."
-    else:
-        advice = f"{_GET_DOCKER}, for a stronger one."
-    return SandboxStatus(name=name, detail=_NOTICES[name], advice=advice)
+        step = NextStep("Take the strongest that is here", "config set", {"key": "sandbox", "value": "auto"})
+        return SandboxStatus(name=name, detail=_NOTICES[name], steps=(step,))
+    return SandboxStatus(name=name, detail=_NOTICES[name], advice=f"{_GET_DOCKER}, for a stronger one.")

@@ -137,5 +137,7 @@ def _sandbox(settings: Settings) -> Check:
 
     status = sandbox_status(settings)
     if status.name is None:
-        return Check(name="sandbox", using="none", ok=False, advice=status.detail)
-    return Check(name="sandbox", using=f"{status.name}: {status.detail}", ok=True, advice=status.advice)
+        return Check(name="sandbox", using="none", ok=False, advice=status.detail, steps=status.steps)
+    return Check(
+        name="sandbox", using=f"{status.name}: {status.detail}", ok=True, advice=status.advice, steps=status.steps
+    )
