@@ -53,7 +53,7 @@ def work(purpose, provider, lookups, plan=PLAN, report=BROKEN):
     tree = lookups.index.tree
     context = evidence_from(tree, PLACES[:1])
     if purpose == "plan":
-        return make_plan(provider, lookups.index, tree, ISSUE, context, reproduce=False, lookups=lookups)
+        return make_plan(provider, tree, ISSUE, context, reproduce=False, lookups=lookups)
     if purpose == "patch":
         return write_patch(provider, tree, ISSUE, plan, context, PatchPolicy(plan.files), lookups=lookups)
     return criticise(provider, ISSUE, plan, context, "+    return 0\n", report, lookups=lookups)
@@ -131,7 +131,7 @@ def test_a_long_file_in_scope_is_shown_in_part_and_the_rest_is_said_to_be_missin
 def test_a_small_model_can_fix_two_files_when_the_scope_names_two(lookups):
     tree, scope = lookups.index.tree, (CART, MONEY)
     provider = asking(profile="small", patch=patch_reply(EDIT, (MONEY, "    return round(amount, 2)", "    return 1")))
-    plan = make_plan(provider, lookups.index, tree, ISSUE, evidence_from(tree), scope=scope, reproduce=False).plan
+    plan = make_plan(provider, tree, ISSUE, evidence_from(tree), scope=scope, reproduce=False).plan
     assert work("patch", provider, lookups, plan).paths == scope
     assert f"The whole of {MONEY}" in provider.prompts("patch")[0] and not provider.asked("lookup")
 

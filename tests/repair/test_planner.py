@@ -6,6 +6,7 @@ from repopilot.domain.model import Reply
 from repopilot.domain.plan import Suspect
 from repopilot.repair.critic import criticise
 from repopilot.repair.failures import ReviewerFeedback
+from repopilot.repair.lookups import Lookups
 from repopilot.repair.patcher import write_patch
 from repopilot.repair.planner import make_plan, plan_from_evidence
 from repopilot.retrieval.index import open_index
@@ -25,10 +26,9 @@ def tree(make_tree):
 def plan_with(store, tree):
     with open_index(store, tree) as index:
 
-        def plan_with(provider, issue=ISSUE, context=None, **options):
-            return make_plan(
-                provider, index, tree, issue, context or evidence_from(tree), **{"reproduce": False} | options
-            )
+        def plan_with(provider, issue=ISSUE, context=None, on_lookup=lambda _: None, **options):
+            options = {"reproduce": False, "lookups": Lookups(index, on_lookup)} | options
+            return make_plan(provider, tree, issue, context or evidence_from(tree), **options)
 
         yield plan_with
 

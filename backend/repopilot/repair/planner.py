@@ -1,8 +1,7 @@
 """From an issue and its evidence to a cited plan with an exact scope."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
@@ -24,9 +23,6 @@ from repopilot.repair.reproducer import write_reproduction
 from repopilot.repair.small_model import cite_line, functions_to_offer
 from repopilot.source.paths import is_test
 from repopilot.source.tree import Tree
-
-if TYPE_CHECKING:
-    from repopilot.retrieval.index import Index
 
 __all__ = ["Planned", "make_plan", "plan_from_evidence"]
 
@@ -54,7 +50,6 @@ class _Reply(BaseModel):
 
 def make_plan(
     provider: Provider,
-    index: "Index",
     tree: Tree,
     issue: str,
     context: ContextPack,
@@ -65,7 +60,6 @@ def make_plan(
     reproduce: bool = True,
     suspects: Sequence[Suspect] = (),
     failure: str = "",
-    on_lookup: Callable[[str], None] = lambda _: None,
     lookups: Lookups | None = None,
     monitor: Monitor = SILENT,
 ) -> Planned:
@@ -78,8 +72,9 @@ def make_plan(
     conversation = Conversation(
         provider, issue, context, monitor, suspects, failure, conventions(tree, provider.profile)
     )
-    room = min(2 * context.budget_tokens - context.used_tokens, conversation.room_beside(history))
-    conversation = (lookups or Lookups(index, on_lookup)).before(conversation, "plan the fix", history, room)
+    if lookups:
+        room = min(2 * context.budget_tokens - context.used_tokens, conversation.room_beside(history))
+        conversation = lookups.before(conversation, "plan the fix", history, room)
     context = conversation.context
     require_evidence(context)
     if provider.profile.edit_format == "function":

@@ -145,7 +145,6 @@ def _ask_planner(
     with run.open_lookups() as lookups:
         planned = make_plan(
             run.model,
-            lookups.index,
             run.tree,
             issue,
             pack,
