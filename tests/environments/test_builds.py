@@ -9,7 +9,9 @@ from datetime import date
 
 import pytest
 
-from repopilot.domain.errors import Fault, InputError, NotFound, SandboxFault
+from repopilot.domain.errors import Fault, InputError, NotFound
+from repopilot.domain.monitor import SILENT
+from repopilot.domain.plan import Checks
 from repopilot.environments.builder import build_environment
 from repopilot.environments.catalog import NoEnvironment, find_environment, remove_environment
 from repopilot.environments.dockerfile import dockerfile
@@ -21,6 +23,7 @@ from repopilot.settings import SettingsSource
 from repopilot.source.snapshots import take_snapshot
 from repopilot.store.environments import Environments
 from repopilot.testing.baseline import run_suite
+from repopilot.testing.evaluate import evaluate
 from repopilot.testing.runner import PytestRunner
 from tests.projects import committed_project, write_files
 
@@ -263,8 +266,8 @@ def test_following_the_advice_brings_back_an_environment_whose_folder_has_gone(b
     shutil.rmtree(store.folder("environments"))
     with pytest.raises(NoEnvironment) as at_the_start:
         find_environment(root, tree, settings, store)
-    with pytest.raises(SandboxFault) as in_a_run:
-        run_suite(PytestRunner(store, lost, settings, fresh=True), tree)
+    with pytest.raises(Fault) as in_a_run:
+        evaluate(tree, tree.with_files({"a.py": b""}), Checks(), PytestRunner(store, lost, settings), SILENT)
     advice = in_a_run.value.steps[0]
     assert advice.arguments["ref"] == "HEAD" and advice.arguments == at_the_start.value.steps[0].arguments
     assert cli(*shlex.split(advice.command_line())[1:]).returncode == 0

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path, PurePath, PurePosixPath
 
 from repopilot.domain.environment import Environment
-from repopilot.domain.errors import NextStep, SandboxFault
+from repopilot.domain.errors import Fault, NextStep, SandboxFault
 from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.domain.snapshot import FileEntry
 from repopilot.sandbox.choice import open_sandbox
@@ -206,4 +206,5 @@ def _rebuilt(lost: Environment, missing: str, tree: Tree, settings: Settings, st
     }
     arguments = {name: value for name, value in known.items() if value} | lost.build_arguments
     step = NextStep("Build it again", "env build", arguments, asks=None if paths else "path")
-    raise SandboxFault(message, cause="no_environment", steps=[step])
+    # No SandboxFault, which would be recorded as an inconclusive test run and lose the step.
+    raise Fault(message, cause="no_environment", steps=[step])
