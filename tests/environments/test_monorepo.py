@@ -35,6 +35,7 @@ LINKS = {
     "hatch": {APP: project("app", 'dependencies = ["core @ {root:uri}/../core"]')},
     "requirements": {"libs/app/requirements.txt": "-e ../core\r\n"},
     "requirements from the top": {"libs/app/requirements.txt": "./libs/core[x] ; python_version > '3'"},
+    "as on Windows": {"libs/app/requirements.txt": '--editable "..\\core"'},
     "by name alone": {APP: project("app", 'dependencies = ["core"]')},
 }
 

@@ -93,9 +93,15 @@ def read_lines(documents: Documents, lines: Iterable[str], folder: str = "", see
         if included := _INCLUDE.fullmatch(line):
             found += read_file(documents, posixpath.normpath(posixpath.join(folder, included[1])), seen)
         else:
-            bare = re.sub(r"^(?:-e|--editable)[=\s]*([\w-]+(\[.*\])?$)", r"./\1", line)
-            found += _one(documents, _PROJECT_ROOT.sub(".", re.sub(r"^(-e|--editable)[=\s]*", "", bare)), folder)
+            found += _one(documents, _without_editable(line), folder)
     return found
+
+
+def _without_editable(line: str) -> str:
+    """What follows `-e` may be quoted, and is a folder even where it looks like a name."""
+    if editable := re.fullmatch(r"""(?:-e|--editable)[=\s]*["']?(.*?)["']?""", line):
+        line = re.sub(r"^[\w-]+(\[.*\])?$", r"./\g<0>", editable[1])
+    return _PROJECT_ROOT.sub(".", line).replace("\\", "/")
 
 
 def _one(documents: Documents, line: str, file_folder: str) -> Iterator[str]:
