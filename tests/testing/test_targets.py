@@ -94,7 +94,7 @@ MENDED = (
 
 def test_making_the_target_collect_and_pass_is_a_fix_by_tests_alone(verdict_on):
     path = "tests/test_twice.py"
-    report = verdict_on({path: MENDED}, {path: UNCOLLECTED}, failing=(path,))
+    report = verdict_on({path: MENDED, "CHANGES.md": "Mended.\n"}, {path: UNCOLLECTED}, failing=(path,))
     assert (report.verdict, report.tests_only, len(report.fixed)) == ("fixed", True, 2)
     for cheat in (MENDED.replace(" <= LIMIT", ""), "", None):
         assert verdict_on({path: cheat}, {path: UNCOLLECTED}, failing=(path,)).verdict == "failed"

@@ -76,8 +76,8 @@ def _only_the_models_test_fails(found: Comparisons) -> bool:
 
 
 def _new_tests_on_old_source(found: Comparisons) -> SessionResult:
-    """For a test that the patch adds or edits, "before" is how that same version fared."""
-    results = found.new_tests.before.results if found.new_tests else {}
+    """For a test that a repair adds or edits, "before" is how that same version fared. A check shows the base."""
+    results = found.new_tests.before.results if found.new_tests and not found.checks.tests_may_change else {}
     return SessionResult(results={test: results[test] for test in found.fixed if test in results})
 
 
@@ -124,7 +124,7 @@ def _on_the_target(report: TestReport, found: Comparisons) -> Iterator[str]:
 
 
 def _on_test_edits(report: TestReport, found: Comparisons) -> Iterator[str]:
-    if report.test_edits:
+    if report.test_edits and not found.checks.tests_may_change:
         also = " The tests were also run with those edits undone." if report.restored else ""
         yield f"The patch edits tests or what they depend on: {listed(report.test_edits, 10)}.{also}"
     causes = [report.causes[test] for test in (*report.broken, *report.target_failing)]

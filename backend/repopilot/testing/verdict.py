@@ -31,7 +31,8 @@ def decide(found: "Comparisons") -> Decision:
         summary = f"The tests loaded {kind} copy of {other.path} ({other.origin}), so they say nothing of the patch"
         return Decision("inconclusive", summary, "other_copy")
     if found.broken:
-        return Decision("failed", f"The patch breaks {counted(len(found.broken))}: {_how(found.broken)}")
+        what = "change" if found.checks.tests_may_change else "patch"
+        return Decision("failed", f"The {what} breaks {counted(len(found.broken))}: {_how(found.broken)}")
     if found.timed_out:
         return Decision("inconclusive", "The tests did not end within the time limit for one run", "timed_out")
     if not found.can_run:
@@ -47,6 +48,8 @@ def decide(found: "Comparisons") -> Decision:
         how = " through a change to tests alone" if found.tests_only else ""
         summary = f"{counted(len(found.fixed))} went from failing to passing{how}, and nothing regressed"
         return Decision("fixed", summary)
+    if found.checks.tests_may_change:
+        return Decision("no_regressions", "Nothing regressed, and no test went from failing to passing")
     return Decision("no_regressions", "Nothing regressed, but no test shows the fix")
 
 
@@ -185,7 +188,12 @@ class Comparisons:
 
     @property
     def tests_only(self) -> bool:
-        return bool(self.fixed) and not self.edits.changes_code
+        """A line in the changelog may come with it."""
+        collected = {test for runs in self.targets for test in runs.now_collected}
+        only_prose = all(path.endswith((".md", ".rst", ".txt")) for path in self.edits.source_paths)
+        return (
+            bool(self.edits.test_paths) and collected >= set(self.fixed) and (only_prose or not self.edits.changes_code)
+        )
 
     @cached_property
     def flaky(self) -> list[str]:
