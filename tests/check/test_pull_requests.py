@@ -60,14 +60,12 @@ def contents(folder):
     return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
 
 
-@pytest.mark.parametrize(
-    "given", ["3", "#3", "https://github.com/owner/shop/pull/3/files#diff-1", " github.com/owner/shop/pull/3 "]
-)
-def test_a_pull_request_is_fetched_without_touching_the_users_repository(read, clone, github, store, given):
+def test_a_pull_request_is_fetched_without_touching_the_users_repository(read, clone, github, store):
     git(clone, "remote", "add", "upstream", "git@github.com:owner/shop.git")
     before = contents(clone)
-    sides = read(clone, pr=given)
-    assert (changed(sides), sides.change.title, sides.change.base) == (["prices.py"], "Say SEK", "main")
+    for given in ("3", "#3", "https://github.com/owner/shop/pull/3/files#diff-1", " github.com/owner/shop/pull/3 "):
+        sides = read(clone, pr=given)
+        assert (changed(sides), sides.change.title, sides.change.base) == (["prices.py"], "Say SEK", "main")
     assert contents(clone) == before
     assert not any(secret.encode() in data for data in contents(store.home).values() for secret in (TOKEN, LOGINS[1]))
 
