@@ -17,7 +17,7 @@ from repopilot.store.runs import AttemptRow
 from repopilot.strength.formatting import formatted
 from repopilot.strength.measure import with_proof
 from repopilot.testing.evaluate import evaluate
-from repopilot.testing.summaries import listed
+from repopilot.testing.summaries import gist, listed
 from repopilot.workflow import advice
 from repopilot.workflow.advice import Pause
 from repopilot.workflow.context import RunContext
@@ -48,7 +48,8 @@ def next_writer(run: RunContext) -> Writer | None:
         return None
     written = [row for row in tried if row.author == "model"]
     model_may = inputs.uses_model and len(written) < MAX_MODEL_ATTEMPTS and UNUSABLE not in run.rows.steps
-    if can_search(run) and not (model_may and (written or inputs.model.profile != "small")):
+    model_first = model_may and (written or inputs.model.profile != "small")
+    if not model_first and can_search(run) and not _contradicts_itself(run):
         return "search"
     if not model_may:
         return None
@@ -168,6 +169,15 @@ def _what_was_tried(run: RunContext, report: TestReport | None) -> Iterator[str]
         yield "No model is in use." if searched or not run.inputs.search_seconds else _NOTHING_TO_SEARCH_FOR
         if suspects := _plan_for_model(run).suspects:
             yield f"The suspect lines are {listed([f'{suspect.path}:{suspect.line}' for suspect in suspects])}."
+
+
+def _contradicts_itself(run: RunContext) -> bool:
+    """The model's patch made its own test fail in another way. An edit fitted to that test could well be wrong."""
+    report = run.attempt(row).report if (row := _last_by_model(run)) else None
+    if not (report and report.doubt_reproduction and report.reproduction and report.target_failing):
+        return False
+    before, after = report.reproduction.failure, report.failure_of(report.target_failing[0])
+    return gist(before).split()[:1] != gist(after).split()[:1]
 
 
 def _last_by_model(run: RunContext) -> AttemptRow | None:
