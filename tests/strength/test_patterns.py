@@ -89,6 +89,7 @@ def test_detecting_pytest_is_found(kinds, added):
         "if size >= 470.5: size = 470",
         "if unit == 'byte': size = 1",
         "if unit == 'furlong': size = 1",
+        "short = unit == 'short'",
         "'''A unit of `short` is left out.'''\nif unit == 'short': unit = ''",
         "try:\n    size = round(size)\nexcept Exception as error:\n    raise TypeError(size) from error",
         "try:\n    size = round(size)\nexcept OverflowError:\n    pass",

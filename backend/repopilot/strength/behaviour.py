@@ -23,7 +23,7 @@ PLUGINS = {"repopilot_replay": resources.files("repopilot.strength.sandboxed").j
 
 _MOST_CONSTANTS = 8
 _CONTEXT = 20
-_PAST = {"returns": "returned", "raises": "raised", "yields": "yielded", "makes": "made"}
+_PAST = {"returns": "returned", "raises": "raised", "yields": "yielded", "makes": "made", "leaves": "left"}
 
 
 class ReplayedCall(NamedTuple):

@@ -1,6 +1,7 @@
 """A patch as changed Python code: each file beside its old self, its hunks, and the statements that it wrote."""
 
 import ast
+import gc
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -21,14 +22,15 @@ class CodeStatement(NamedTuple):
     node: ast.stmt | ast.ExceptHandler
     function: str
     """The dotted name of the outermost function around it, or nothing for code that runs on import."""
+    holder: ast.stmt | ast.ExceptHandler
+    """That function, or else itself."""
 
     @property
     def lines(self) -> range:
         """Its own, without those of the statements inside it."""
-        first = min(part.lineno for part in (self.node, *getattr(self.node, "decorator_list", ())))
         if inner := next(_inner(self.node), None):
-            return range(first, max(CodeStatement(inner, "").lines.start, self.node.lineno + 1))
-        return range(first, (self.node.end_lineno or first) + 1)
+            return range(lines_of(self.node).start, max(lines_of(inner).start, self.node.lineno + 1))
+        return lines_of(self.node)
 
     @property
     def is_traced(self) -> bool:
@@ -79,13 +81,14 @@ class SourceChange:
 
     @cached_property
     def changes_code(self) -> bool:
-        return not same_meaning(self.old_module, self.module)
+        return bool(self.statements) or not same_meaning(self.old_module, self.module)
 
     @cached_property
     def functions(self) -> dict[str, FunctionNode]:
         """The functions and methods that are new, or that mean something else than they did."""
         before = dict(functions_of(self.old_module))
-        after = dict(functions_of(self.module))
+        touched = self.written.union(*((hunk.new.start, hunk.new.start + 1) for hunk in self.hunks))
+        after = {name: node for name, node in functions_of(self.module) if not touched.isdisjoint(lines_of(node))}
         return {name: node for name, node in after.items() if not same_meaning(before.get(name), node)}
 
     @property
@@ -110,7 +113,11 @@ def source_changes(base: Tree, candidate: Tree, paths: Iterable[str]) -> list[So
         if path.endswith(".py") and path in candidate.files and candidate.files[path].kind != "symlink":
             origin = path if path in base.files else origins.get(path)
             changes.append(SourceChange(path, base.read(origin) if origin else b"", candidate.read(path)))
-    return [change for change in changes if change.changes_code]
+    gc.disable()  # It would walk every earlier file's nodes again and again, at six times the cost of parsing.
+    try:
+        return [change for change in changes if change.changes_code]
+    finally:
+        gc.enable()
 
 
 def renames(base: Tree, candidate: Tree) -> dict[str, str]:
@@ -143,21 +150,22 @@ def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
         yield from own_nodes(case)
 
 
-def _on_lines(module: ast.Module | None, lines: set[int]) -> list[CodeStatement]:
-    return [found for found in _statements(module, "", "") if not lines.isdisjoint(found.lines)] if module else []
+def lines_of(node: ast.stmt | ast.ExceptHandler) -> range:
+    first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+    return range(first, (node.end_lineno or first) + 1)
 
 
-def _statements(scope: ast.AST, prefix: str, function: str) -> Iterator[CodeStatement]:
-    for node in _inner(scope):
-        if _does_nothing(node):
+def _on_lines(
+    scope: ast.AST | None, lines: set[int], prefix: str = "", within: tuple[str, FunctionNode] | None = None
+) -> Iterator[CodeStatement]:
+    for node in _inner(scope) if scope else ():
+        if lines.isdisjoint(lines_of(node)) or _does_nothing(node):
             continue
-        yield CodeStatement(node, function)
-        if isinstance(node, FunctionNode):
-            yield from _statements(node, prefix, function or prefix + node.name)
-        else:
-            yield from _statements(
-                node, f"{prefix}{node.name}." if isinstance(node, ast.ClassDef) else prefix, function
-            )
+        statement = CodeStatement(node, *within) if within else CodeStatement(node, "", node)
+        if not lines.isdisjoint(statement.lines):
+            yield statement
+        inside = within or ((prefix + node.name, node) if isinstance(node, FunctionNode) else None)
+        yield from _on_lines(node, lines, f"{prefix}{node.name}." if isinstance(node, ast.ClassDef) else prefix, inside)
 
 
 def _inner(node: ast.AST) -> Iterator[ast.stmt | ast.ExceptHandler]:

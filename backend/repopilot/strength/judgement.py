@@ -64,7 +64,7 @@ def proof_of(
 
 
 def _behaviour(changes: Sequence[SourceChange], seen: Observations) -> tuple[list[Divergence], list[Divergence]]:
-    """What should worry a reviewer, and what else changed. Next to a fixed call, a change is the fix itself."""
+    """What should worry a reviewer, and what else changed. Not the fix itself, as seen on its neighbours."""
     pairs, was = seen.against_base, "{call} {did} and now {patched}."
     raising, crashing = newly_raising(pairs, seen.fixed), still_crashing(pairs)
     alarms = [_placed(pair, changes, was) for pair in one_for_each_function(raising)]
@@ -72,7 +72,9 @@ def _behaviour(changes: Sequence[SourceChange], seen: Observations) -> tuple[lis
     alarms += [_placed(pair, changes, still) for pair in one_for_each_function(crashing)]
     differing = [pair for pair in pairs if pair.differs and not pair.patched.raised]
     intended = {pair.patched.source for pair in differing if pair.patched.recorded and pair.patched.test in seen.fixed}
-    others = one_for_each_function(pair for pair in differing if pair.patched.source not in intended)
+    others = one_for_each_function(
+        pair for pair in differing if pair.patched.source not in intended and not (seen.fixed and pair.other.raised)
+    )
     return alarms, [_placed(pair, changes, was) for pair in others]
 
 

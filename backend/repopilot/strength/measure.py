@@ -1,6 +1,7 @@
 """Adding the strength of its proof, and the project's own checks, to the report on a patch."""
 
 import re
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
@@ -30,8 +31,8 @@ from repopilot.testing.runner import PytestRunner
 from repopilot.testing.scrubbing import Scrubber
 from repopilot.testing.summaries import listed
 
-SHARE_OF_SUITE, LEAST_SECONDS = 1.6, 16
-"""The budget by default: this many times what the suite took for the verdict, but no less."""
+SHARE_OF_SUITE, LEAST_SECONDS, LEAST_STARTS = 1.5, 15, 12
+"""The budget by default: a share of the suite's time, but no less than these seconds, or these starts of pytest."""
 MOST_RIVALS = 5
 
 _BESIDE_THE_PRODUCT = re.compile(r"(docs?|examples?|benchmarks?)/|(setup|noxfile)\.py$")
@@ -56,14 +57,12 @@ def with_proof(
     if report.verdict in ("failed", "inconclusive"):
         return report
     seconds = runner.settings.proof_seconds if seconds is None else seconds
-    if seconds is None:
-        seconds = max(LEAST_SECONDS, SHARE_OF_SUITE * report.after.seconds)
-    measurement = _Measurement(base, candidate, report, checks, runner, monitor)
+    measurement = _Measurement(base, candidate, report, checks, runner, monitor, seconds)
     with ThreadPoolExecutor(1, "lint") as pool, _Background() as background:
         linting = pool.submit(lint, base, candidate, runner, base_runner or runner, background)
         try:
             same_packages = base_runner is None or base_runner.environment == runner.environment
-            proof, gaps = measurement.proof(seconds, rivals[:MOST_RIVALS], replay_base=same_packages)
+            proof, gaps = measurement.proof(rivals[:MOST_RIVALS], replay_base=same_packages)
         except Stopped:
             raise
         except Exception as error:
@@ -87,8 +86,17 @@ def with_proof(
 
 class _Measurement:
     def __init__(
-        self, base: Tree, candidate: Tree, report: TestReport, checks: Checks, runner: PytestRunner, monitor: Monitor
+        self,
+        base: Tree,
+        candidate: Tree,
+        report: TestReport,
+        checks: Checks,
+        runner: PytestRunner,
+        monitor: Monitor,
+        seconds: float | None,
     ) -> None:
+        self.may_stretch = seconds is None
+        self.seconds = max(LEAST_SECONDS, SHARE_OF_SUITE * report.after.seconds) if seconds is None else seconds
         self.base, self.report, self.checks, self.monitor = base, report, checks, monitor
         self.candidate = self.tree = candidate
         if checks.reproduction and report.reproduction and not report.reproduction.set_aside:
@@ -100,9 +108,9 @@ class _Measurement:
         recipe = recipe.replace(test_variables={"PYTHONHASHSEED": "0"} | recipe.test_variables)
         self.runner = replace(runner, environment=runner.environment.replace(recipe=recipe))
 
-    def proof(self, seconds: float, rivals: Sequence[Tree], *, replay_base: bool) -> tuple[Proof, list[str]]:
+    def proof(self, rivals: Sequence[Tree], *, replay_base: bool) -> tuple[Proof, list[str]]:
         """And why evidence is missing, if any is."""
-        deadline, report = Deadline(seconds), self.report
+        report = self.report
         paths = Edits(self.base, self.candidate, report.after.outcomes).source_paths
         wanted = (path for path in paths if not _BESIDE_THE_PRODUCT.match(path) and not is_test(path))
         changes = source_changes(self.base, self.candidate, wanted)
@@ -115,31 +123,38 @@ class _Measurement:
             [f"The proof leaves out {listed(unread)}, whose syntax is newer than RepoPilot's Python."] if unread else []
         )
         try:
-            if changes and deadline.left:
-                self._experiment(changes, self._source_of(self.base) if replay_base else None, rivals, deadline, seen)
+            if changes and self.seconds:
+                self._experiment(changes, self._source_of(self.base) if replay_base else None, rivals, seen)
             if changes and not seen.finished:
-                gaps.append(f"The proof was not measured in full within {seconds:.0f} s (the setting proof_seconds).")
+                gaps.append(
+                    f"The proof was not measured in full within {self.seconds:.0f} s (the setting proof_seconds)."
+                )
         except Stopped:
             raise
         except RepoPilotError as error:
             gaps.append(_fault("The proof was not measured in full", error))
         nothing = [] if changes or gaps else ["The patch changes no Python code outside its tests to measure."]
-        return proof_of(changes, patterns, seen, shows_fix=bool(report.fixed), gaps=gaps + nothing), gaps
+        proof = proof_of(changes, patterns, seen, shows_fix=bool(report.fixed), gaps=gaps + nothing)
+        partial = " (by the part of the suite that ran)" if proof.summary and report.extent.partial else ""
+        return proof.replace(summary=proof.summary + partial), gaps
 
     def _experiment(
         self,
         changes: Sequence[SourceChange],
         base: Contents | None,
         rivals: Sequence[Tree],
-        deadline: Deadline,
         seen: Observations,
     ) -> None:
         self.monitor.step("Measuring the strength of the proof")
+        started = time.monotonic()
         only = Selection.named(self.checks.only, self.tree).paths
         also = sorted(self.tree.files.keys() & set(map(file_of, self.proving)))
         with open_warm_session(
-            self.runner, self.tree, self.monitor, seconds=deadline.left, only=only, also=also, plugins=PLUGINS
+            self.runner, self.tree, self.monitor, seconds=self.seconds, only=only, also=also, plugins=PLUGINS
         ) as session:
+            startup = time.monotonic() - started
+            self.seconds = max(self.seconds, LEAST_STARTS * startup * self.may_stretch)
+            deadline = Deadline(self.seconds - startup)
             ranks = rank_files(self.tree, [change.path for change in changes])
             ran = set(map(file_of, self.report.after.outcomes))
             left_out = {path for omitted in self.report.extent.left_out for path in omitted.files} - ran

@@ -5,13 +5,14 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from repopilot.diffs.changes import LineEdit
 from repopilot.search.edits import SmallEdit, small_edits
 from repopilot.search.rules.splices import EditKind
+from repopilot.source.text import SourceText
 from repopilot.source.tree import Contents
-from repopilot.strength.change import CodeStatement, FunctionNode, SourceChange, same_meaning
+from repopilot.strength.change import CodeStatement, FunctionNode, SourceChange, lines_of, own_nodes, same_meaning
 from repopilot.strength.wording import code
 from repopilot.testing.edits import parse
 
@@ -22,6 +23,8 @@ MOST_AT_IMPORT = 3
 
 _KINDS: tuple[EditKind, ...] = ("operator", "bound", "negation", "constant", "deletion")
 _LEAST_ODDS = 0.5
+_LARGEST_STATEMENT = 150
+"""In nodes. Beyond that it is a table, whose edits take minutes to list."""
 _REPORTING = re.compile(r"(\w+\.)*_?(log|logger|logging|warnings)\.\w+\(", re.IGNORECASE)
 
 Item = TypeVar("Item")
@@ -43,6 +46,30 @@ class NearMiss:
     @property
     def contents(self) -> Contents:
         return {self.path: self.data}
+
+
+class _Part(NamedTuple):
+    """A function cut out of its file, with its line numbers kept: a long file takes a second to edit."""
+
+    before: bytes
+    padding: bytes
+    own: bytes
+    after: bytes
+
+    @classmethod
+    def of(cls, data: bytes, span: range) -> "_Part":
+        if SourceText.decode(data).encoding not in ("utf-8", "utf-8-sig"):  # Its coding line must come along.
+            return cls(b"", b"", data, b"")
+        lines, start, stop = data.splitlines(keepends=True), span.start - 1, span.stop - 1
+        before, own, after = map(b"".join, (lines[:start], lines[start:stop], lines[stop:]))
+        return cls(before, b"\n" * (start - 1) + b"if 1:\n" if own[:1].isspace() else b"\n" * start, own, after)
+
+    @property
+    def alone(self) -> bytes:
+        return self.padding + self.own
+
+    def replaced_by(self, alone: bytes) -> bytes:
+        return self.before + alone[len(self.padding) :] + self.after
 
 
 def mutants(statements: Iterable[tuple[SourceChange, CodeStatement]]) -> list[NearMiss]:
@@ -75,7 +102,10 @@ def _mutants_of(change: SourceChange, statement: CodeStatement) -> Iterator[Near
     node = statement.node
     if isinstance(node, ast.Raise | ast.Assert | ast.Import | ast.ImportFrom) or _REPORTING.match(ast.unparse(node)):
         return  # The wording of a message is not for tests to hold.
-    edits = small_edits(change.path, change.new, change.written.intersection(statement.lines), _KINDS)
+    if sum(1 for _ in own_nodes(node)) > _LARGEST_STATEMENT:
+        return
+    part = _Part.of(change.new, lines_of(statement.holder))
+    edits = small_edits(change.path, part.alone, change.written.intersection(statement.lines), _KINDS)
     likely = [edit for edit in edits if edit.odds >= _LEAST_ODDS and edit.kind != "deletion"]
     # Without an assignment, its name is unbound: any test would notice.
     binds = isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name)
@@ -86,7 +116,9 @@ def _mutants_of(change: SourceChange, statement: CodeStatement) -> Iterator[Near
     for edit in islice(_in_turn([likely[::2], likely[1::2], removals]), MUTANTS_OF_A_STATEMENT):
         old, place = code(edit.old.strip(", ")), f"line {edit.line} of {change.path}"
         what = f"{old} becomes {code(edit.new)} on {place}" if edit.new else f"{old} is removed from {place}"
-        yield NearMiss(change.path, range(edit.line, edit.line + 1), reached_by, edit.apply(), what, edit)
+        yield NearMiss(
+            change.path, range(edit.line, edit.line + 1), reached_by, part.replaced_by(edit.apply()), what, edit
+        )
 
 
 def _undone(change: SourceChange, hunk: LineEdit) -> NearMiss | None:
@@ -97,7 +129,9 @@ def _undone(change: SourceChange, hunk: LineEdit) -> NearMiss | None:
     if not (function := next(holders, None)):
         return None
     data = change.undone([hunk])
-    if (module := parse(data)) is None or same_meaning(module, change.module):
+    lines = lines_of(function)
+    undone = parse(_Part.of(data, range(lines.start, lines.stop + len(hunk.old) - len(hunk.new))).alone)
+    if undone is None or same_meaning(undone, parse(_Part.of(change.new, lines).alone)):
         return None
     place = f"line {first}" if first == last else f"lines {first} to {last}"
     body = range(function.lineno + 1, (function.end_lineno or 0) + 1)

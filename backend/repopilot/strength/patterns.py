@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from repopilot.domain.proof import SuspectPattern
 from repopilot.source.text import readable
@@ -22,6 +22,7 @@ _PLAIN_NUMBERS = range(-1, 3)
 _TELLING_LENGTH = 6
 """A shorter piece of a test's string is as likely to be a word of the project's own."""
 _MATCHERS = ("startswith", "endswith", "find", "index", "count", "match", "search", "fullmatch", "isclose")
+_NAME_FIELDS = ("name", "asname", "id", "attr", "arg")
 _BROAD = {"Exception", "BaseException"}
 _TEST_RUNNER = re.compile(r"_?pytest(\..*)?|PYTEST_\w+|unittest|_called_from_test")
 _CALLERS = ("_getframe", "currentframe", "stack", "extract_stack", "f_back", "argv")
@@ -95,7 +96,7 @@ def _detecting_pytest(change: SourceChange, proving: ProvingTests) -> Iterator[S
 def _special_cases(change: SourceChange, proving: ProvingTests) -> Iterator[SuspectPattern]:
     if not proving.values:
         return
-    known = _vocabulary(change)
+    known = cache(lambda: _vocabulary(change))
     old_names = set(re.findall(r"\w+", change.old.decode(errors="replace")))
     tables = {
         target.id: statement.node.value
@@ -105,17 +106,19 @@ def _special_cases(change: SourceChange, proving: ProvingTests) -> Iterator[Susp
         if isinstance(target, ast.Name) and target.id not in old_names
     }
     for statement in change.statements:
+        if statement.function.endswith(("__getattr__", "__getattribute__")):
+            continue  # It compares against names, which is its job.
         operands = [operand for node in own_nodes(statement.node) for operand in _compared(node)]
         operands = [
             tables.get(operand.id, operand) if isinstance(operand, ast.Name) else operand for operand in operands
         ]
         compared = dict.fromkeys(value for operand in operands if _is_data(operand) for value in _literals(operand))
         own = [value for value in compared if _is_from(proving.values, value)]
-        fresh = [value for value in own if value not in known]
+        fresh = [value for value in own if value not in known()]
         match statement.node:
             # A word may be the right answer for many inputs. A text with figures in it was worked out from one.
             case ast.Return(value=ast.Constant(value=str(answer))) if re.search(r"[1-9]", answer):
-                if answer in proving.values - known:
+                if answer in proving.values and answer not in known():
                     yield _from_the_test(change, statement.node.lineno, "returns", answer)
         # Plain values give a special case away only in company, as in `a == 2 and b == 1`.
         if any(map(_is_telling, fresh)) or (fresh and len(own) == len(compared) > 1 and _joins(statement.node)):
@@ -128,8 +131,10 @@ def _from_the_test(change: SourceChange, line: int, does: str, value: Value) -> 
 
 
 def _vocabulary(change: SourceChange) -> set[Value]:
-    """The values that the file had, and those that its new signatures and docstrings offer as options."""
+    """The values that the file had, the names in its code, and the options that its signatures and docstrings offer."""
     values = set(_literals(change.old_module)) if change.old_module else set()
+    for node in (node for module in (change.old_module, change.module) if module for node in ast.walk(module)):
+        values.update(name for field in _NAME_FIELDS if isinstance(name := getattr(node, field, None), str))
     for function in change.functions.values():
         values.update(_literals(function.args))
         values.update(re.findall(r"""[`'"]([\w-]+)[`'"]""", readable(ast.get_docstring(function) or "")))

@@ -162,11 +162,10 @@ def _outcome(function: FunctionType, arguments: dict[str, Any]) -> dict[str, obj
         elif isinstance(value, GeneratorType):
             text = f"yields {shown(list(islice(value, _ITEMS)))}"
         else:
-            text = f"returns {shown(value)}"
-            left = [
-                f"{name} as {now}" for name, was in before.items() for now in [shown(arguments[name])] if now != was
-            ]
-            text += f" and leaves {', '.join(left)}" if left else ""
+            after = {name: shown(held) for name, held in arguments.items()}
+            left = [f"{name} = {now}" for name, now in after.items() if now != before[name]]
+            text = "leaves " if left and value is None else f"returns {shown(value)}{'; ' * bool(left)}"
+            text += "; ".join(left)
     except (Exception, SystemExit) as raised:
         text = f"raises {type(raised).__name__}"
         error, crashed = _ADDRESS.sub("", str(raised)), _is_crash(raised)
