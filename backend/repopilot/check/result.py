@@ -74,7 +74,6 @@ class CheckResult(Frozen):
     findings: tuple[LintFinding, ...]
 
     before: TestCounts
-    """On the base's source, with those of the change's own tests that fail there."""
     after: TestCounts
     python: str
     sandbox: SandboxName

@@ -1,0 +1,163 @@
+"""Judge real merges with `repopilot check`, as they are and with a planted break, against plain pytest.
+
+    python evals/check/measure.py CLONES WORK (verdicts | time | summary) [--project NAME] [--seconds N]
+
+CLONES holds a clone of each project in merges.json, under its name, and is only read. Each result is saved in WORK as
+it is made, so a run that is cut short goes on where it stopped.
+"""
+
+import argparse
+import ast
+import json
+import random
+import re
+import resource
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+
+from repopilot.check.environments import side_environments
+from repopilot.check.judge import check_change
+from repopilot.check.request import CheckRequest
+from repopilot.check.sides import SideReader
+from repopilot.diffs.changes import changed_lines
+from repopilot.diffs.writing import tree_diff
+from repopilot.domain.monitor import SILENT
+from repopilot.environments.catalog import ProjectLocation
+from repopilot.sandbox.workspace import open_workspace
+from repopilot.settings import SettingsSource
+from repopilot.store.home import Store
+
+MERGES = json.loads(Path(__file__).with_name("merges.json").read_text())
+TIMED = 3
+"""The last merges of each project that change its source."""
+MOST_TRIES = 8
+
+
+class Merge:
+    def __init__(self, root, commit, work):
+        self.root, self.commit = root, commit
+        self.source = SettingsSource(home=work / "home", sandbox="bubblewrap", proof_seconds=0)
+        self.settings = self.source.load(root)
+        self.store = Store(self.settings.home)
+        request = CheckRequest(commit=commit, build_env=True)
+        self.sides = SideReader(root, request, self.settings, self.store, SILENT, work).read()
+        self.on_base, self.on_head = side_environments(
+            ProjectLocation(root), self.sides, request, self.source, self.store, SILENT
+        )
+
+    def pytest(self, tree, environment, *options):
+        """The reference: pytest with no plugin of ours. Gives what failed, and the seconds that it took."""
+        with open_workspace(environment, tree, self.settings, self.store) as workspace:
+            arguments = ["-m", "pytest", "-q", "-rfE", "--tb=no", *environment.recipe.test_args, *options]
+            done = workspace.python(arguments, timeout=120)
+        failed = re.findall(r"^(?:FAILED|ERROR) (.+?)(?: - .*)?$", done.output, re.MULTILINE)
+        return sorted(set(failed)) or ([] if done.exit_code == 0 else [f"exit code {done.exit_code}"]), done.seconds
+
+    def verdicts(self):
+        """Plain pytest is asked for a second opinion on the real merge only if the check saw something fail."""
+        real = check_change(self.root, CheckRequest(commit=self.commit), self.source)
+        before = after = []
+        if not real.passes() or real.before.failed or real.after.failed:
+            before, after = self.pytest(self.sides.base, self.on_base)[0], self.pytest(self.sides.head, self.on_head)[0]
+        row = {"files": len(real.files), "failing": [before, after], "verdict": real.verdict, "summary": real.summary}
+        for place, broken in self.breaks():
+            excused = [f"--deselect={test}" for test in (*before, *after)]
+            if caught := self.pytest(broken, self.on_head, "-x", *excused)[0]:
+                request = CheckRequest(base=f"{self.commit}^", patch=tree_diff(self.sides.base, broken))
+                planted = check_change(self.root, request, self.source)
+                return row | {"planted": {"at": place, "caught_by": caught[0], "verdict": planted.verdict}}
+        return row
+
+    def breaks(self):
+        """The head with one `if` negated: those on changed lines first, then the others of its source, by lot."""
+        base, head, places = self.sides.base, self.sides.head, []
+        for path in (path for path in head.files if path.startswith("src/") and path.endswith(".py")):
+            changed = changed_lines(base.get(path), head.read(path))
+            tests = (node.test for node in ast.walk(ast.parse(head.read(path))) if isinstance(node, ast.If))
+            places += [(test.lineno not in changed, path, test) for test in tests if test.lineno == test.end_lineno]
+        random.Random(self.commit).shuffle(places)
+        near, far = ([place for place in places if place[0] is apart] for apart in (False, True))
+        for _, path, test in [*near[: MOST_TRIES // 2], *far][:MOST_TRIES]:
+            lines = head.read(path).splitlines(keepends=True)
+            line, start, end = lines[test.lineno - 1], test.col_offset, test.end_col_offset
+            lines[test.lineno - 1] = b"%bnot (%b)%b" % (line[:start], line[start:end], line[end:])
+            yield f"{path}:{test.lineno}", head.with_files({path: b"".join(lines)})
+
+    def times(self):
+        """Of the whole command, with no result of the base's tests cached."""
+        row = {}
+        started = processor_seconds()
+        row["pytest"] = [self.pytest(self.sides.head, self.on_head)[1], processor_seconds() - started]
+        for name, options in (("verdict", ["--proof-seconds=0"]), ("with proof", [])):
+            shutil.rmtree(self.store.folder("cache/tests"))
+            variables = self.store.home / "benchmark.env"
+            variables.write_text(f"REPOPILOT_HOME={self.store.home}\nREPOPILOT_SANDBOX=bubblewrap\n")
+            command = ["check", self.root, "--commit", self.commit, "--env-file", variables, *options]
+            began, started = time.perf_counter(), processor_seconds()
+            subprocess.run([sys.executable, "-m", "repopilot", *command], capture_output=True, check=True)
+            row[name] = [time.perf_counter() - began, processor_seconds() - started]
+        return row
+
+
+def processor_seconds():
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def changes_source(root, commit):
+    return subprocess.run(["git", "diff", "--quiet", f"{commit}^", commit, "--", "src"], cwd=root).returncode == 1
+
+
+def summarize(results):
+    for project, saved in results.items():
+        rows = saved["verdicts"].values()
+        green = [row for row in rows if row["failing"] == [[], []]]
+        print(f"{project}: {len(rows)} merges, {len(green)} green on both sides")
+        print("  green:", dict(Counter(row["verdict"] for row in green)))
+        print("  others:", dict(Counter(row["verdict"] for row in rows if row not in green)))
+        print("  planted:", dict(Counter(row["planted"]["verdict"] for row in rows if "planted" in row)))
+        for index, clock in enumerate(("wall", "CPU") if saved["time"] else ()):
+            times = saved["time"].values()
+            ratios = {
+                name: [round(row[name][index] / row["pytest"][index], 1) for row in times]
+                for name in ("verdict", "with proof")
+            }
+            print(f"  {clock}: pytest {statistics.median(row['pytest'][index] for row in times):.1f} s;", ratios)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("clones", type=Path)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("step", choices=("verdicts", "time", "summary"))
+    parser.add_argument("--project", help="Only this one, as in `click`.")
+    parser.add_argument("--seconds", type=float, default=float("inf"), help="Start no other merge after this long.")
+    options = parser.parse_args()
+    work, deadline = options.work.resolve(), time.monotonic() + options.seconds
+    work.mkdir(parents=True, exist_ok=True)
+    file = work / "results.json"
+    results = json.loads(file.read_text()) if file.exists() else {}
+    for project, commits in MERGES.items():
+        name = project.partition("/")[2]
+        if options.step == "summary" or options.project not in (None, name):
+            continue
+        root = (options.clones / name).resolve()
+        saved = results.setdefault(project, {"verdicts": {}, "time": {}})
+        if options.step == "time":
+            commits = [commit for commit in commits if changes_source(root, commit)][-TIMED:]
+        for commit in commits:
+            if commit not in saved[options.step] and time.monotonic() < deadline:
+                began, merge = time.monotonic(), Merge(root, commit, work)
+                row = merge.times() if options.step == "time" else merge.verdicts()
+                saved[options.step][commit] = row
+                file.write_text(json.dumps(results, indent=1))
+                print(name, commit[:8], f"{time.monotonic() - began:.0f} s", json.dumps(row)[:400], flush=True)
+    summarize(results)
+
+
+if __name__ == "__main__":
+    main()
