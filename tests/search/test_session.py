@@ -144,7 +144,9 @@ def check_containment(session):
     ]
     session.run_one(job("double"), 60)
     states = [result.tests[named("double")[0]].state for result in session.run(jobs, 120)]
-    assert states[:5] == ["hung", "failed", "crashed", "passed", "passed"] and states[5] in ("crashed", "failed")
+    assert states[:5] == ["hung", "failed", "crashed", "passed", "passed"] and states[5] in ("crashed", "failed"), (
+        states
+    )
     time.sleep(0.4)
     assert session.run_one(job("clean"), 60).passed and session.run_one(job("double"), 60).passed
 
