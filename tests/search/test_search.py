@@ -83,3 +83,11 @@ def test_nothing_outside_the_scope_is_edited_and_nothing_is_tried_without_a_fail
     assert search_edits(runner, tree, Checks(failing=(FAILING,)), ["invoices.py", "test_rooms.py"], [], 60).tried == 0
     passing = Checks(reproduction=Reproduction(source="def test_fine():\n    assert True\n", author="user"))
     assert "No test fails" in search_edits(runner, tree, passing, ["rooms.py"], [], 60).not_run
+
+
+def test_a_target_that_never_ends_is_traced_and_mended(runner, make_tree):
+    loop = "def digits(n):\n    count = 0\n    while n >= 0:\n        n //= 10\n        count += 1\n    return count\n"
+    test = "from loop import digits\ndef test_digits():\n    assert digits(120) == 3\n"
+    tree = make_tree({"loop.py": loop, "test_loop.py": test})
+    search = search_edits(runner, tree, Checks(failing=("test_digits",)), ["loop.py"], [], 8)
+    assert search.rivals[0].description == "`>=` becomes `>` on line 3"

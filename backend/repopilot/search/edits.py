@@ -39,6 +39,8 @@ RULES: dict[Rule, type[ast.AST] | tuple[type[ast.AST], ...]] = {
     calls.exception_types: (ast.Raise, ast.ExceptHandler),
     statements.stricter_conditions: ast.expr,
     statements.guards: ast.stmt,
+    statements.checks_of_arguments: ast.stmt,
+    statements.fallbacks: ast.expr,
     statements.missing_statements: ast.stmt,
     statements.misplaced_statements: ast.stmt,
 }

@@ -66,6 +66,7 @@ def search_edits(
                 return EditSearch(out_of_time=not deadline.left, not_run=reason)
             names = [suspect.symbol for suspect in suspects]
             spectrum = project.spectrum(scope, names, Deadline(deadline.left * _SHARE_FOR_COVERAGE))
+            spectrum = project.with_lookalikes(target.values(), spectrum, deadline)
             screen = _Screen(project, spectrum, target, checks, deadline)
             ready = [_Candidate(rival, likelihood=2) for rival in first if rival.contents.keys() <= set(scope)]
             edits = candidate_edits(tree, scope, screen.scores(suspects), suspects)
@@ -80,6 +81,7 @@ class _Candidate:
     likelihood: float
     lines: range | None = None
     """Of its one file, where it changes only a function."""
+    odds: float = 1
     still_failing: int = 0
     """Of the tests beyond the target that fail and run the changed code."""
     mended: int = 0
@@ -137,7 +139,8 @@ class _Screen:
             tried += 1
             monitor.advance(tried)
             if result.passed and self._is_new(candidate) and self._breaks_nothing(candidate):
-                self._passed.append(self._with_other_failures(candidate))
+                tested = self._with_other_failures(candidate)
+                self._passed += [tested] if tested.mended or tested.odds >= self._least_odds else []
             if self._is_settled(candidate):
                 break
         ranked = sorted(self._passed, key=lambda candidate: (-candidate.mended, -candidate.likelihood))
@@ -147,9 +150,12 @@ class _Screen:
     def _candidates(self, ready: list[_Candidate], edits: Iterable[CandidateEdit]) -> Iterator[_Candidate]:
         yield from ready
         for proposed in edits:
-            if (edit := proposed.edit).odds >= self._least_odds:
+            if (edit := proposed.edit).odds >= self._least_odds or self._others:
                 yield _Candidate(
-                    FoundEdit({edit.path: edit.apply()}, edit.description), proposed.likelihood, proposed.lines
+                    FoundEdit({edit.path: edit.apply()}, edit.description),
+                    proposed.likelihood,
+                    proposed.lines,
+                    edit.odds,
                 )
 
     def _is_new(self, candidate: _Candidate) -> bool:

@@ -42,6 +42,8 @@ class WarmJob:
     """Report tracebacks, which are slow to make."""
     rough: bool = False
     """Swap a function even if it ran on import, though what it computed then stays as it was."""
+    cpu_seconds: float | None = None
+    """For each test. Without it, a test's limit follows from its time on unchanged code."""
     variables: Mapping[str, str] = field(default_factory=dict)
     """Environment variables, by which a job can instruct the caller's own plugin."""
 
@@ -145,15 +147,20 @@ class WarmSession:
         """None if time ran out."""
         return next(self.run([job], seconds), None)
 
-    def coverage(self, seconds: float, tests: Sequence[str] | None = None) -> LineCoverage:
-        """The lines that each test runs on unchanged code: by default every test, in the suite's order."""
+    def coverage(
+        self, seconds: float, tests: Sequence[str] | None = None, *, each: float | None = None
+    ) -> LineCoverage:
+        """The lines that each test runs on unchanged code: by default every test, in the suite's order.
+
+        A test that takes more than `each` seconds of CPU is stopped, and has `hung` with the lines that it reached.
+        """
         deadline = time.monotonic() + seconds
         remaining = list(self.tests if tests is None else tests)
         seen: dict[str, WarmResult] = {}
         for _ in range(_MOST_RESTARTS):
             if not remaining or (left := deadline - time.monotonic()) <= 0:
                 break
-            job = WarmJob(remaining, keep_going=True, trace=True)
+            job = WarmJob(remaining, keep_going=True, trace=True, cpu_seconds=each)
             for reply in self._connection.ask([self._encoded(job)], left, self._monitor):
                 seen |= self._decoded(job, reply).tests
             remaining = [test for test in remaining if test not in seen]
@@ -198,6 +205,7 @@ class WarmSession:
         untimed = len(timed) < len(job.tests) or job.trace or job.explain or job.variables
         # Any test may be the one that pays for shared fixtures, whichever paid when it was timed.
         spare = SPARE_CPU_SECONDS + 2 * self._fixture_seconds
+        limits = {} if untimed else {test: SLOWDOWN * seen.cpu_seconds + spare for test, seen in timed.items()}
         return {
             "tests": list(job.tests),
             "changes": {path: self._splice(path, data) for path, data in job.changes.items()},
@@ -207,9 +215,7 @@ class WarmSession:
             "rough": job.rough,
             "variables": dict(job.variables),
             "patience": SLOWDOWN * (slowest + self._fixture_seconds) + (UNTIMED_SECONDS if untimed else SPARE_SECONDS),
-            "cpu_limits": {}
-            if untimed
-            else {test: SLOWDOWN * seen.cpu_seconds + spare for test, seen in timed.items()},
+            "cpu_limits": dict.fromkeys(job.tests, job.cpu_seconds) if job.cpu_seconds else limits,
         }
 
     def _splice(self, path: str, data: bytes | None) -> tuple[int, int, str] | None:
@@ -229,7 +235,8 @@ class WarmSession:
             test, text, lines = seen.pop("test"), seen.pop("text", ""), seen.pop("lines", {})
             tests[test] = WarmResult(**seen, text=text and self._connection.scrub(text), lines=_lines(lines))
         if not job.changes and not job.variables:
-            self._timed |= tests
+            # Mended, a test that loops should be quick.
+            self._timed |= {test: WarmResult("hung") if seen.state == "hung" else seen for test, seen in tests.items()}
             self._fixture_seconds = max([self._fixture_seconds, *(seen.setup_seconds for seen in tests.values())])
         unreached = [test for test in job.tests if test not in tests]
         if reply["ending"] in ("crashed", "hung") and unreached:

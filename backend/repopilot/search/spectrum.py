@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from heapq import nlargest
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
@@ -33,7 +34,11 @@ MOST_TARGET_TESTS = 20
 """That are traced each in a process of its own."""
 SLOW_SHARE = 0.02
 """A passing test that took this share of the budget untraced goes last: tracing slows it several times."""
+SHARE_FOR_ONE_TEST = 0.1
+LOOKALIKES = 3
 
+_SHARE_TO_GO_ON = 0.25
+"""Of the budget, for a suite that an earlier call has traced the best part of."""
 _CACHE_FORMAT = 1
 _SUITE = TypeAdapter(dict[str, WarmResult])
 
@@ -114,7 +119,11 @@ class TracedProject:
         seen = self._recall()
         if remaining := sorted((test for test in self._suite if test not in seen), key=turn):
             # What remains of the budget is for telling failures from tests that were only run out of their order.
-            traced = dict(self.session.coverage(deadline.left * (1 if baseline else 0.8), remaining).tests)
+            seconds = deadline.left * (_SHARE_TO_GO_ON if seen else 1 if baseline else 0.8)
+            each = deadline.seconds * SHARE_FOR_ONE_TEST
+            traced = dict(self.session.coverage(seconds, remaining, each=each).tests)
+            hung = [test for test in traced if test in known and traced[test].state == known[test].state == "hung"]
+            traced |= {test: replace(traced[test], state="failed") for test in hung}
             failed = [test for test, result in traced.items() if result.state == "failed"]
             green = {test for test in failed if test in known and known[test].state not in FAILING}
             green |= self._pass_in_order([test for test in failed if test not in known], deadline)
@@ -124,8 +133,22 @@ class TracedProject:
 
     def trace_alone(self, tests: Sequence[str], deadline: Deadline) -> dict[str, WarmResult]:
         """Each in a fork of its own, where no earlier test has filled a cache and so hidden lines."""
-        jobs = (WarmJob([test], trace=True) for test in tests[:MOST_TARGET_TESTS])
+        jobs = (
+            WarmJob([test], trace=True, cpu_seconds=2 * SHARE_FOR_ONE_TEST * deadline.seconds)
+            for test in tests[:MOST_TARGET_TESTS]
+        )
         return {test: seen for result in self.session.run(jobs, deadline.left) for test, seen in result.tests.items()}
+
+    def with_lookalikes(self, failures: Collection[WarmResult], spectrum: Spectrum, deadline: Deadline) -> Spectrum:
+        """With the passing tests most like these failures traced alone too.
+
+        Whichever test comes first in a process runs the lines that set things up lazily, and they would seem its own.
+        """
+        ran = {place for result in failures for place in places(result)}
+        quick = {test: seen for test, seen in spectrum.passing.items() if seen.seconds < SLOW_SHARE * deadline.seconds}
+        alike = nlargest(LOOKALIKES, quick, key=lambda test: len(ran.intersection(places(quick[test]))))
+        alone = {test: seen for test, seen in self.trace_alone(alike, deadline).items() if seen.passed}
+        return replace(spectrum, suite={**spectrum.suite, **alone})
 
     def _pass_in_order(self, tests: list[str], deadline: Deadline) -> set[str]:
         job = WarmJob(self.session.in_order([*tests, *self.session.earlier(tests)]), keep_going=True)

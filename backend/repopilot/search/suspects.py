@@ -27,6 +27,10 @@ RETRIEVAL_SHARE = 0.2
 RELATED = 0.6
 """What a failing test must score, of 2, to be taken for the issue's. It must also come near the best one."""
 NEAR_THE_BEST = 0.75
+TELLING_WORDS = 3
+"""So many rare words of the issue in a test's id count in full."""
+SAME_FAULT = 0.5
+"""How rare a line two failures must share."""
 
 _SHARE_FOR_THE_SUITE = 0.85
 _SECONDS_TO_EXPLAIN = 10
@@ -71,6 +75,7 @@ def _localize(project: TracedProject, tree: Tree, retrieved: "_Retrieved", deadl
     related = {test: spectrum.failing[test] for test in _related_failures(spectrum, retrieved, target)}
     # An example that asserts nothing still shows where the issue's code goes.
     witnesses = (related | target) or {test: given[test] for test in project.reproduction if test in given}
+    spectrum = project.with_lookalikes(witnesses.values(), spectrum, deadline) if witnesses else spectrum
     scores = {
         place: score * (1 - RETRIEVAL_SHARE + RETRIEVAL_SHARE * retrieved.strength(place))
         for place, score in spectrum.ochiai(witnesses.values()).items()
@@ -113,26 +118,35 @@ class _Retrieved:
 
 
 def _related_failures(spectrum: Spectrum, retrieved: _Retrieved, target: Mapping[str, WarmResult]) -> list[str]:
-    """Those that run code which the issue points at and few other tests run, or are named in the issue's words.
+    """Those that run code which the issue points at and few other tests run, or whose ids have the issue's words.
 
-    One unrelated failure in a target would make every patch fail, so a doubtful one is left out.
+    One unrelated failure in a target would make every patch fail, so a doubtful one is left out. So is one that
+    shares no uncommon line with the likeliest, or with the target where there is one.
     """
-    names = {function_of(test): set(terms(function_of(test).partition("::")[2])) - {"test"} for test in spectrum.suite}
-    uses = Counter(term for name in names.values() for term in name)
-    reproduced = {place for result in target.values() for place in places(result)}
+    rarities = {
+        test: {place: _rarity(spectrum.passing_count(place), len(spectrum.passing)) for place in places(result)}
+        for test, result in spectrum.failing.items()
+    }
 
-    def score(test: str, result: WarmResult) -> float:
-        rarity = {place: _rarity(spectrum.passing_count(place), len(spectrum.passing)) for place in places(result)}
-        if target:
-            return 2 * max((rarity[place] for place in reproduced & rarity.keys()), default=0) ** 2
-        by_code = max((retrieved.strength(place) * rare for place, rare in rarity.items()), default=0)
-        weights = {term: _rarity(uses[term] - 1, len(names)) for term in names[function_of(test)]}
-        by_name = sum(weights[term] for term in weights.keys() & retrieved.terms) / (sum(weights.values()) or 1)
-        return by_code + by_name if rarity else 0
+    def shared(test: str, others: Collection[WarmResult]) -> float:
+        return max((rarities[test].get(place, 0) for other in others for place in places(other)), default=0)
 
-    scores = {test: score(test, result) for test, result in spectrum.failing.items()}
-    floor = max(RELATED, NEAR_THE_BEST * max(scores.values(), default=0))
-    return [test for test in scores if scores[test] >= floor]
+    if target:
+        return [test for test in rarities if shared(test, target.values()) >= SAME_FAULT]
+    words = {test: set(terms(test.partition("::")[2])) - {"test"} for test in spectrum.suite}
+    uses = Counter(term for _, term in {(function_of(test), term) for test in words for term in words[test]})
+
+    def score(test: str) -> float:
+        by_code = max(retrieved.strength(place) * rarity for place, rarity in rarities[test].items())
+        by_words = sum(_rarity(uses[term] - 1, len(words)) for term in words[test] & retrieved.terms) / TELLING_WORDS
+        return by_code + min(by_words, 1)
+
+    scores = {test: score(test) for test in rarities if rarities[test]}
+    if max(scores.values(), default=0) < RELATED:
+        return []
+    best = max(scores, key=scores.__getitem__)
+    near = [test for test in scores if scores[test] >= max(RELATED, NEAR_THE_BEST * scores[best])]
+    return [test for test in near if test == best or shared(test, [spectrum.failing[best]]) >= SAME_FAULT]
 
 
 def _rarity(count: int, total: int) -> float:

@@ -12,6 +12,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+if sys.platform == "linux":
+    import resource
+
 _PR_SET_CHILD_SUBREAPER = 36
 _LARGEST_FILE = 1 << 30
 _WATCH_SECONDS = 0.05
@@ -40,7 +43,7 @@ class Processes:
             child = os.fork()
             if not child:
                 try:
-                    os.setsid()
+                    os.setpgid(0, 0)
                     work()
                 finally:
                     os._exit(1)
@@ -107,8 +110,6 @@ class Processes:
 def limit_resources(memory_bytes: int) -> None:
     """Of this process. `memory_bytes` is on top of what it has already."""
     if sys.platform == "linux":
-        import resource
-
         pages = int(Path("/proc/self/statm").read_bytes().split()[5])
         limits = {
             resource.RLIMIT_DATA: pages * resource.getpagesize() + memory_bytes,

@@ -107,12 +107,14 @@ class WarmServer:
         self._root = Path.cwd().resolve()
         self._variables = dict(os.environ, PYTHONDONTWRITEBYTECODE="1")
         self._started = time.monotonic()
+        self._runner = JobRunner(_RESULTS, tracer)
         self._loaded: dict[str, LoadedFile] = {}
         self._files = SandboxFiles(self._root, _SCRATCH / "warm-original", setup["folders"])
 
     def serve(self, collection: CollectedTests) -> NoReturn:
         self._tracer.stop()
         self._collection = collection
+        collection.config.pluginmanager.register(self._runner)
         self._imported = self._tracer.take()
         self._startup_seconds = time.monotonic() - self._started
         self._functions = loaded_functions(self._tracer.path_of)
@@ -191,7 +193,7 @@ class WarmServer:
             os.environ.update(job["variables"])
             for swap in swaps:
                 swap()
-            JobRunner(job, _RESULTS, self._tracer).run(self._collection.config, self._collection.items)
+            self._runner.run(job, self._collection.items)
 
         return self._processes.fork(work, job["patience"], deadline)
 
@@ -221,11 +223,11 @@ def main() -> int:
     tracer = CoverageTracer(Path.cwd().resolve(), setup["sources"])
     if sys.argv[1] == _COLD:
         job = json.loads(_COLD_JOB.read_bytes())
-        runner = JobRunner(job, _RESULTS, tracer)
+        runner = JobRunner(_RESULTS, tracer)
         limit_resources(2 * setup["memory_bytes"])
         files = list(dict.fromkeys(test.partition("::")[0] for test in job["tests"]))
         return pytest.main(
-            sys.argv[2:], [CollectedTests(files, [], lambda found: runner.run(found.config, found.items))]
+            sys.argv[2:], [CollectedTests(files, [], lambda found: runner.run(job, found.items)), runner]
         )
     server = WarmServer(setup, tracer, bell=os.dup(1))
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

@@ -46,6 +46,7 @@ class LoadedFile:
         self._encoding = tokenize.detect_encoding(io.BytesIO(data).readline)[0]
         self._functions = functions
         self._imported = imported
+        self._codes: dict[Definition, list[CodeType]] = {}
         module = compiled(data, filename, ast.PyCF_ONLY_AST)
         self._definitions = list(_outermost(module, None))
         futures = [node for node in module.body if isinstance(node, ast.ImportFrom) and node.module == "__future__"]
@@ -60,12 +61,13 @@ class LoadedFile:
         if not rough and self._ran_on_import(old, start, stop):
             raise CannotSwap
         first, last = _first_line(old), _end(old)
-        _, old_codes = self._compile(old, owner, self._lines[first - 1 : last])
+        if old not in self._codes:
+            self._codes[old] = self._compile(old, owner, self._lines[first - 1 : last])[1]
         new, new_codes = self._compile(old, owner, [*self._lines[first - 1 : start], text, *self._lines[stop:last]])
         if _outside(old) != _outside(new):
             raise CannotSwap
         live = [function for function in self._functions if first <= function.__code__.co_firstlineno <= last]
-        codes = [(function, _counterpart(function.__code__, old_codes, new_codes)) for function in live]
+        codes = [(function, _counterpart(function.__code__, self._codes[old], new_codes)) for function in live]
         defaults = self._changed_defaults(old, new)
         own = [f for f in live if (f.__code__.co_name, f.__code__.co_firstlineno) == (old.name, first)]
         if not own and self._imported:  # Something compiled it, or kept only its result.

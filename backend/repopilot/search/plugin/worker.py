@@ -11,35 +11,35 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import pytest
+from _pytest.assertion import util as assertion
 
 from .tracer import CoverageTracer
 
 PASSING = ("passed", "xpassed")
 _STRICT_XPASS = ("[XPASS(strict)]", "Unexpected success", "Failed: Unexpected success")
+_HUNG = "hung"
 _LONGEST_TEXT = 20_000
 
 
 class JobRunner:
-    """Writes a line to `results` as each test ends. It holds on to what it needs of `os`, which tests mock."""
+    """A pytest plugin that writes a line to `results` as each test ends. It holds on to what tests may mock."""
 
-    def __init__(self, job: dict[str, Any], results: Path, tracer: CoverageTracer) -> None:
-        self._job = job
+    def __init__(self, results: Path, tracer: CoverageTracer) -> None:
+        self._job: dict[str, Any] = {}
         self._tracer = tracer
         self._file = os.open(results, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         self._write, self._getpid, self._exit = os.write, os.getpid, os._exit
         self._clock, self._cpu_clock = time.monotonic, time.process_time
-        self._owner = os.getpid()
         self._reports: list[Any] = []
         self._error = ""
         self._lines: dict[str, set[int]] = {}
         self._fixture_lines: dict[str, dict[str, set[int]]] = {}
 
-    def run(self, config: Any, items: dict[str, Any]) -> NoReturn:
-        config.pluginmanager.register(self, "repopilot-job")
-        tests = self._job["tests"]
+    def run(self, job: dict[str, Any], items: dict[str, Any]) -> NoReturn:
+        self._job, tests, owner = job, job["tests"], os.getpid()
         for test, following in zip(tests, [*tests[1:], ""]):
             result = self._run_test(items[test], items.get(following)) if test in items else {"state": "gone"}
-            if self._getpid() != self._owner:  # The code under test forked, and its child ran on into pytest.
+            if self._getpid() != owner:  # The code under test forked, and its child ran on into pytest.
                 break
             self._write(self._file, dumps(dict(result, test=test)).encode() + b"\n")
             if result["state"] not in PASSING and not self._job["keep_going"]:
@@ -50,9 +50,7 @@ class JobRunner:
         self._reports, self._error, self._lines = [], "", {}
         if not self._job["explain"]:  # A traceback takes pytest longer than most tests do.
             item.repr_failure = item._repr_failure_py = lambda *_, **__: "failed"
-        if hasattr(signal, "setitimer"):
-            # CPU time, which a busy machine does not stretch. The signal ends the process, even inside C.
-            signal.setitimer(signal.ITIMER_PROF, self._job["cpu_limits"].get(item.nodeid, 0))
+        self._limit_cpu(self._job["cpu_limits"].get(item.nodeid, 0))
         started, cpu_started = self._clock(), self._cpu_clock()
         if self._job["trace"]:
             self._tracer.start()
@@ -65,7 +63,7 @@ class JobRunner:
         failures = [report.longreprtext for report in self._reports if report.failed or hasattr(report, "wasxfail")]
         seconds = self._clock() - started  # pytest's own durations may come from a frozen clock.
         return {
-            "state": _state(self._reports),
+            "state": _HUNG if self._error == _HUNG else _state(self._reports),
             "seconds": seconds,
             "setup_seconds": min(seconds, sum(report.duration for report in self._reports if report.when == "setup")),
             "cpu_seconds": self._cpu_clock() - cpu_started,
@@ -73,6 +71,24 @@ class JobRunner:
             "text": _last_lines("\n".join(failures)) if self._job["explain"] else "",
             "lines": {path: sorted(lines) for path, lines in self._lines.items()},
         }
+
+    def _limit_cpu(self, seconds: float) -> None:
+        """A busy machine does not stretch CPU time. The signal ends the process, even inside C."""
+        if hasattr(signal, "setitimer"):
+
+            def interrupt(*_: object) -> None:
+                signal.signal(signal.SIGPROF, signal.SIG_DFL)
+                self._error = _HUNG
+                pytest.fail("It ran out of time.")
+
+            # A traced test is first asked to stop, so that it can report where it loops.
+            signal.signal(signal.SIGPROF, interrupt if self._job["trace"] else signal.SIG_DFL)
+            signal.setitimer(signal.ITIMER_PROF, seconds, seconds)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_call(self) -> None:
+        if not self._job["explain"]:  # Nor is a diff of the values in a failed `assert` wanted.
+            assertion._reprcompare = None
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, None, None]:

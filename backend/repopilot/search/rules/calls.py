@@ -48,6 +48,7 @@ _USUAL_ARGUMENTS = {
     "compile": ["re.IGNORECASE", "re.DOTALL", "re.MULTILINE"],
 }
 _USUAL_WRAPPERS = ("abs({})", "int({})", "str({})", "list({})", "sorted({})", "{}.strip()", "{}.lower()", "{}.copy()")
+_TEXT_METHODS = ("startswith", "endswith", "split")
 _USUAL_EXCEPTIONS = ("ValueError", "TypeError", "KeyError", "IndexError", "AttributeError")
 _OTHER_EXCEPTIONS = ("OverflowError", "StopIteration", "ZeroDivisionError", "OSError", "RuntimeError", "ImportError")
 _EXCEPTION_NAME = re.compile(r"[A-Z]\w*(Error|Exception)$|Stop(Async)?Iteration$")
@@ -150,6 +151,7 @@ def missing_calls(file: ParsedFile, node: ast.expr) -> Iterator[Splice]:
     parent = file.parent(node)
     is_value = isinstance(parent, ast.Assign | ast.Return | ast.Compare | ast.For | ast.keyword | ast.Yield | ast.BinOp)
     is_argument = isinstance(parent, ast.Call) and node in parent.args
+    is_argument |= isinstance(parent, ast.Subscript) or last_name(parent or node) in _TEXT_METHODS
     plain = isinstance(node, ast.Name | ast.Attribute | ast.Call | ast.Subscript | ast.BinOp)
     if plain and (is_value or is_argument) and not isinstance(getattr(node, "ctx", None), ast.Store):
         for wrapper in _USUAL_WRAPPERS:

@@ -1,12 +1,13 @@
 """Guards, statements that similar code nearby has, and statements too many or out of place."""
 
 import ast
+import re
 from collections.abc import Iterator
 from heapq import nlargest
 from textwrap import dedent
 
 from repopilot.search.rules.operators import is_condition
-from repopilot.search.rules.parsed import Function, ParsedFile, is_docstring, last_name, likeness
+from repopilot.search.rules.parsed import Function, ParsedFile, is_docstring, last_name, likeness, parameters
 from repopilot.search.rules.splices import Splice, indentation, insert, operand, replace
 
 MOST_BORROWED = 15
@@ -23,11 +24,23 @@ def stricter_conditions(file: ParsedFile, node: ast.expr) -> Iterator[Splice]:
     if not is_condition(file, node) or isinstance(file.parent(node), ast.BoolOp):
         return
     present = set(map(file.code, node.values if isinstance(node, ast.BoolOp) else [node]))
-    for term, odds in _conditions(file, node).items():
+    for term, odds in (_conditions(file, node) | _analogues(file, node)).items():
         if term not in present:
             yield replace(file, node, f"{operand(file, node, ast.And)} and {term}", "guard", odds)
             yield replace(file, node, f"{term} and {operand(file, node, ast.And)}", "guard", odds * 0.9)
             yield replace(file, node, f"{operand(file, node, ast.Or)} or {term}", "guard", odds * 0.8)
+
+
+def _analogues(file: ParsedFile, condition: ast.expr) -> dict[str, float]:
+    """Each term that it has, asked of another variable: `b is None` beside `a is None`."""
+    variables = [name for name in file.variables(condition) if name not in ("self", "cls")]
+    found = {}
+    for term in condition.values if isinstance(condition, ast.BoolOp) else [condition]:
+        for name in {name.id for name in file.all(ast.Name, term)}.intersection(variables):
+            for other in nlargest(4, variables, key=lambda other: likeness(other, name)):
+                analogue = re.sub(rf"(?<![\w.]){name}\b", other, operand(file, term, ast.And))
+                found[analogue] = 0.1 + 0.4 * likeness(other, name)
+    return found
 
 
 def _conditions(file: ParsedFile, place: ast.AST) -> dict[str, float]:
@@ -44,10 +57,12 @@ def _conditions(file: ParsedFile, place: ast.AST) -> dict[str, float]:
             odds = nearness**0.5 * (0.2 if related else 0.08)
             found.setdefault(file.code(other), odds)
             found.setdefault(_opposite(file, other), odds * 0.7)
+    for name in variables[:MOST_BORROWED]:
+        found |= {} if name in (*found, "self", "cls") else {name: 0.1, f"not {name}": 0.08}
     found = dict(nlargest(2 * MOST_BORROWED, found.items(), key=lambda pair: pair[1]))
     for subject in _subjects(file, statement, variables):
         found |= {subject: 0.2, f"{subject} is not None": 0.2, f"not {subject}": 0.08, f"{subject} is None": 0.08}
-        found |= {f"{subject} > 0": 0.04}
+        found |= {f"{subject} > 0": 0.06, f"{subject} >= 0": 0.04, f"isinstance({subject}, str)": 0.04}
     for name in unused:
         found |= {name: 0.7, f"not {name}": 0.6, f"{name} is not None": 0.3}
     return found
@@ -89,15 +104,38 @@ def guards(file: ParsedFile, node: ast.stmt) -> Iterator[Splice]:
     is_generator = bool(file.all(ast.Yield, function) or file.all(ast.YieldFrom, function))
     exits.setdefault("return" if is_generator else "return None", 0.7)
     for subject in _subjects(file, node, file.variables(node)):
-        for condition in (f"not {subject}", f"{subject} is None"):
+        for condition, usual in {f"not {subject}": 0.2, f"{subject} is None": 0.2, f"{subject} < 0": 0.05}.items():
             for leave, odds in {f"return {subject}": 0.6, **exits}.items():
-                yield insert(file, node, False, f"if {condition}:\n\t{leave}", "guard", 0.12 * odds)
+                yield insert(file, node, False, f"if {condition}:\n\t{leave}", "guard", usual * odds)
     if isinstance(node, _SIMPLE | _LEAVES) and node.lineno == node.end_lineno:
         line = file.source.lines[node.lineno - 1]
         for condition, odds in _conditions(file, node).items():
             wrapped = insert(file, node, False, f"if {condition}:\n\t{line.strip()}", "guard", odds * 0.6)
             ending = line[len(line.rstrip("\r\n")) :]
             yield wrapped._replace(end=wrapped.start + len(line), text=wrapped.text.rstrip("\r\n") + ending)
+
+
+def checks_of_arguments(file: ParsedFile, node: ast.stmt) -> Iterator[Splice]:
+    """Refusing an argument that is out of range, before a function's first statement."""
+    function = file.function(node)
+    first = function and next((part for part in function.body if not is_docstring(part)), None)
+    if function and node is first and indentation(file, node) is not None:
+        for name in (parameter.arg for parameter in parameters(function.args) if parameter.arg not in ("self", "cls")):
+            demands = {f"{name} < 0": "not be negative", f"{name} <= 0": "be positive", f"not {name}": "not be empty"}
+            for condition, demand in demands.items():
+                code = f'if {condition}:\n\traise ValueError("{name} must {demand}")'
+                yield insert(file, node, False, code, "guard", 0.2)
+
+
+def fallbacks(file: ParsedFile, node: ast.expr) -> Iterator[Splice]:
+    """An empty value in place of an absent one, and 0 in place of a negative one."""
+    parent = file.parent(node)
+    if isinstance(parent, ast.Assign | ast.Return | ast.For | ast.keyword) and not hasattr(node, "elts"):
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Sub):
+            yield replace(file, node, f"max({file.code(node)}, 0)", "guard", 0.2)
+        elif isinstance(node, ast.Call) or isinstance(getattr(node, "ctx", None), ast.Load):
+            for empty in ('""', "0", "[]", "{}"):
+                yield replace(file, node, f"{file.code(node)} or {empty}", "guard", 0.06)
 
 
 def missing_statements(file: ParsedFile, node: ast.stmt) -> Iterator[Splice]:
