@@ -61,6 +61,14 @@ def test_only_a_failure_of_the_changes_own_tests_fails_it(checked, changes, verd
     assert (report.verdict, report.dropped_tests) == (verdict, dropped)
 
 
+def test_a_change_that_leaves_no_test_fails_as_pytest_does(checked):
+    assert checked({"tests/test_calc.py": None}, {}).broken == ("(pytest's exit)",)
+
+
+def test_a_collection_error_opens_with_the_projects_own_frames(checked):
+    assert checked({"calc.py": "def (\n"}).failure_of(TEST_DOUBLE).startswith("tests/test_calc.py:1: in <module>")
+
+
 def test_a_change_to_code_whose_tests_are_skipped_here_is_not_inconclusive(checked):
     assert checked({"calc.py": FIXED}, {"tests/test_calc.py": SKIPPED} | OTHER).verdict == "no_regressions"
 

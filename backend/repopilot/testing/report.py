@@ -134,8 +134,6 @@ def _on_test_edits(report: TestReport, found: Comparisons) -> Iterator[str]:
         and any(how.restored or how.cause in ("gone", "skipped", "xfailed") for how in causes)
     ):
         yield "A test that is meant to change is no regression once it is named as an expected change."
-    if report.dropped_tests:
-        yield f"The change removes or silences {counted(len(report.dropped_tests))}: {listed(report.dropped_tests)}."
     after = found.suite.after
     seen = {file_of(test) for test in (*after.collected, *after.uncollected, *report.target)}
     added = (path for path in report.test_edits if is_test_module(path) and path in found.edits.patched.files)

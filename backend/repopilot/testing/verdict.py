@@ -142,6 +142,9 @@ class Comparisons:
         for test in self.suite.having("broken"):
             is_new = before.state(test) not in PASSING and self.suite.after.state(test) != "gone"
             found[test] = self.suite.breakage(test, added=is_new and self.edits.is_edited(test))
+        after = self.suite.after
+        if self.checks.tests_may_change and before.results and not (after.collected or after.halted or found):
+            found[EXIT] = Breakage(cause="failed", part="finding any test")  # pytest exits 5.
         if self.new_tests:  # Its runs of the patched tree can show a failure like any other.
             unsteady = (test for test in self.new_tests.unsteady - self.suite.flaky if before.state(test) not in RED)
             found |= {test: self.new_tests.breakage(test) for test in unsteady if test not in found}

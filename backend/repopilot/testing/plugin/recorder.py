@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import faulthandler
 import os
+import re
 import time
 import traceback
 from collections.abc import Generator, Iterator
@@ -59,6 +60,7 @@ class Watchdog:
 _HEAD, _TAIL = 1000, 3000
 _LONGEST_LABEL = 200
 _STRICT_XPASS = ("[XPASS(strict)]", "Unexpected success", "Failed: Unexpected success")
+_IMPORT_FRAME = re.compile(r"^.*\b(importlib|_pytest)[./\\].*:\d+: in .*\n( {4}.*\n)*", re.MULTILINE)
 _MACHINERY = ("_pytest", "pluggy", "unittest", "contextlib")
 
 
@@ -81,7 +83,8 @@ class Recorder:
             self._watchdog.resume()
         if not report.passed and self._chooser.concerns(report.nodeid):
             event = "uncollectable" if report.failed else "passed_over"
-            self._journal.write(event, test=report.nodeid or EVERYTHING, text=trimmed(report.longreprtext))
+            text = _IMPORT_FRAME.sub("", report.longreprtext)
+            self._journal.write(event, test=report.nodeid or EVERYTHING, text=trimmed(text))
 
     def pytest_collection_finish(self, session: Any) -> None:
         self._watchdog.rest()
