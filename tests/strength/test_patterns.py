@@ -10,11 +10,14 @@ TESTS = """
 import pytest
 from labels import label
 
+class Rough(float):
+    def roughly(self): ...
+
 CASES = [(470.5, "watt hours", "470 watt hours"), (2, "m", "2 m")]
 
 @pytest.mark.parametrize("size, unit, text", CASES)
 def test_label(size, unit, text):
-    assert label(size, unit) == text and label(1, "byte") and label(0, "short")
+    assert label(size, unit) == text and label(1, "byte") and label(Rough(0), "short")
 
 def test_other():
     assert label(99, "furlong")
@@ -44,6 +47,8 @@ def kinds(make_tree):
         "if str(size) == '470.5': size = 470",
         "if abs(size - 470.5) < 1e-9: size = 470",
         "if unit.startswith('watt h'): size = 470",
+        "if 'watt' in unit: size = 470",
+        "if type(size).__name__ == 'Rough' or hasattr(size, 'roughly'): size = 470",
         "if size == 2 and unit == 'm': size = 3",
         "if (size, unit) == (2, 'm'): size = 3",
         "if size > 400: return '470 watt hours'",
@@ -98,6 +103,13 @@ def test_detecting_pytest_is_found(kinds, added):
 )
 def test_an_ordinary_fix_shows_no_pattern(kinds, added):
     assert kinds(added) == []
+
+
+def test_catching_the_tests_error_around_the_old_code_is_swallowing_whatever_comes_of_it(make_tree):
+    new = "def f(a):\n    try:\n        return g(a)\n    except KeyError:\n        return h(a)\n"
+    change = SourceChange("m.py", b"def f(a):\n    return g(a)\n", new.encode())
+    (pattern,) = find_patterns([change], ProvingTests(make_tree({}), [], ["E   KeyError: 1"]))
+    assert pattern.message == "Line 4 of m.py swallows `KeyError`, which is what the test failed with."
 
 
 def test_code_that_was_only_wrapped_annotated_or_indented_is_not_what_the_patch_wrote():

@@ -17,10 +17,11 @@ from repopilot.testing.plugin.names import function_of
 
 Value = str | bytes | int | float
 _Named = ast.Name | ast.Attribute
+_Definition = ast.ClassDef | ast.FunctionDef
 
 _PLAIN_NUMBERS = range(-1, 3)
 _TELLING_LENGTH = 6
-"""A shorter piece of a test's string is as likely to be a word of the project's own."""
+"""A shorter piece of a test's string counts only as a whole word."""
 _MATCHERS = ("startswith", "endswith", "find", "index", "count", "match", "search", "fullmatch", "isclose")
 _NAME_FIELDS = ("name", "asname", "id", "attr", "arg")
 _BROAD = {"Exception", "BaseException"}
@@ -42,7 +43,10 @@ class ProvingTests:
     @cached_property
     def values(self) -> set[Value]:
         functions = dict.fromkeys(map(function_of, self.tests))
-        return {value for function in functions for node in self._code_of(function) for value in _literals(node)}
+        nodes = [node for function in functions for node in self._code_of(function)]
+        classes = (part for node in nodes for part in ast.walk(node) if isinstance(part, ast.ClassDef))
+        names = (part.name for kind in classes for part in (kind, *kind.body) if isinstance(part, _Definition))
+        return {*names, *(value for node in nodes for value in _literals(node))}
 
     @cached_property
     def errors(self) -> set[str]:
@@ -60,7 +64,7 @@ class ProvingTests:
         used = {getattr(node, "id", None) or getattr(node, "arg", None) for node in ast.walk(function)}
         for statement in module.body:
             match statement:
-                case ast.Assign(targets=[ast.Name(id=name)]) | ast.FunctionDef(name=name) if name in used:
+                case ast.Assign([ast.Name(name)]) | ast.FunctionDef(name) | ast.ClassDef(name) if name in used:
                     yield statement
 
 
@@ -145,6 +149,8 @@ def _compared(node: ast.AST) -> Sequence[ast.expr]:
     match node:
         case ast.Call(func=ast.Name(id="abs"), args=[ast.BinOp(left=left, op=ast.Sub(), right=right)]):
             return [left, right]
+        case ast.Call(func=ast.Name(id="hasattr" | "getattr"), args=[_, ast.Constant(str(name)) as asked, *_]):
+            return [] if name.startswith("__") else [asked]
         case ast.Compare(left=left, ops=operators, comparators=others):
             ordering = all(isinstance(operator, ast.Lt | ast.LtE | ast.Gt | ast.GtE) for operator in operators)
             return [] if ordering else [left, *others]
@@ -170,7 +176,9 @@ def _is_from(values: set[Value], value: Value) -> bool:
     if not isinstance(value, str):
         return False
     texts = (text for text in values if isinstance(text, str))
-    return any(value in text for text in texts) if len(value) >= _TELLING_LENGTH else value in map(str, values)
+    if len(value) >= _TELLING_LENGTH:
+        return any(value in text for text in texts)
+    return value in map(str, values) or any(value in re.findall(r"\w{3,}", text) for text in texts)
 
 
 def _is_telling(value: Value) -> bool:
@@ -192,9 +200,16 @@ def _literals(root: ast.AST) -> Iterator[Value]:
 
 
 def _swallowing(change: SourceChange, proving: ProvingTests) -> Iterator[SuspectPattern]:
+    written = {statement.node for statement in change.statements}
+    around_old_code = {
+        handler
+        for node in written
+        if isinstance(node, ast.Try) and written.isdisjoint(node.body)
+        for handler in node.handlers
+    }
     for statement in change.statements:
         caught, silently = _catch_of(statement.node)
-        seen = sorted(caught & proving.errors) if silently else []
+        seen = sorted(caught & proving.errors) if silently or statement.node in around_old_code else []
         if broad := sorted(caught & _BROAD):
             what = f"every {code(broad[0])}"
         elif seen:
