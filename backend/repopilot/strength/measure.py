@@ -131,7 +131,7 @@ class _Measurement:
                 )
         except Stopped:
             raise
-        except RepoPilotError as error:
+        except Exception as error:  # What was seen until then still stands.
             gaps.append(_fault("The proof was not measured in full", error))
         nothing = [] if changes or gaps else ["The patch changes no Python code outside its tests to measure."]
         proof = proof_of(changes, patterns, seen, shows_fix=bool(report.fixed), gaps=gaps + nothing)

@@ -17,7 +17,7 @@ from repopilot.strength.wording import code
 from repopilot.testing.edits import parse
 
 MOST_MUTANTS, MOST_HUNKS = 30, 10
-MUTANTS_OF_A_STATEMENT = 6
+MUTANTS_OF_A_STATEMENT = 10
 MOST_AT_IMPORT = 3
 """Each of these needs a fresh pytest."""
 
@@ -107,18 +107,25 @@ def _mutants_of(change: SourceChange, statement: CodeStatement) -> Iterator[Near
     part = _Part.of(change.new, lines_of(statement.holder))
     edits = small_edits(change.path, part.alone, change.written.intersection(statement.lines), _KINDS)
     likely = [edit for edit in edits if edit.odds >= _LEAST_ODDS and edit.kind != "deletion"]
+    # A condition that could be wider and still pass is how a patch for one input gives itself away.
+    wider = [edit for edit in edits if _widens(edit)]
     # Without an assignment, its name is unbound: any test would notice.
     binds = isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name)
     removals = [edit for edit in edits if edit.kind == "deletion" and not (binds and "=" in edit.old and not edit.new)]
     reached_by = (
         range(node.lineno + 1, (node.end_lineno or 0) + 1) if isinstance(node, FunctionNode) else statement.lines
     )
-    for edit in islice(_in_turn([likely[::2], likely[1::2], removals]), MUTANTS_OF_A_STATEMENT):
+    for edit in list(dict.fromkeys(_in_turn([likely[::2], wider, likely[1::2], removals])))[:MUTANTS_OF_A_STATEMENT]:
         old, place = code(edit.old.strip(", ")), f"line {edit.line} of {change.path}"
         what = f"{old} becomes {code(edit.new)} on {place}" if edit.new else f"{old} is removed from {place}"
         yield NearMiss(
             change.path, range(edit.line, edit.line + 1), reached_by, part.replaced_by(edit.apply()), what, edit
         )
+
+
+def _widens(edit: SmallEdit) -> bool:
+    words = edit.old.split()
+    return (edit.old, edit.new) in (("==", "<="), ("==", ">=")) or (not edit.new and "and" in (*words[:1], *words[-1:]))
 
 
 def _undone(change: SourceChange, hunk: LineEdit) -> NearMiss | None:

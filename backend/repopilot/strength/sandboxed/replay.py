@@ -97,7 +97,7 @@ class CallWatcher:
             function = _function_of(frame)
             arguments = {name: frame.f_locals[name] for name in _parameters(function)}
             origin, deadline = _spelled(function, arguments), time.process_time() + _CPU_SECONDS
-            others = islice(_varied(function, arguments, self._setup["constants"]), _NEIGHBOURS)
+            others = islice(_varied(function, arguments, self._setup["constants"], facts["entry"]), _NEIGHBOURS)
             for place, varied in enumerate([arguments, *others] if len(origin) <= LONGEST_TEXT else []):
                 try:
                     own, last = copy.deepcopy(varied), time.process_time() > deadline
@@ -227,7 +227,9 @@ def _spelled(function: FunctionType, arguments: dict[str, Any]) -> str:
     return f"{name}({', '.join(words)})"
 
 
-def _varied(function: FunctionType, arguments: dict[str, Any], constants: list[Any]) -> Iterator[dict[str, Any]]:
+def _varied(
+    function: FunctionType, arguments: dict[str, Any], constants: list[Any], entry: object
+) -> Iterator[dict[str, Any]]:
     """One argument at a time, each in turn."""
 
     def of(name: str) -> Iterator[dict[str, Any]]:
@@ -237,7 +239,10 @@ def _varied(function: FunctionType, arguments: dict[str, Any], constants: list[A
                 seen.add(shown(value))
                 yield {**arguments, name: value}
 
-    return _in_turn(map(of, _parameters(function)))
+    # A private function may trust its caller to keep collections in step.
+    is_private = not entry and re.match(r"_(?!_.*__$)", function.__name__)
+    names = [name for name in arguments if not (is_private and isinstance(arguments[name], (list, tuple, dict)))]
+    return _in_turn(map(of, names))
 
 
 def neighbours(value: Any, constants: list[Any]) -> Iterable[Any]:
