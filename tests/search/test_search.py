@@ -6,6 +6,7 @@ from repopilot.domain.monitor import Monitor
 from repopilot.domain.plan import Checks, Reproduction
 from repopilot.retrieval.index import open_index
 from repopilot.retrieval.packing import pack_context
+from repopilot.search import rivals, spectrum
 from repopilot.search.issue_example import reproduction_from_issue
 from repopilot.search.rivals import FoundEdit, search_edits
 from repopilot.search.suspects import find_suspects
@@ -19,6 +20,11 @@ UNRELATED = {
     "invoices.py": "def vat(net):\n    return net * 0.19\n",
     "test_invoices.py": "from invoices import vat\n\n\ndef test_vat():\n    assert vat(100) == 20\n",
 }
+
+
+@pytest.fixture(autouse=True)
+def few_rivals(monkeypatch):
+    monkeypatch.setattr(rivals, "MOST_AFTER_A_RIVAL", 2)
 
 
 @pytest.fixture
@@ -85,9 +91,18 @@ def test_nothing_outside_the_scope_is_edited_and_nothing_is_tried_without_a_fail
     assert "No test fails" in search_edits(runner, tree, passing, ["rooms.py"], [], 60).not_run
 
 
-def test_a_target_that_never_ends_is_traced_and_mended(runner, make_tree):
+def test_a_target_that_never_ends_is_traced_and_mended(runner, make_tree, monkeypatch):
+    monkeypatch.setattr(spectrum, "SHARE_FOR_ONE_TEST", 0.003)
     loop = "def digits(n):\n    count = 0\n    while n >= 0:\n        n //= 10\n        count += 1\n    return count\n"
     test = "from loop import digits\ndef test_digits():\n    assert digits(120) == 3\n"
     tree = make_tree({"loop.py": loop, "test_loop.py": test})
-    search = search_edits(runner, tree, Checks(failing=("test_digits",)), ["loop.py"], [], 8)
+    search = search_edits(runner, tree, Checks(failing=("test_digits",)), ["loop.py"], [], 60)
     assert search.rivals[0].description == "`>=` becomes `>` on line 3"
+
+
+def test_a_target_that_fails_only_after_an_earlier_test_is_searched_with_it(runner, make_tree):
+    source = "LAST = [0]\ndef peak(n):\n    LAST[0] += n\n    return LAST[0]\n"
+    tests = "from meter import peak\ndef test_a():\n    assert peak(4) == 4\ndef test_b():\n    assert peak(3) == 3\n"
+    tree = make_tree({"meter.py": source, "test_meter.py": tests})
+    search = search_edits(runner, tree, Checks(failing=("test_b",)), ["meter.py"], [], 60)
+    assert search.rivals[0].description == "`+=` becomes `=` on line 3"

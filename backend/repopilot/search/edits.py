@@ -64,7 +64,7 @@ class SmallEdit:
     @property
     def description(self) -> str:
         old, new = (shorten(readable(text), _LONGEST_QUOTE, placeholder=" …") for text in (self.old, self.new))
-        if not old and not new:
+        if not (self.old + self.new).strip():
             return f"line {self.line} is {'indented' if len(self.new) > len(self.old) else 'dedented'}"
         if not old:
             return f"`{new.strip(', ')}` is added {'before' if self.new.endswith(chr(10)) else 'on'} line {self.line}"

@@ -19,8 +19,9 @@ from repopilot.testing.runner import PytestRunner
 MOST_RIVALS = 5
 LOOK_ON = 0.3
 """Once there is a rival, edits are still tried down to this share of its likelihood."""
-LEAST_ODDS_FOR_AN_EXAMPLE, LEAST_ODDS_FOR_A_VAGUE_EXAMPLE = 0.2, 0.5
-"""Among thousands of unlikely edits one will satisfy a single example by chance, and many a "not this result"."""
+MOST_AFTER_A_RIVAL = 400
+LEAST_ODDS = {"test": 0.1, "example": 0.2, "vague example": 0.5}
+"""Of an edit for which only one of these speaks. Among thousands of unlikely edits, one will pass it by chance."""
 
 _SHARE_FOR_COVERAGE = 0.3
 _MOST_REMEMBERED_TESTS = 10
@@ -60,14 +61,15 @@ def search_edits(
     try:
         with trace_project(runner, tree, checks, deadline, monitor) as project:
             monitor.step("Trying small edits")
-            traced = project.trace_alone([*project.reproduction, *project.named], deadline)
-            if not (target := failures_among(traced)):
-                reason = "No test fails that an edit could be tried against." if deadline.left else None
-                return EditSearch(out_of_time=not deadline.left, not_run=reason)
+            alone = project.trace_alone([*project.reproduction, *project.named], deadline)
             names = [suspect.symbol for suspect in suspects]
             spectrum = project.spectrum(scope, names, Deadline(deadline.left * _SHARE_FOR_COVERAGE))
-            spectrum = project.with_lookalikes(target.values(), spectrum, deadline)
-            screen = _Screen(project, spectrum, target, checks, deadline)
+            in_suite = {test: spectrum.failing[test] for test in project.named if test in spectrum.failing}
+            if not (target := in_suite | failures_among(alone)):
+                reason = "No test fails that an edit could be tried against." if deadline.left else None
+                return EditSearch(out_of_time=not deadline.left, not_run=reason)
+            spectrum = project.with_lazy_lines(target.values(), spectrum, deadline)
+            screen = _Screen(project, spectrum, target, alone, checks, deadline)
             ready = [_Candidate(rival, likelihood=2) for rival in first if rival.contents.keys() <= set(scope)]
             edits = candidate_edits(tree, scope, screen.scores(suspects), suspects)
             return screen.search(ready, edits, monitor)
@@ -86,6 +88,10 @@ class _Candidate:
     """Of the tests beyond the target that fail and run the changed code."""
     mended: int = 0
 
+    def job(self, tests: Sequence[str]) -> WarmJob:
+        # The target runs the function that an edit changes, so a swap shows the edit even if imports ran it too.
+        return WarmJob(tests, self.rival.contents, rough=self.lines is not None)
+
 
 class _Screen:
     def __init__(
@@ -93,29 +99,25 @@ class _Screen:
         project: TracedProject,
         spectrum: Spectrum,
         target: dict[str, WarmResult],
+        alone: dict[str, WarmResult],
         checks: Checks,
         deadline: Deadline,
     ) -> None:
         self._session, self._spectrum, self._deadline = project.session, spectrum, deadline
         self._excused = set(map(normalize_selector, checks.expect_change))
-        self._target = target
         # A test that fails otherwise alone than in the suite builds on the tests before it.
-        needy = [test for test in target if spectrum.failing.get(test, target[test]).error != target[test].error]
+        needy = [test for test, seen in alone.items() if spectrum.failing.get(test, seen).error != seen.error]
         helpers = [test for test in self._session.earlier(needy) if test in spectrum.passing]
         self._seen = target | {test: spectrum.suite[test] for test in needy}
         self._helpers = [spectrum.suite[test] for test in helpers]
         quickest_first = sorted(target, key=lambda test: target[test].seconds)
         self._tests = self._session.in_order([*helpers, *target]) if needy else quickest_first
-        # Past the first few, the named tests were not traced, but they too must pass.
-        untraced = [test for test in project.named if test in spectrum.failing and test not in target]
-        self._tests += untraced
         self._others = {test: seen for test, seen in spectrum.failing.items() if test not in self._tests}
         self._examples = [test for test in project.reproduction if test not in target]
         self._catchers: list[str] = []
-        self._least_odds = 0.0
+        self._least_odds = LEAST_ODDS["test"] if len(target) == 1 else 0
         if checks.reproduction and checks.reproduction.author == "issue" and target.keys() <= {*project.reproduction}:
-            vague = only_rules_out(checks.reproduction)
-            self._least_odds = LEAST_ODDS_FOR_A_VAGUE_EXAMPLE if vague else LEAST_ODDS_FOR_AN_EXAMPLE
+            self._least_odds = LEAST_ODDS["vague example" if only_rules_out(checks.reproduction) else "example"]
         self._passed: list[_Candidate] = []
 
     def scores(self, suspects: Sequence[Suspect]) -> dict[Place, float]:
@@ -131,17 +133,16 @@ class _Screen:
         # Untraced and in this order, so that a loop is seen soon.
         self._session.run_one(WarmJob(self._tests, keep_going=True), self._deadline.left)
         candidates, queued = tee(self._candidates(ready, edits))
-        jobs = (
-            WarmJob(self._tests, candidate.rival.contents, rough=candidate.lines is not None) for candidate in queued
-        )
-        tried = 0
+        jobs = (candidate.job(self._tests) for candidate in queued)
+        tried = fruitless = 0
         for result, candidate in zip(self._session.run(jobs, self._deadline.left), candidates, strict=False):
             tried += 1
             monitor.advance(tried)
             if result.passed and self._is_new(candidate) and self._breaks_nothing(candidate):
                 tested = self._with_other_failures(candidate)
                 self._passed += [tested] if tested.mended or tested.odds >= self._least_odds else []
-            if self._is_settled(candidate):
+            fruitless += not self._passed
+            if self._is_settled(candidate, tried - fruitless):
                 break
         ranked = sorted(self._passed, key=lambda candidate: (-candidate.mended, -candidate.likelihood))
         rivals = tuple(candidate.rival for candidate in ranked[:MOST_RIVALS])
@@ -151,24 +152,21 @@ class _Screen:
         yield from ready
         for proposed in edits:
             if (edit := proposed.edit).odds >= self._least_odds or self._others:
-                yield _Candidate(
-                    FoundEdit({edit.path: edit.apply()}, edit.description),
-                    proposed.likelihood,
-                    proposed.lines,
-                    edit.odds,
-                )
+                found = FoundEdit({edit.path: edit.apply()}, edit.description)
+                yield _Candidate(found, proposed.likelihood, proposed.lines, edit.odds)
 
     def _is_new(self, candidate: _Candidate) -> bool:
         return all(candidate.rival.contents != other.rival.contents for other in self._passed)
 
-    def _is_settled(self, latest: _Candidate) -> bool:
+    def _is_settled(self, latest: _Candidate, since_first: int) -> bool:
         """Not while the best rival leaves a test of the same code failing, which a better one might mend."""
         if not self._passed:
             return False
         best = max(self._passed, key=lambda candidate: (candidate.mended, candidate.likelihood))
         if best.still_failing:
             return latest.likelihood < LOOK_ON**2 * min(best.likelihood, 1)
-        return len(self._passed) >= MOST_RIVALS or latest.likelihood < LOOK_ON * min(best.likelihood, 1)
+        enough = len(self._passed) >= MOST_RIVALS or since_first > MOST_AFTER_A_RIVAL
+        return enough or latest.likelihood < LOOK_ON * min(best.likelihood, 1)
 
     def _breaks_nothing(self, candidate: _Candidate) -> bool:
         covering = [test for test, seen in self._spectrum.passing.items() if self._covers(test, seen, candidate)]
@@ -176,8 +174,7 @@ class _Screen:
         for tests in ([test for test in self._catchers if test in covering], [*covering, *self._examples]):
             if steady := self._session.steady(tests, self._deadline.left):
                 judged = [test for test in steady if not is_named(test, self._excused)]
-                job = WarmJob(judged, candidate.rival.contents, rough=candidate.lines is not None)
-                if not (result := self._session.run_one(job, self._deadline.left)):
+                if not (result := self._session.run_one(candidate.job(judged), self._deadline.left)):
                     return False
                 if culprit := result.culprit:
                     self._catchers = list(dict.fromkeys([culprit, *self._catchers]))[:_MOST_REMEMBERED_TESTS]
@@ -188,7 +185,7 @@ class _Screen:
         tests = self._session.in_order(
             test for test, seen in self._others.items() if self._covers(test, seen, candidate)
         )
-        job = WarmJob(tests, candidate.rival.contents, keep_going=True, rough=candidate.lines is not None)
+        job = replace(candidate.job(tests), keep_going=True)
         result = self._session.run_one(job, self._deadline.left) if tests else None
         mended = sum(seen.passed for seen in result.tests.values()) if result else 0
         return replace(candidate, mended=mended, still_failing=len(tests) - mended)

@@ -59,6 +59,8 @@ class Spectrum:
     """The project's tests that were reached. A failure here is one in the suite's own order too."""
     total: int
     """How many there are."""
+    lazy: frozenset[Place] = frozenset()
+    """Lines that only the first test in a process runs. Any test would, so they count as run by all."""
 
     @cached_property
     def passing(self) -> dict[str, WarmResult]:
@@ -69,7 +71,7 @@ class Spectrum:
         return {test: result for test, result in self.suite.items() if result.state == "failed"}
 
     def passing_count(self, place: Place) -> int:
-        return self._passing_counts[place[0]][place[1]]
+        return len(self.passing) if place in self.lazy else self._passing_counts[place[0]][place[1]]
 
     def ochiai(self, failures: Collection[WarmResult]) -> dict[Place, float]:
         """1 for a line that all of these failures run and no passing test does."""
@@ -139,16 +141,14 @@ class TracedProject:
         )
         return {test: seen for result in self.session.run(jobs, deadline.left) for test, seen in result.tests.items()}
 
-    def with_lookalikes(self, failures: Collection[WarmResult], spectrum: Spectrum, deadline: Deadline) -> Spectrum:
-        """With the passing tests most like these failures traced alone too.
-
-        Whichever test comes first in a process runs the lines that set things up lazily, and they would seem its own.
-        """
+    def with_lazy_lines(self, failures: Collection[WarmResult], spectrum: Spectrum, deadline: Deadline) -> Spectrum:
+        """Finds lazy lines, by tracing alone the passing tests that are most like these failures."""
         ran = {place for result in failures for place in places(result)}
         quick = {test: seen for test, seen in spectrum.passing.items() if seen.seconds < SLOW_SHARE * deadline.seconds}
         alike = nlargest(LOOKALIKES, quick, key=lambda test: len(ran.intersection(places(quick[test]))))
-        alone = {test: seen for test, seen in self.trace_alone(alike, deadline).items() if seen.passed}
-        return replace(spectrum, suite={**spectrum.suite, **alone})
+        alone = self.trace_alone(alike, deadline)
+        lazy = ({*places(seen)}.difference(places(quick[test])) for test, seen in alone.items() if seen.passed)
+        return replace(spectrum, lazy=frozenset().union(*lazy))
 
     def _pass_in_order(self, tests: list[str], deadline: Deadline) -> set[str]:
         job = WarmJob(self.session.in_order([*tests, *self.session.earlier(tests)]), keep_going=True)

@@ -1,10 +1,12 @@
 """The lines most likely to be at fault: those that the failing tests run, and that the issue's text points to."""
 
+import ast
 import math
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from heapq import nlargest
 
 from repopilot.domain.evidence import Chunk, ContextPack
 from repopilot.domain.monitor import SILENT, Monitor
@@ -16,7 +18,7 @@ from repopilot.search.session import WarmJob, WarmResult
 from repopilot.search.spectrum import Deadline, Place, Spectrum, TracedProject, failures_among, places, trace_project
 from repopilot.source.paths import is_test
 from repopilot.source.tree import Tree
-from repopilot.testing.plugin.names import function_of
+from repopilot.testing.plugin.names import file_of, function_of
 from repopilot.testing.runner import PytestRunner
 from repopilot.testing.summaries import counted
 from repopilot.testing.targets import MAX_FAILURES_SHOWN
@@ -24,11 +26,11 @@ from repopilot.testing.targets import MAX_FAILURES_SHOWN
 MOST_SUSPECTS, MOST_IN_A_FUNCTION = 12, 3
 RETRIEVAL_SHARE = 0.2
 """Of a line's score. It parts the many lines that coverage cannot tell apart, and seldom overrules coverage."""
-RELATED = 0.6
+RELATED = 0.75
 """What a failing test must score, of 2, to be taken for the issue's. It must also come near the best one."""
 NEAR_THE_BEST = 0.75
 TELLING_WORDS = 3
-"""So many rare words of the issue in a test's id count in full."""
+"""So many rare words of the issue in a test count in full."""
 SAME_FAULT = 0.5
 """How rare a line two failures must share."""
 
@@ -71,11 +73,13 @@ def find_suspects(
 def _localize(project: TracedProject, tree: Tree, retrieved: "_Retrieved", deadline: Deadline) -> Localization:
     given = project.trace_alone([*project.reproduction, *project.named], deadline)
     spectrum = project.spectrum(retrieved.paths, retrieved.names, Deadline(deadline.left * _SHARE_FOR_THE_SUITE))
-    target = failures_among(given)
-    related = {test: spectrum.failing[test] for test in _related_failures(spectrum, retrieved, target)}
+    target = {test: spectrum.failing[test] for test in project.named if test in spectrum.failing} | failures_among(
+        given
+    )
+    related = {test: spectrum.failing[test] for test in _related_failures(spectrum, retrieved, tree, target)}
     # An example that asserts nothing still shows where the issue's code goes.
     witnesses = (related | target) or {test: given[test] for test in project.reproduction if test in given}
-    spectrum = project.with_lookalikes(witnesses.values(), spectrum, deadline) if witnesses else spectrum
+    spectrum = project.with_lazy_lines(witnesses.values(), spectrum, deadline) if witnesses else spectrum
     scores = {
         place: score * (1 - RETRIEVAL_SHARE + RETRIEVAL_SHARE * retrieved.strength(place))
         for place, score in spectrum.ochiai(witnesses.values()).items()
@@ -117,36 +121,57 @@ class _Retrieved:
         return max(holders, default=0)
 
 
-def _related_failures(spectrum: Spectrum, retrieved: _Retrieved, target: Mapping[str, WarmResult]) -> list[str]:
-    """Those that run code which the issue points at and few other tests run, or whose ids have the issue's words.
+def _related_failures(
+    spectrum: Spectrum, retrieved: _Retrieved, tree: Tree, target: Mapping[str, WarmResult]
+) -> list[str]:
+    """One unrelated failure in a target would make every patch fail, so a doubtful one is left out.
 
-    One unrelated failure in a target would make every patch fail, so a doubtful one is left out. So is one that
-    shares no uncommon line with the likeliest, or with the target where there is one.
+    So is one that shares no uncommon line with the likeliest, or with the target where there is one.
     """
-    rarities = {
-        test: {place: _rarity(spectrum.passing_count(place), len(spectrum.passing)) for place in places(result)}
-        for test, result in spectrum.failing.items()
-    }
 
-    def shared(test: str, others: Collection[WarmResult]) -> float:
-        return max((rarities[test].get(place, 0) for other in others for place in places(other)), default=0)
+    def same_fault(test: str, others: Collection[WarmResult]) -> bool:
+        shared = {*places(spectrum.failing[test])}.intersection(place for other in others for place in places(other))
+        return any(_rarity(spectrum.passing_count(place), len(spectrum.passing)) >= SAME_FAULT for place in shared)
 
     if target:
-        return [test for test in rarities if shared(test, target.values()) >= SAME_FAULT]
-    words = {test: set(terms(test.partition("::")[2])) - {"test"} for test in spectrum.suite}
-    uses = Counter(term for _, term in {(function_of(test), term) for test in words for term in words[test]})
-
-    def score(test: str) -> float:
-        by_code = max(retrieved.strength(place) * rarity for place, rarity in rarities[test].items())
-        by_words = sum(_rarity(uses[term] - 1, len(words)) for term in words[test] & retrieved.terms) / TELLING_WORDS
-        return by_code + min(by_words, 1)
-
-    scores = {test: score(test) for test in rarities if rarities[test]}
+        return [test for test in spectrum.failing if same_fault(test, target.values())]
+    scores = _relatedness(spectrum, retrieved, tree)
     if max(scores.values(), default=0) < RELATED:
         return []
     best = max(scores, key=scores.__getitem__)
-    near = [test for test in scores if scores[test] >= max(RELATED, NEAR_THE_BEST * scores[best])]
-    return [test for test in near if test == best or shared(test, [spectrum.failing[best]]) >= SAME_FAULT]
+    near = [test for test in scores if scores[test] >= NEAR_THE_BEST * scores[best]]
+    return [test for test in near if test == best or same_fault(test, [spectrum.failing[best]])]
+
+
+def _relatedness(spectrum: Spectrum, retrieved: _Retrieved, tree: Tree) -> dict[str, float]:
+    """Up to 1 for running retrieved code that few other tests run, and up to 1 for having the issue's rare words."""
+    sources = _test_sources(tree, set(map(file_of, spectrum.failing)))
+    words = {
+        test: retrieved.terms.intersection(terms(f"{test.partition('::')[2]} {sources.get(function_of(test), '')}"))
+        for test in spectrum.suite
+    }
+    uses = Counter(term for _, term in {(function_of(test), term) for test in words for term in words[test]})
+    scores = {}
+    for test, result in spectrum.failing.items():
+        by_code = [
+            retrieved.strength(place) ** 0.5 * _rarity(spectrum.passing_count(place), len(spectrum.passing))
+            for place in places(result)
+        ]
+        by_words = nlargest(TELLING_WORDS, (_rarity(uses[term] - 1, len(words)) ** 2 for term in words[test]))
+        if by_code:
+            scores[test] = max(by_code) + sum(by_words) / TELLING_WORDS
+    return scores
+
+
+def _test_sources(tree: Tree, paths: Collection[str]) -> dict[str, str]:
+    """The text of each function in these files, by its id as a test."""
+    files = {path: ParsedFile.parse(tree.read(path)) for path in paths if path in tree.files}
+    return {
+        f"{path}::{file.symbol(function).replace('.', '::')}": file.text(function)
+        for path, file in files.items()
+        for function in (file.all(ast.FunctionDef) if file else ())
+        if file and not file.function(function)
+    }
 
 
 def _rarity(count: int, total: int) -> float:

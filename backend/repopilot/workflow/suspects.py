@@ -3,7 +3,7 @@
 from repopilot.domain.errors import Refusal, SandboxFault
 from repopilot.domain.evidence import ContextPack
 from repopilot.domain.frozen import Frozen
-from repopilot.domain.plan import Checks, Suspect
+from repopilot.domain.plan import Checks, Plan, Suspect
 from repopilot.domain.report import ReproductionTrial
 from repopilot.domain.run import Rival
 from repopilot.search.bisection import bisect
@@ -58,8 +58,8 @@ def reproduce(run: RunContext) -> None:
     if RELOCATED not in run.rows.steps:
         run.finish({RELOCATED: _trace(run, plan.checks, run.evidence)})
     found = location_of(run)
-    if found.suspects and set(found.reached).isdisjoint(plan.files) and not inputs.scope:
-        why = f"The reproduction never runs {listed(plan.source_files)}, so the plan was made again from what it runs."
+    if found.suspects and not inputs.scope and (fault := _fault_of_scope(plan, found)):
+        why = f"The reproduction {fault}, so the plan was made again from what it runs."
         better = found.replace(failing=(), notices=(*found.notices, why))
         run.begin_revision(inputs.replace(checks=plan.checks, location=better, carried=None), why)
 
@@ -90,6 +90,15 @@ def search(run: RunContext) -> None:
     result = search_result(run) or _search(run)
     if rivals := _unjudged(run, result):
         add_attempt(run, AuthoredPatch(patch=rivals[0].patch, author="search", rivals=rivals[1:]))
+
+
+def _fault_of_scope(plan: Plan, found: FaultLocation) -> str | None:
+    if set(found.reached).isdisjoint(plan.files):
+        return f"never runs {listed(plan.source_files)}"
+    # A scope that rests on the words alone often holds only the public function that calls the faulty one.
+    if plan.author == "rules" and not plan.suspects and found.suspects[0].path not in plan.files:
+        return f"points at {found.suspects[0].path}"
+    return None
 
 
 def _trace(run: RunContext, checks: Checks, evidence: ContextPack) -> FaultLocation:
