@@ -237,13 +237,17 @@ def test_what_the_user_asks_for_wins_over_the_lock_and_outlasts_later_installs(b
     files = {
         "requirements.txt": "six\nidna==3.4\ntoml",
         "uv.lock": "".join(
-            f'[[package]]\nname = "{name}"\nversion = "{version}"\n' for name, version in locked.items()
+            f'[[package]]\nname = "{name}"\nversion = "{version}"\n'
+            for name, version in (locked | {"pytest": "3.0.0"}).items()
         ),
         "test_a.py": "import dateutil\ndef test_it(): pass",
     }
     environment = build(make_tree(files), requirements=["idna==3.10"], setup_commands=["pip install six==1.16.0"])
     assert {name: environment.packages[name] for name in locked} == {"six": "1.16.0", "idna": "3.10", "toml": "0.10.1"}
-    assert environment.tests.passed == 1 and "idna==3.4" in environment.notices[0]
+    assert environment.tests.passed == 1 and [each.split()[-1] for each in environment.notices] == [
+        "pytest==3.0.0.",
+        "idna==3.4.",
+    ]
     assert environment.build_command().endswith("--with idna==3.10")
 
 

@@ -243,6 +243,13 @@ def test_files_that_pytest_would_pass_over_are_collected(documents, files, patte
     [
         ({"manage.py": 'os.environ.setdefault("DJANGO_SETTINGS_MODULE", "site.settings")'}, "site.settings"),
         ({"tests/settings.py": "INSTALLED_APPS = ['django.contrib.auth']"}, "tests.settings"),
+        (
+            {
+                "tests/settings/apps.py": "INSTALLED_APPS = ['django']",
+                "tests/test_a.py": 'setenv("DJANGO_SETTINGS_MODULE", "tests.settings")',
+            },
+            "tests.settings",
+        ),
         ({"tox.ini": "[testenv]\nsetenv =\n  DJANGO_SETTINGS_MODULE = a.b\n  API_TOKEN = x"}, "a.b"),
     ],
 )

@@ -3,6 +3,7 @@
 What the user asks for never gives: it is installed or refused, and nothing later may change it.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from datetime import date
 
@@ -11,8 +12,9 @@ from repopilot.environments.installer import Installer
 from repopilot.environments.probe import Probe
 from repopilot.environments.recipe.known import system_packages_for
 from repopilot.environments.recipe.requirements import name_of, parse, unpinned
+from repopilot.testing.summaries import listed
 
-_OLDEST_PYTEST = {8: "4.6", 9: "4.6", 10: "6.2.5", 11: "6.2.5", 12: "7.3.2"}
+_OLDEST_PYTEST = {8: "4.6", 9: "4.6", 10: "6.2.5", 11: "6.2.5", 12: "7.3.2", 13: "7.4"}
 """That works, by minor version of Python."""
 
 
@@ -30,7 +32,7 @@ class Dependencies:
         self._held: list[str] = []
         self._notices = notices
         self._asked: set[str] = set()
-        self._cause = ""
+        self._failure = ""
 
     def add(self, requirements: Sequence[str]) -> bool:
         """Whether anything new was accepted."""
@@ -118,7 +120,7 @@ class Dependencies:
             if done.ok:
                 self.accepted += new
                 return True
-            self._cause = cause_in(done.output)
+            self._failure = done.output
             if not self.add_system_packages(system_packages_for(done.output)):
                 return False
 
@@ -126,12 +128,14 @@ class Dependencies:
         """If not even this works, the fault is not in what the repository asks for."""
         while not self._held and not self._install([], self.until):
             if self._locked:
-                self._unlock()
+                self._unlock(self._contested() or self._locked)
             elif self.until:
                 self.until = None
                 self._notices.append("The date was ignored: as of it, the package index offers no usable pytest.")
             else:
-                raise BuildFailed(f"pytest could not be installed ({self._cause}). Check your package index settings.")
+                raise BuildFailed(
+                    f"pytest could not be installed ({cause_in(self._failure)}). Check your package index settings."
+                )
 
     def _install_in_halves(self, failed: Sequence[str]) -> None:
         if len(failed) == 1:
@@ -142,13 +146,15 @@ class Dependencies:
                 self._install_in_halves(half)
 
     def _give_way(self, requirement: str) -> None:
-        cause, loose = self._cause, unpinned(requirement)
-        if self._locked:
-            locked, self._locked = self._locked, ()
+        cause, loose = cause_in(self._failure), unpinned(requirement)
+        locked = self._locked
+        while self._locked:
+            freed = self._contested() or self._locked
+            self._locked = [pin for pin in self._locked if pin not in freed]
             if self._install([requirement], self.until):
-                self._unlock()
+                self._unlock([pin for pin in locked if pin not in self._locked])
                 return
-            self._locked = locked
+        self._locked = locked
         if self._install([requirement], None, compiling=True):
             if self.until:
                 self._notices.append(f"{requirement} may be newer than {self.until}: no older one could be installed.")
@@ -157,9 +163,15 @@ class Dependencies:
         else:
             self._notices.append(f"{requirement} was left out: it could not be installed ({cause}).")
 
-    def _unlock(self) -> None:
-        self._locked = ()
-        self._notices.append("Not all of the lock file's versions could be installed, so some may differ.")
+    def _contested(self) -> list[str]:
+        """The pins that the last failure names. The rest of the lock need not go with them."""
+        return [pin for pin in self._locked if re.search(rf"(?<![\w-]){re.escape(pin)}(?!\.?\w)", self._failure)]
+
+    def _unlock(self, pins: Sequence[str]) -> None:
+        self._locked = [pin for pin in self._locked if pin not in pins]
+        self._notices.append(
+            f"The lock file's versions could not all be installed, so these may differ: {listed(pins)}."
+        )
 
 
 def unmet(requirements: Sequence[str], packages: Mapping[str, str]) -> list[str]:

@@ -31,9 +31,8 @@ sh -ec "$services" >"$scratch/{_SERVICES_LOG}" 2>&1 || {{ tail -n 5 "$scratch/{_
 exec "$@"
 """
 _MAY_RUN_IN_TESTS = re.compile(r"(?!docs?/|noxfile).*\.(py|sh)")
-_CALLS_GIT = re.compile(
-    rb"""["']git["' ]|["'/]\.git["'/]|\b(import|from) (git|pygit2)\b|\bgit (rev-parse|describe|ls-files|log)\b"""
-)
+_CALLS_GIT = re.compile(rb"""["']git["' ]|["'/]\.git["'/]|git (rev-parse|describe|ls-files|log)|(import|from) git\b""")
+_GIT_LIBRARIES = (b"dulwich", b"dunamai", b"pygit2", b"setuptools_scm", b"versioningit")
 _COMMIT_ALL = """
 git init -q --template= && git symbolic-ref HEAD refs/heads/main
 git -c core.compression=0 add --all --force && git -c gc.auto=0 -c maintenance.auto=false commit -q -m Snapshot
@@ -103,8 +102,7 @@ def copy_tree(box: Box, tree: Tree, products: Mapping[str, FileEntry] = {}, git_
     def tracked() -> Iterator[File]:
         nonlocal calls_git
         for file in files_of(tree):
-            if not calls_git and b"git" in file.data and _MAY_RUN_IN_TESTS.fullmatch(file.path):
-                calls_git = bool(_CALLS_GIT.search(file.data))
+            calls_git = calls_git or (bool(_MAY_RUN_IN_TESTS.fullmatch(file.path)) and _calls_git(file.data))
             yield file
 
     box.put(box.project, tracked())
@@ -113,6 +111,11 @@ def copy_tree(box: Box, tree: Tree, products: Mapping[str, FileEntry] = {}, git_
         box.run(["sh", "-ec", _COMMIT_ALL, "sh", git_tag or ""], timeout=_COMMIT_SECONDS, variables=_ONE_AUTHOR)
     if products:
         box.put(box.project, _products_beside(tree, products))
+
+
+def _calls_git(source: bytes) -> bool:
+    # Every file of every copy comes by here, and `in` is far quicker than the pattern.
+    return any(name in source for name in _GIT_LIBRARIES) or (b"git" in source and bool(_CALLS_GIT.search(source)))
 
 
 class Workspace:

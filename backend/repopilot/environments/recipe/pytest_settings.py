@@ -12,6 +12,7 @@ from repopilot.environments.recipe.automation import Automation, read_automation
 from repopilot.environments.recipe.documents import Documents, Table, strings, table
 from repopilot.environments.recipe.known import plugins_for
 from repopilot.environments.recipe.layout import import_roots
+from repopilot.source.paths import is_test
 from repopilot.testing.summaries import listed
 
 _DEFAULT_FILES = ("test_*.py", "*_test.py")
@@ -145,11 +146,16 @@ def _other_test_files(documents: Documents) -> list[str]:
 
 
 def _django_settings(documents: Documents, roots: tuple[str, ...]) -> str | None:
-    """Settings made for the tests if there are any, else those that manage.py or a test runner names."""
+    """Those that the tests name, or that were made for them; else those that manage.py or a test runner names."""
     paths = sorted((path for path in documents.tree.files if path.endswith(".py")), key=lambda path: path.count("/"))
     paths = [path for path in paths if not _NOT_THE_SUITE.search(path)]
     if any("settings.configure(" in documents.text(path) for path in paths if path.endswith("conftest.py")):
         return None
+    named: set[str] = {
+        name for path in filter(is_test, paths) for name in _NAMES_SETTINGS.findall(documents.text(path))
+    }
+    if len(named) == 1:
+        return named.pop()
     for path in paths:
         if "settings" in path and re.search(r"(^|[/_])test(s|ing|app|project)?[/_.]", path):
             text = documents.text(path)
@@ -162,4 +168,4 @@ def _django_settings(documents: Documents, roots: tuple[str, ...]) -> str | None
                 root = next((f"{root}/" for root in roots if path.startswith(f"{root}/")), "")
                 return path.removeprefix(root).removesuffix(".py").removesuffix("/__init__").replace("/", ".")
     runners = [path for path in paths if re.fullmatch(r"([^/]+/)?(manage|run_?tests)\.py", path)]
-    return next((named[1] for path in runners if (named := _NAMES_SETTINGS.search(documents.text(path)))), None)
+    return next((found[1] for path in runners if (found := _NAMES_SETTINGS.search(documents.text(path)))), None)

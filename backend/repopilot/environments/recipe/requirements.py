@@ -178,7 +178,7 @@ def locked_versions(documents: Documents) -> list[str]:
     elif lock:
         for package in items(documents.toml(lock), "package") + items(documents.toml(lock), "packages"):
             versions[dig(package, "name")].add(dig(package, "version"))
-    pins = [f"{name}=={found.pop()}" for name, found in versions.items() if len(found) == 1]
+    pins = [f"{canonicalize_name(str(name))}=={found.pop()}" for name, found in versions.items() if len(found) == 1]
     return [pin for pin in pins if parse(pin)]
 
 
