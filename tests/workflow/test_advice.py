@@ -14,6 +14,7 @@ from tests.workflow.steps import BREAKING, approve, follow, own_diff, service_wi
 pytestmark = pytest.mark.usefixtures("remembered_pytest")
 
 VALUES = {"patch": own_diff(), "feedback": "Keep the division.", "files": ("calculator.py",), "test": CALCULATOR_TEST}
+VALUES["only"] = ("test_calculator.py",)
 WRONG_TEST = "from calculator import divide\n\ndef test_zero():\n    assert divide(1, 0) == 0\n"
 
 
@@ -56,6 +57,14 @@ def doubted(root):
     return service, approve(service, start(service, root, no_search=True))
 
 
+def mistyped_test(root):
+    return (service := service_with(calculator_script())), start(service, root, failing=("test_nope",))
+
+
+def mistyped_part(root):
+    return (service := service_with(calculator_script())), approve(service, start(service, root, only=("test_nope",)))
+
+
 def breaking(root):
     service = service_with(calculator_script(patch=BREAKING))
     return service, approve(service, start(service, root, no_search=True))
@@ -72,6 +81,8 @@ def breaking(root):
         *((capped, "token_limit", number) for number in range(2)),
         *((unusable, "unusable_reply", number) for number in range(2)),
         *((doubted, "tests_failed", number) for number in range(2)),
+        (mistyped_test, "invalid", 1),
+        *((mistyped_part, "invalid", number) for number in range(2)),
         *((breaking, "tests_failed", number) for number in range(2)),
     ],
 )

@@ -147,3 +147,11 @@ def test_a_run_pauses_before_the_call_that_could_pass_its_cap(calculator):
     service = service_with(script := calculator_script())
     view = start(service, calculator, max_tokens=100)
     assert (view.problem.cause, script.requests) == ("token_limit", [])
+
+
+def test_a_held_diff_that_was_never_shown_is_not_released_by_pausing_and_resuming(calculator):
+    service = service_with(calculator_script())
+    view = approve(service, start(service, calculator), automatic=False)
+    service.record(view.id).runs.update(view.id, status="running")  # As after a kill that followed the diff.
+    view = service.resume(service.pause(view.id).id).run()
+    assert (view.paused_for, verdicts(view)) == ("held_diff", [None])

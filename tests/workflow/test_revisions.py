@@ -6,8 +6,18 @@ from repopilot import verify_export
 from repopilot.domain.errors import Conflict, InputError, ProviderFault, Refusal
 from repopilot.domain.plan import Checks
 from tests.projects import write_files
-from tests.scripted import CALCULATOR_TEST, calculator_script, patch_reply, reproduction_reply
-from tests.workflow.steps import approve, follow, own_diff, revise, service_with, start, verdicts
+from tests.scripted import CALCULATOR_TEST, calculator_script, critique_reply, patch_reply, reproduction_reply
+from tests.workflow.steps import (
+    BREAKING,
+    approve,
+    follow,
+    own_diff,
+    retrying_script,
+    revise,
+    service_with,
+    start,
+    verdicts,
+)
 
 pytestmark = pytest.mark.usefixtures("remembered_pytest")
 
@@ -153,10 +163,11 @@ def test_going_on_without_the_model_keeps_the_approved_plan(calculator):
     view = revise(service, paused, provider="none")
     assert (view.plan, view.approvals, view.paused_for) == (paused.plan, paused.approvals, "pasted_diff")
     assert verdicts(revise(service, view, patch=own_diff())) == ["fixed"]
+    assert revise(service, view, files=("calculator.py",)).model.provider == "none"
 
 
 def test_an_approved_run_is_revised_into_a_new_one_that_sees_its_diff(calculator):
-    service = service_with(script := calculator_script())
+    service = service_with(script := retrying_script())
     done = approve(service, approve(service, start(service, calculator)))
     view = revise(service, done, "Name the argument.")
     assert view.id != done.id and service.view(done.id) == done
@@ -175,3 +186,26 @@ def test_the_reproduction_that_the_proof_rests_on_is_offered_to_keep(calculator)
 def test_a_mistyped_path_in_the_scope_is_flagged(calculator):
     view = start(service_with(calculator_script()), calculator, files=("calculater.py",))
     assert view.plan.new_files == ("calculater.py",) and "Did you mean calculator.py?" in view.fallbacks[-1]
+
+
+def test_a_carried_plan_outlives_a_revision_that_fails_before_its_gate(calculator):
+    service = service_with(calculator_script())
+    tested = approve(service, start(service, calculator))
+    assert revise(service, tested, failing=("test_nope",)).status == "failed"
+    view = revise(service, tested, clear=("failing",))
+    assert (view.plan.diagnosis, view.proposed_diff) == (tested.plan.diagnosis, tested.latest.diff)
+
+
+def test_a_test_that_the_critic_excused_is_not_excused_in_the_plan_that_replaces_it(calculator):
+    critique = critique_reply(tests_to_change=["test_calculator.py::test_divide"])
+    service = service_with(calculator_script(patch=BREAKING, critique=critique))
+    view = approve(service, start(service, calculator, expect_change=("test_add",)))
+    assert len(view.plan.checks.expect_change) == 2
+    assert revise(service, view, "That test is right.").plan.checks.expect_change == ("test_add",)
+
+
+def test_an_attempt_that_the_reviewer_takes_again_earns_no_critic_or_retry(calculator):
+    service = service_with(script := calculator_script(patch=BREAKING))
+    held = approve(service, start(service, calculator), hold=True)
+    view = revise(service, held, attempt=1)
+    assert (view.status, verdicts(view), script.asked("critique")) == ("failed", [None, "failed"], [])

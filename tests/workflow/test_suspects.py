@@ -1,6 +1,7 @@
 """Repairs that use what running the code shows, with real warm sessions."""
 
 import json
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,7 +11,15 @@ import pytest
 from repopilot import Requirements, verify_export
 from repopilot.domain.monitor import Monitor
 from tests.projects import git, write_files
-from tests.scripted import calculator_script, critique_reply, patch_reply, plan_reply, reproduction_reply
+from tests.scripted import (
+    CALCULATOR_ISSUE,
+    calculator_script,
+    critique_reply,
+    patch_reply,
+    plan_reply,
+    reproduction_reply,
+    serve,
+)
 from tests.workflow.steps import BREAKING, approve, follow, revise, service_with, start, verdicts
 
 pytestmark = pytest.mark.usefixtures("remembered_pytest")
@@ -155,3 +164,13 @@ def test_yes_goes_from_the_issue_to_an_export_in_one_command(project, cli):
     assert [approval["automatic"] for approval in run["approvals"]] == [True, True], done.stderr
     assert (run["attempts"][0]["author"], run["attempts"][0]["proof"]) == ("search", "unknown")
     assert "size <= limit" in Path(run["directory"], "fix.patch").read_text()
+
+
+def test_yes_does_not_let_the_critic_leave_the_users_scope(calculator, cli):
+    write_files(calculator, {"other.py": "X = 1\n"})
+    script = calculator_script(patch=BREAKING, critique=critique_reply(files_needed=["other.py"]))
+    with serve(script) as server:
+        arguments = ("--issue", CALCULATOR_ISSUE, "--file", "calculator.py", "--yes", "--json")
+        done = cli("fix", calculator, *arguments, env=os.environ | server.env)
+    run = json.loads(done.stdout)
+    assert (done.returncode, run["pending"]["gate"], run["plan"]["files"]) == (1, "plan", ["calculator.py", "other.py"])

@@ -53,17 +53,16 @@ class Review:
         return view
 
     def approve_both(self, job: Job, by: str | None = None) -> RunView:
-        """It stops at a plan in which a model proposes to excuse a test, which only a person may do."""
-        view = self.drive(job)
-        excused = view.plan.checks.expect_change if view.plan else ()
-        while view.pending and view.plan and view.plan.checks.expect_change == excused:
+        """It stops where a model proposes what only a person may grant: to excuse a test, or to leave their scope."""
+        first = view = self.drive(job)
+        while view.pending and not _asks_for_more(view, first):
             self.call.monitor.notice(f"The {view.pending.gate} is approved automatically.")
             view = self.drive(self.service.approve(view.id, view.pending.hash, by=by, automatic=True))
         return view
 
     def conclude(self, view: RunView, *, must_export: bool = False) -> None:
         if view.status == "failed" or view.paused_for == "fault" or (must_export and view.status != "approved"):
-            why = view.reason or "A model proposes that a test is meant to change, so read the plan and approve it."
+            why = view.reason or "A model proposes to excuse a test or to widen your scope, so read the plan."
             self.call.fail(f"Run {view.id} is {view.status}. {why}")
         if view.status == "approved":
             self.export(view)
@@ -91,6 +90,8 @@ class Review:
                     return choices[key][1](view)
             except RepoPilotError as error:
                 self.call.say(str(error))
+                if error.cause == "conflict":  # The run has moved on, so what this menu offers is out of date.
+                    return None
 
     def _choices(self, view: RunView) -> dict[str, Choice]:
         service, choices = self.service, dict[str, Choice]()
@@ -113,7 +114,7 @@ class Review:
         return choices | {"r": ("reject", self._reject), "q": ("decide later", lambda _: None)}
 
     def _revise(self, view: RunView, steering: Steering = UNSTEERED, feedback: str = "") -> Job:
-        return self.service.revise(view.id, steering, feedback=feedback, monitor=self.call.monitor)
+        return self.service.revise(view.id, steering, feedback=feedback, seen=view.state, monitor=self.call.monitor)
 
     def _follow_step(self, step: NextStep, view: RunView) -> Job:
         arguments: dict[str, Any] = {name: value for name, value in step.arguments.items() if name != "run"}
@@ -134,4 +135,10 @@ class Review:
         return self._revise(view, Steering(test=edited_text(view.plan.checks.reproduction.source)))
 
     def _reject(self, view: RunView) -> None:
-        self.service.reject(view.id, typer.prompt("Why (optional)", default="", show_default=False))
+        self.service.reject(view.id, typer.prompt("Why (optional)", default="", show_default=False), seen=view.state)
+
+
+def _asks_for_more(view: RunView, first: RunView) -> bool:
+    assert view.plan and first.plan
+    widens = bool(view.scope) and view.plan.files != first.plan.files
+    return widens or view.plan.checks.expect_change != first.plan.checks.expect_change

@@ -137,7 +137,9 @@ def _further_steps(problem: Explanation, run: RunContext, pauses: bool) -> Itera
     """The steps that only the run can know, such as the one that takes up a changed setting."""
     inputs, commands = run.inputs, {step.command for step in problem.steps}
     if any(step.arguments.get("key") in _MODEL_SETTINGS for step in problem.steps):
-        yield NextStep("Then plan again with the new setting", "revise", {"provider": inputs.model.provider})
+        keys = {step.arguments.get("key") for step in problem.steps}
+        named = {"model": inputs.flags["llm_model"]} if "llm_model" in inputs.flags.keys() - keys else {}
+        yield NextStep("Then plan again with the new setting", "revise", {"provider": inputs.model.provider, **named})
     elif commands & {"config set", "env build"} and not pauses:
         yield replace(REFRESH, label="Then start over with it")
     elif pauses and commands.isdisjoint(_ON_A_RUN):
@@ -145,4 +147,19 @@ def _further_steps(problem: Explanation, run: RunContext, pauses: bool) -> Itera
     if problem.cause in ("provider", "token_limit", "unusable_reply") and inputs.uses_model:
         yield from [GIVE_FEEDBACK, WITHOUT_MODEL] if problem.cause == "unusable_reply" else [WITHOUT_MODEL]
     if not pauses and not problem.steps:
-        yield from [GIVE_FEEDBACK, GIVE_DIFF] if inputs.uses_model else [GIVE_SCOPE, GIVE_DIFF]
+        yield from _after_a_refusal(run)
+
+
+def _after_a_refusal(run: RunContext) -> list[NextStep]:
+    """What the refusing step was given is what must change: every later revision would inherit it."""
+    inputs, stage = run.inputs, run.row.stage
+    if stage == "snapshot" and inputs.checks.failing:
+        without = [NextStep("Go on without it", "revise", {"clear": ("failing",)})] if inputs.issue else []
+        return [NextStep("Name another test", "revise", asks="failing"), *without]
+    if stage == "retrieve" and inputs.good:
+        without = [NextStep("Go on without bisecting", "revise", {"clear": ("good",)})]
+        return [NextStep("Name another good commit", "revise", asks="good"), *without]
+    if stage == "test" and inputs.checks.only:
+        without = [NextStep("Run the whole suite", "revise", {"clear": ("only",)})]
+        return [NextStep("Name other tests", "revise", asks="only"), *without]
+    return [GIVE_FEEDBACK if inputs.uses_model else GIVE_SCOPE, GIVE_DIFF]

@@ -22,7 +22,7 @@ from repopilot.workflow import advice
 from repopilot.workflow.advice import Pause
 from repopilot.workflow.context import RunContext
 from repopilot.workflow.monitoring import stopwatch
-from repopilot.workflow.patches import add_attempt, patch_for_plan
+from repopilot.workflow.patches import TAKEN_OVER, add_attempt, patch_for_plan
 from repopilot.workflow.steering import AuthoredPatch
 from repopilot.workflow.suspects import can_search, location_of, search_result
 
@@ -44,7 +44,7 @@ def next_writer(run: RunContext) -> Writer | None:
     inputs, tried = run.inputs, run.tried
     if not run.is_approved("plan") or (tried and run.row.verdict != "failed"):
         return None
-    if inputs.given or any(row.author == "user" or row.edited_by_user for row in tried):
+    if inputs.given or TAKEN_OVER in run.rows.steps or any(row.author == "user" for row in tried):
         return None
     written = [row for row in tried if row.author == "model"]
     model_may = inputs.uses_model and len(written) < MAX_MODEL_ATTEMPTS and UNUSABLE not in run.rows.steps
@@ -104,11 +104,12 @@ def critique(run: RunContext) -> None:
             )
     except Refusal:
         found = Critique(finding="The critic gave no usable reply, so the retry has only the failures.", advice="")
-    run.runs.update_attempt(run.id, row.number, run.row.verdict, critique=run.store.blobs.save(found))
-    run.trace.add("critic", found.finding)
-    run.reload()
+    run.trace.add_once("critic", found.finding, attempt=row.number)
+    # First, since a stored critique would let the retry go ahead after a kill.
     if (found.files_needed or found.tests_to_change) and not run.inputs.critic_proposed:
         _propose_again(run, row, found)
+    run.runs.update_attempt(run.id, row.number, run.row.verdict, critique=run.store.blobs.save(found))
+    run.reload()
 
 
 def hand_back(run: RunContext) -> None:
@@ -154,6 +155,7 @@ def _propose_again(run: RunContext, row: AttemptRow, found: Critique) -> None:
         given=None if found.files_needed else run.patch_of(row),
         follows_attempt=row.number,
         critic_proposed=True,
+        critic_excused=found.tests_to_change,
     )
     run.begin_revision(inputs, why)
 

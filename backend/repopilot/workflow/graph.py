@@ -92,7 +92,7 @@ def _gate(gate: Gate) -> Callable[[RunContext], None]:
 
 
 _NODES: tuple[tuple[str, Stage | None, Callable[[RunContext], None]], ...] = (
-    ("snapshot", "snapshot", planning.examine),
+    ("snapshot", "snapshot", planning.examine_snapshot),
     ("retrieve", "retrieve", planning.retrieve),
     ("locate", "retrieve", suspects.locate),
     ("plan", "plan", planning.propose),

@@ -14,6 +14,8 @@ from repopilot.store.runs import AttemptRow
 from repopilot.workflow.context import Rivals, RunContext
 from repopilot.workflow.steering import AuthoredPatch
 
+TAKEN_OVER = "taken_over"
+
 _EDIT_KEEPS = 0.6
 """A user's diff that shares this much of its wording with the last one is an edit of it."""
 
@@ -41,8 +43,14 @@ def credit(run: RunContext, users: Patch) -> AuthoredPatch:
     return AuthoredPatch(patch=users, author="user")
 
 
-def add_attempt(run: RunContext, written: AuthoredPatch, *, seen: bool = False) -> None:
-    """A diff that the reviewer has `seen`, because they gave or chose it, is never held."""
+def take_over(run: RunContext, chosen: AuthoredPatch) -> None:
+    """A diff that the reviewer gave or chose. From here on, neither the model nor the search takes a turn."""
+    if TAKEN_OVER not in run.rows.steps:
+        run.finish({TAKEN_OVER: chosen.patch})
+    add_attempt(run, chosen)
+
+
+def add_attempt(run: RunContext, written: AuthoredPatch) -> None:
     approval, number = run.approval("plan"), len(run.rows.attempts) + 1
     assert approval
     by_model = written.author == "model" and not written.edited_by_user
@@ -52,7 +60,7 @@ def add_attempt(run: RunContext, written: AuthoredPatch, *, seen: bool = False) 
         number=number,
         author=written.author,
         edited_by_user=written.edited_by_user,
-        held=(approval.hold or unisolated) and not seen,
+        held=(approval.hold or unisolated) and TAKEN_OVER not in run.rows.steps,
         patch=run.store.blobs.save(written.patch),
         rivals=run.store.blobs.save(Rivals(items=written.rivals)) if written.rivals else None,
     )

@@ -25,7 +25,7 @@ from repopilot.workflow.steering import DraftPlan, FaultLocation, Notices, Query
 from repopilot.workflow.suspects import location_of
 
 
-def examine(run: RunContext) -> None:
+def examine_snapshot(run: RunContext) -> None:
     """The snapshot was taken as the revision began. Here the tests named as failing run on it."""
     inputs = run.inputs
     if QUERY in run.rows.steps:

@@ -26,7 +26,7 @@ from repopilot.testing.scrubbing import MIN_SECRET_LENGTH, Scrubber
 from repopilot.workflow.advice import for_run
 from repopilot.workflow.context import RunContext
 from repopilot.workflow.issues import issue_address, issue_text, typed_text
-from repopilot.workflow.patches import add_attempt, credit, patch_for_plan
+from repopilot.workflow.patches import credit, patch_for_plan, take_over
 from repopilot.workflow.steering import (
     KEPT_SETTINGS,
     SEARCH_SECONDS,
@@ -65,7 +65,7 @@ class RevisionRequest:
             ways = {"issue_file": "Describe the fault", "failing": "Or name a test that fails"}
             steps = (NextStep(label, "fix", {"path": str(self.root)}, asks) for asks, label in ways.items())
             raise InputError("The issue is empty.", steps=steps)
-        if steering.given & {"rival", "attempt"}:
+        if steering.named & {"rival", "attempt"}:
             raise InputError("A new run has no rival or earlier attempt to take. Those are for a revision.")
         tree = project_tree(self.store, self.settings, self.root, ref, self.monitor)
         contents = None if steering.patch is None else read_diff(tree, steering.patch)
@@ -92,13 +92,16 @@ class RevisionRequest:
         if asked <= _LIMITS:
             run.amend(self._limited(run.inputs), "Changed the run's limits")
         elif asked == {"provider"} and self.steering.provider == "none" and _awaits_the_model(run):
-            run.amend(run.inputs.replace(without_model=True), "Going on without a model")
+            run.amend(
+                run.inputs.replace(without_model=True, flags=self.steering.flags(run.inputs.flags)),
+                "Going on without a model",
+            )
         elif asked <= _DIFFS and run.approval("plan") and (written := self._in_approved_scope(run)):
-            add_attempt(run, written, seen=True)
+            take_over(run, written)
         else:
-            run.begin_revision(self.following(run), self._feedback)
+            run.begin_revision(self.next_inputs(run), self._feedback)
 
-    def following(self, run: RunContext) -> RevisionInputs:
+    def next_inputs(self, run: RunContext) -> RevisionInputs:
         """The inputs of the revision after `run`'s."""
         tree, has_diff = run.tree, bool(self._asked & _DIFFS)
         if self.refresh:
@@ -108,14 +111,15 @@ class RevisionRequest:
         inputs = self._inherited(run, tree, run.proposal.plan.checks if run.is_planned else run.inputs.checks)
         if has_diff:
             return self._with_diff(run, inputs, tree, inputs.scope if self.steering.files else ())
-        if not run.is_planned:
+        carried = run.carried_plan(tree) if run.is_planned else run.inputs.carried
+        if carried is None:
             return self._with_diff(run, inputs, tree, run.inputs.scope)
-        carried = run.carried_plan(tree)
+        check_scope(tree, filter(None, [*carried.plan.files, inputs.keep_test]), self.settings.max_patch_files)
         return self._with_diff(run, inputs, tree, carried.plan.files).replace(carried=carried, scope=inputs.scope)
 
     @cached_property
     def _asked(self) -> set[str]:
-        asked = self.steering.given - {"clear"} | set(self.steering.clear)
+        asked = self.steering.named - {"clear"} | set(self.steering.clear)
         asked |= {name for name, given in (("feedback", self._feedback), ("refresh", self.refresh)) if given}
         if not asked:
             raise InputError("Say what to revise: give feedback, a scope, a diff or a test option, or refresh.")
@@ -133,6 +137,9 @@ class RevisionRequest:
         checks = run.inputs.checks
         if run.inputs.model_reproduces:  # The target came with the last plan, and goes with it.
             checks = checks.replace(reproduction=None, failing=())
+        if not run.is_approved("plan"):
+            excused = (test for test in checks.expect_change if test not in run.inputs.critic_excused)
+            checks = checks.replace(expect_change=tuple(excused))
         tested = [row.number for row in run.rows.attempts if row.report]
         return self._inherited(run, tree, checks).replace(
             model=self.model,
@@ -140,6 +147,7 @@ class RevisionRequest:
             follows_attempt=tested[-1] if tested else None,
             without_model=False,
             critic_proposed=False,
+            critic_excused=(),
         )
 
     def _inherited(self, run: RunContext, tree: Tree, checks: Checks) -> RevisionInputs:
@@ -152,10 +160,11 @@ class RevisionRequest:
             scope=inputs.named_scope,
             carried=None,
             location=None,
+            critic_excused=() if run.is_approved("plan") else inputs.critic_excused,
             given=None,
         )
         rebuilt = self.refresh and run.environment.origin == "built" and not inputs.names_environment
-        if rebuilt or self.steering.given & {"environment", "image", "sandbox"}:
+        if rebuilt or self.steering.named & {"environment", "image", "sandbox"}:
             environment = self._environment(tree, run.environment.runtime.member)
             digest = self.store.blobs.save(environment)
             inputs = inputs.replace(environment=digest, environment_description=environment.description)
@@ -173,7 +182,7 @@ class RevisionRequest:
             budget_seconds=_seconds(steering.test_budget)
             or (None if "test_budget" in cleared else checks.budget_seconds),
         )
-        proposes = inputs.model_reproduces and (cleared | steering.given).isdisjoint({"test", "failing"})
+        proposes = inputs.model_reproduces and (cleared | steering.named).isdisjoint({"test", "failing"})
         still_kept = "keep_test" not in cleared and (checks.reproduction or proposes)
         if steering.good:
             good_commit(self.root, steering.good, tree)

@@ -107,8 +107,9 @@ class Service:
             current = self._allowing("revise", run_id, seen)
             request = self._request(current.root, steering, current.inputs.flags, monitor, feedback, refresh)
             if is_approved:
-                inputs, row = self.store.blobs.save(request.following(current)), current.row
-                self._runs.create(job.run_id, row.repository_id, row.title, inputs, follows=current.tried[-1])
+                inputs, row = request.next_inputs(current), current.row
+                saved = self.store.blobs.save(inputs.replace(follows_attempt=1))
+                self._runs.create(job.run_id, row.repository_id, row.title, saved, follows=current.tried[-1])
                 Trace(self.store.database, job.run_id).add("run", f"Revises the approved run {run_id}")
             elif current.row.status == "approved":
                 raise Conflict(f"Run {run_id} has just been approved.", steps=for_run(run_id, SHOW))
@@ -246,8 +247,8 @@ class Service:
         latest = run.tried[-1] if run.tried else None
         if diff_sha256 and (latest is None or run.attempt(latest).patch.diff_sha256 != diff_sha256):
             raise Conflict(f"That is no longer the diff of run {run.id}. Read the current one before it runs.")
-        # A run that was killed just after writing its diff has not yet shown it, so it pauses again.
-        if latest and latest.held and (run.row.status == "paused" or diff_sha256):
+        # A run that was killed or paused just after writing its diff has not yet shown it, so it pauses again.
+        if latest and latest.held and (run.row.paused_for == "held_diff" or diff_sha256):
             self._runs.update_attempt(run.id, latest.number, None, held=False)
         if latest and run.row.verdict == "inconclusive":
             self._runs.update_attempt(run.id, latest.number, None, report=None)

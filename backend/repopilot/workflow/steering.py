@@ -78,7 +78,7 @@ class Steering:
             object.__setattr__(self, name, tuple(given))
 
     @property
-    def given(self) -> set[str]:
+    def named(self) -> set[str]:
         """The names of the fields that are set."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name for name, value in values.items() if value is not False and value not in (None, ())}
@@ -91,7 +91,7 @@ class Steering:
 
     def check(self) -> None:
         for names, problem in _EXCLUSIVE:
-            if len(self.given & names) > 1:
+            if len(self.named & names) > 1:
                 raise InputError(problem)
         for name, what in _POSITIVE.items():
             if (number := getattr(self, name)) is not None and not 0 < number < math.inf:
@@ -99,7 +99,7 @@ class Steering:
         for name in self.clear:
             if name not in get_args(Clearable):
                 raise InputError(f"{name!r} cannot be cleared. Name one of {', '.join(get_args(Clearable))}.")
-            if name in self.given:
+            if name in self.named:
                 raise InputError(f"`{name}` is both given and cleared. Do one or the other.")
         for selector in (*self.failing, *self.expect_change, *self.only):
             if not selector.strip() or selector.startswith(("-", "@")) or not selector.isprintable():
@@ -212,6 +212,8 @@ class RevisionInputs(Frozen):
     """What an approved reproduction showed of the fault, when that sent the run back to gate 1."""
     critic_proposed: bool = False
     """The critic has sent this plan back to gate 1, which it may do once."""
+    critic_excused: tuple[str, ...] = ()
+    """The tests that the critic added to `checks.expect_change`, until a reviewer approves that."""
     without_model: bool = False
     """The model made the plan, and the reviewer then chose to go on without it."""
 
