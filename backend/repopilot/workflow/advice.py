@@ -61,6 +61,7 @@ def explain(error: RepoPilotError | OSError, run: RunContext) -> tuple[Status, E
         error = Fault(f"{error}. Check that the disk has room and the folder is writable.", cause="disk")
     if isinstance(error, Stopped):
         return "paused", paused_on_request(run.id)
+    run.reload()
     problem, pauses = error.explanation, isinstance(error, Fault | Pause)
     steps = [*problem.steps, *_further_steps(problem, run, pauses)]
     distinct = {step.command_line(): step for step in for_run(run.id, *steps)}
