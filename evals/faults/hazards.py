@@ -250,7 +250,7 @@ class DockerStops(Hazard):
         store = Store(self.repair.home)
         label = f"{HOME_LABEL}={Owners(store).home}"
         left = DockerSandbox(self._settings(), store).engine.api.containers(all=True, filters={"label": label})
-        remove_environment(service_with().record("last").environment.id, self._settings(), store)
+        remove_environment(service_with().context("last").environment.id, self._settings(), store)
         assert not left, "a container was left"
         self.repair.conclude()
 

@@ -84,7 +84,7 @@ class ScriptedRepair:
         if not service.runs().total:
             assert not earlier, "the run has gone"
             return "start", set()
-        view, rows = service.view("last"), service.record("last").rows
+        view, rows = service.view("last"), service.context("last").rows
         assert view.status in ("paused", "waiting", "approved"), f"it is {view.status}: {view.reason}"
         assert view.status != "paused" or f"repopilot resume {view.id}" in view.reason, view.reason
 

@@ -32,7 +32,7 @@ def service(stored, tmp_path, monkeypatch):
     with closing(sqlite3.connect(home / "repopilot.db")) as database, database:
         database.execute("UPDATE repositories SET path = ?", [str(tmp_path / "calculator")])
     service = service_with(calculator_script())
-    tree = service.record("last").tree
+    tree = service.context("last").tree
     write_files(tmp_path / "calculator", {path: tree.read(path) for path in tree.files})
     return service
 

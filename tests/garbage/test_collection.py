@@ -70,7 +70,7 @@ def test_old_runs_still_export_and_resume_once_all_else_has_gone(calculator, sto
     exported = service.export_files(approved.id)
     write_files(calculator, {"notes.py": "only_in = 'the first revision'\n"})
     waiting = start(service, calculator, patch=own_diff())
-    first_revision = service.record(waiting.id).tree
+    first_revision = service.context(waiting.id).tree
     write_files(calculator, {"notes.py": "only_in = 'the second revision'\n"})
     waiting = revise(service, waiting, refresh=True)
     write_files(calculator, {"notes.py": "only_in = 'a search'\n"})

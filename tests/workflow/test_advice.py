@@ -35,7 +35,7 @@ def paused(root):
 def interrupted(root):
     service = service_with(calculator_script())
     view = start(service, root)
-    service.record(view.id).runs.update(view.id, status="running")
+    service.context(view.id).runs.update(view.id, status="running")
     return service, service.view(view.id)
 
 

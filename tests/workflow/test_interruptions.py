@@ -43,7 +43,7 @@ def go_on_until_killed(root, progress):
 def progress_of(service):
     if not service.runs().total:
         return None
-    rows = service.record("last").rows
+    rows = service.context("last").rows
     return (rows.run.stage, rows.run.status, len(rows.steps), rows.attempts, rows.approvals)
 
 
@@ -67,7 +67,7 @@ def test_a_process_killed_after_every_step_loses_and_repeats_nothing(calculator)
     assert stages >= {"snapshot", "retrieve", "plan", "plan_gate", "patch", "test", "critic", "patch_gate"}
     assert (view.status, verdicts(view)) == ("approved", ["failed", "fixed"])
     assert [approval.gate for approval in view.approvals] == ["plan", "patch"]
-    replies = [step for step in service.record("last").rows.steps if step.startswith("reply/")]
+    replies = [step for step in service.context("last").rows.steps if step.startswith("reply/")]
     assert len(replies) == len(["lookup", "plan", "reproduction"]) + 2 * len(
         ["patch", "critique", "patch"]
     )  # Look-ups too.
@@ -124,7 +124,7 @@ def test_a_run_paused_at_a_gate_comes_back_with_the_same_hash(calculator):
 def test_a_request_to_stop_outlives_the_process_that_never_heard_it(calculator, asked):
     service = service_with(calculator_script())
     view = start(service, calculator)
-    service.record(view.id).runs.update(view.id, status="running", stop_request=asked)
+    service.context(view.id).runs.update(view.id, status="running", stop_request=asked)
     view = service.view(view.id)
     assert (view.status, view.interrupted) == (asked, False)
     assert [run.id for run in service.runs(statuses=[asked]).items] == [view.id]
@@ -152,6 +152,6 @@ def test_a_run_pauses_before_the_call_that_could_pass_its_cap(calculator):
 def test_a_held_diff_that_was_never_shown_is_not_released_by_pausing_and_resuming(calculator):
     service = service_with(calculator_script())
     view = approve(service, start(service, calculator), automatic=False)
-    service.record(view.id).runs.update(view.id, status="running")  # As after a kill that followed the diff.
+    service.context(view.id).runs.update(view.id, status="running")  # As after a kill that followed the diff.
     view = service.resume(service.pause(view.id).id).run()
     assert (view.paused_for, verdicts(view)) == ("held_diff", [None])

@@ -104,7 +104,7 @@ def test_secrets_reach_no_prompt_but_stay_in_the_snapshot(calculator, monkeypatc
     write_files(calculator, {".env": "DIVIDE_ZERO_VALUEERROR=hunter2hunter2\n"})
     service = service_with(script := calculator_script())
     view = start(service, calculator, "divide by zero, ValueError; see .env and token-that-is-private")
-    assert ".env" in service.record(view.id).tree.files
+    assert ".env" in service.context(view.id).tree.files
     sent = json.dumps([request.model_dump() for request in script.requests])
     assert "hunter2" not in sent and "token-that-is-private" not in sent
 

@@ -18,8 +18,7 @@ from repopilot.domain.errors import NotFound, RepoPilotError, Stopped
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.monitor import Monitor
 from repopilot.store.blobs import write_atomically
-from repopilot.workflow.job import Job
-from repopilot.workflow.service import Service
+from repopilot.workflow.service import Job, Service
 
 _CLOSE_SECONDS = 10
 _KEPT_OPERATIONS = 100

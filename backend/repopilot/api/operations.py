@@ -16,8 +16,7 @@ from repopilot.domain.run import Progress
 from repopilot.environments.catalog import ProjectLocation, locate_project
 from repopilot.source.snapshots import project_tree
 from repopilot.workflow.health import try_model
-from repopilot.workflow.job import Job
-from repopilot.workflow.service import Service
+from repopilot.workflow.service import Job, Service
 
 OperationStatus = Literal["queued", "running", "done", "failed", "cancelled"]
 

@@ -14,8 +14,7 @@ from repopilot.sandbox.choice import NoSandbox, choose_sandbox
 from repopilot.settings import Settings
 
 if TYPE_CHECKING:
-    from repopilot.workflow.job import Job
-    from repopilot.workflow.service import Service
+    from repopilot.workflow.service import Job, Service
     from repopilot.workflow.steering import Steering
 
 

@@ -118,7 +118,7 @@ def revise(
         if edit and patch:
             raise InputError("--edit and --patch each give a diff. Use one of them.")
         if edit:
-            steering = replace(steering, patch=edited_diff(review.service.record(run), steering.files))
+            steering = replace(steering, patch=edited_diff(review.service.context(run), steering.files))
         review.follow(review.service.revise(run, steering, feedback=feedback, refresh=refresh, monitor=call.monitor))
 
 

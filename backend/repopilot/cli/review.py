@@ -12,8 +12,7 @@ from repopilot.cli.editing import edited_diff, edited_text
 from repopilot.cli.invocation import Invocation
 from repopilot.cli.run_display import at_this_stop, export_summary, next_steps
 from repopilot.domain.errors import NextStep, RepoPilotError
-from repopilot.workflow.job import Job
-from repopilot.workflow.service import Service
+from repopilot.workflow.service import Job, Service
 from repopilot.workflow.steering import UNSTEERED, Steering
 from repopilot.workflow.views import RunView
 
@@ -128,7 +127,7 @@ class Review:
         return self._revise(view, Steering(files=(*(view.plan.files if view.plan else ()), typer.prompt("Path"))))
 
     def _edit_code(self, view: RunView) -> Job:
-        return self._revise(view, Steering(patch=edited_diff(self.service.record(view.id))))
+        return self._revise(view, Steering(patch=edited_diff(self.service.context(view.id))))
 
     def _edit_reproduction(self, view: RunView) -> Job:
         assert view.plan and view.plan.checks.reproduction

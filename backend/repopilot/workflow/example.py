@@ -9,8 +9,7 @@ from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.environments.builder import build_environment
 from repopilot.sandbox.choice import NoSandbox, choose_sandbox
 from repopilot.source.snapshots import take_snapshot
-from repopilot.workflow.job import Job
-from repopilot.workflow.service import Service
+from repopilot.workflow.service import Job, Service
 from repopilot.workflow.steering import Steering
 
 ISSUE = "divide should raise a clear ValueError when right is zero"

@@ -1,15 +1,17 @@
 """The one service through which every interface starts, reads and steers runs."""
 
 import secrets
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from filelock import AcquireReturnProxy, FileLock, Timeout
+from filelock import AcquireReturnProxy, BaseFileLock, FileLock, Timeout
+from pydantic_core import to_jsonable_python
 
-from repopilot.domain.errors import Conflict, NextStep
+from repopilot.domain.errors import Conflict, Explanation, NextStep, RepoPilotError
 from repopilot.domain.evidence import SearchMode
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.monitor import SILENT, Monitor
@@ -21,11 +23,10 @@ from repopilot.store.home import Store
 from repopilot.store.runs import RunRow, Runs, StopRequest
 from repopilot.store.trace import UNFINISHED, Trace
 from repopilot.workflow import approvals
-from repopilot.workflow.advice import SHOW, for_run, paused_on_request
+from repopilot.workflow.advice import SHOW, explain, for_run, pause_cause, paused_on_request
 from repopilot.workflow.context import RunContext, lock_name
 from repopilot.workflow.health import resolve_model
 from repopilot.workflow.issues import title_of, typed_text
-from repopilot.workflow.job import Job, settle
 from repopilot.workflow.steering import KEPT_SETTINGS, UNSTEERED, Steering
 from repopilot.workflow.views import Action, RunPage, RunSummary, RunView, run_summary, run_view
 
@@ -45,6 +46,24 @@ class Export(Frozen):
     """The fingerprint of the key that signed the receipt."""
     drift: tuple[str, ...]
     """Files in scope that have changed in the repository since the snapshot."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """A run that is ready to go on. It holds the run's lock, so the run reads as running, until `run` returns."""
+
+    run_id: str
+    _lock: BaseFileLock
+    _open: Callable[[Monitor], RunContext]
+
+    def run(self, monitor: Monitor = SILENT) -> RunView:
+        """Work until a gate, a pause, a failure or the end. Call it once, from any thread."""
+        try:
+            run = self._open(monitor)
+            _settle(run, *_drive(run))
+            return run_view(run, is_driven=False)
+        finally:
+            self._lock.release()
 
 
 class Service:
@@ -133,7 +152,7 @@ class Service:
     def reject(self, run: str, reason: str = "", *, seen: str | None = None) -> RunView:
         run_id = self._runs.resolve(run)
         with self._locked(run_id):
-            settle(self._allowing("reject", run_id, seen), "rejected", typed_text(reason))
+            _settle(self._allowing("reject", run_id, seen), "rejected", typed_text(reason))
         return self.view(run_id)
 
     def export(self, run: str, out: Path | str | None = None, *, mbox: bool = False) -> Export:
@@ -141,27 +160,27 @@ class Service:
         from repopilot.proof.export import write_export
         from repopilot.proof.signing import signer
 
-        record = self._allowing("export", self._runs.resolve(run))
-        out = Path(out or self.store.folder("exports") / record.id).resolve()
-        settings = self.source.load(record.root)
-        mbox_for = record.root if mbox else None
-        files = tuple(write_export(approvals.approved_run(record), self.store, settings, out, mbox_for=mbox_for))
-        drift = tuple(approvals.drift(record))
-        return Export(id=record.id, directory=out, files=files, signer=signer(self.store, settings), drift=drift)
+        current = self._allowing("export", self._runs.resolve(run))
+        out = Path(out or self.store.folder("exports") / current.id).resolve()
+        settings = self.source.load(current.root)
+        mbox_for = current.root if mbox else None
+        files = tuple(write_export(approvals.approved_run(current), self.store, settings, out, mbox_for=mbox_for))
+        drift = tuple(approvals.drift(current))
+        return Export(id=current.id, directory=out, files=files, signer=signer(self.store, settings), drift=drift)
 
     def export_files(self, run: str) -> dict[str, bytes]:
         """What `export` writes, by file name."""
         from repopilot.proof.export import export_files
 
-        record = self._allowing("export", self._runs.resolve(run))
-        return export_files(approvals.approved_run(record), self.store, self.source.load(record.root))
+        current = self._allowing("export", self._runs.resolve(run))
+        return export_files(approvals.approved_run(current), self.store, self.source.load(current.root))
 
     def view(self, run: str) -> RunView:
         run_id = self._runs.resolve(run)
         # Asked before and after the reading, so that a drive which starts or ends meanwhile is not taken for dead.
         was_driven = self._is_driven(self._runs.row(run_id))
-        record = RunContext(self.store, run_id)
-        return run_view(record, is_driven=was_driven or self._is_driven(record.row))
+        current = RunContext(self.store, run_id)
+        return run_view(current, is_driven=was_driven or self._is_driven(current.row))
 
     def summary(self, run: str) -> RunSummary:
         """Cheap enough to poll."""
@@ -192,7 +211,7 @@ class Service:
         root = project_root(Path(path))
         return search_folder(self.store, self.source.load(root), root, query, k=k, mode=mode)
 
-    def record(self, run: str) -> RunContext:
+    def context(self, run: str) -> RunContext:
         """For reading a run's snapshot and the exact bytes of its diffs."""
         return RunContext(self.store, self._runs.resolve(run))
 
@@ -272,7 +291,7 @@ class Service:
             if run.row.status == request:
                 self._runs.update(run_id, stop_request=None)
             else:
-                settle(run, request, paused_on_request(run_id) if request == "paused" else "")
+                _settle(run, request, paused_on_request(run_id) if request == "paused" else "")
         return self.view(run_id)
 
     def _summary(self, row: RunRow) -> RunSummary:
@@ -284,6 +303,42 @@ class Service:
 
     def _is_driven(self, row: RunRow) -> bool:
         return row.status == "running" and self.store.locks.is_held(lock_name(row.id))
+
+
+def _settle(run: RunContext, status: Status, why: Explanation | str) -> None:
+    """The caller holds the run's lock."""
+    run.reload()
+    if run.row.stop_request == "cancelled":
+        status, why = "cancelled", ""
+    if run.approval("patch"):
+        run.runs.update(run.id, status="approved", stage="export", stop_request=None)
+    else:
+        problem = why if isinstance(why, Explanation) else None
+        run.runs.update(
+            run.id,
+            status=status,
+            reason=str(why) or None,
+            problem=to_jsonable_python(problem),
+            paused_for=pause_cause(problem) if problem and status == "paused" else None,
+            stop_request=None,
+        )
+        if status != "waiting":
+            said = why.message if isinstance(why, Explanation) else why
+            run.trace.add("run", ". ".join(filter(None, (status.capitalize(), said))), status=status)
+    run.reload()
+
+
+def _drive(run: RunContext) -> tuple[Status, Explanation | str]:
+    # The graph brings LangGraph and every step with it, which reading a run has no need of.
+    from repopilot.workflow.graph import advance
+
+    try:
+        advance(run)
+    except (RepoPilotError, OSError) as error:
+        return explain(error, run)
+    finally:
+        run.monitor.end()
+    return "waiting", ""
 
 
 def _new_id() -> str:

@@ -14,8 +14,7 @@ from repopilot.api.dependencies import POLL_SECONDS, TheBackground, TheService
 from repopilot.api.edits import diff_of_edits
 from repopilot.api.routes.repositories import RepositoryOnDisk
 from repopilot.domain.errors import Conflict, InputError
-from repopilot.workflow.job import Job
-from repopilot.workflow.service import Service
+from repopilot.workflow.service import Job, Service
 from repopilot.workflow.steering import Steering
 from repopilot.workflow.views import RunView
 
@@ -62,7 +61,7 @@ async def generate_patch(id: str, body: PlanApproval, service: TheService, drive
     """Approves gate 1, and holds the task with its policy-checked diff, untested."""
 
     def request() -> Job:
-        if body.plan_hash.strip().lower() == service.record(id).gate_hash("patch"):
+        if body.plan_hash.strip().lower() == service.context(id).gate_hash("patch"):
             raise Conflict("That is the hash of the tested patch, not of the plan. Send it to /approve.")
         return service.approve(id, body.plan_hash, by=body.by, automatic=body.automatic, hold=True)
 
@@ -95,7 +94,7 @@ async def revise(id: str, body: Revision, service: TheService, drive: Drive) -> 
         if body.edits:
             if body.patch is not None:
                 raise InputError("Edited files and a diff each make the whole patch. Give one of them.")
-            diff, _ = diff_of_edits(service.record(id), body.edits)
+            diff, _ = diff_of_edits(service.context(id), body.edits)
             steering = replace(steering, patch=diff)
         return service.revise(id, steering, feedback=body.feedback, refresh=body.refresh, seen=body.seen)
 

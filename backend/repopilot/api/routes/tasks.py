@@ -106,33 +106,33 @@ async def follow_task(
 @router.get("/{id}/source")
 def read_source(id: str, path: Name, service: TheService, start_line: Line = 1, end_line: Line | None = None) -> Chunk:
     """Lines of a file in the task's snapshot, unpatched. Secrets files are refused."""
-    return read_lines(service.record(id).tree, path, start_line, end_line)
+    return read_lines(service.context(id).tree, path, start_line, end_line)
 
 
 @router.get("/{id}/drift")
 def read_drift(id: str, service: TheService) -> Drift:
     """The files in scope that have changed in the repository since the snapshot."""
-    record = service.record(id)
-    return Drift(files=tuple(approvals.drift(record)) if record.is_planned else (), missing=not record.root.is_dir())
+    run = service.context(id)
+    return Drift(files=tuple(approvals.drift(run)) if run.is_planned else (), missing=not run.root.is_dir())
 
 
 @router.get("/{id}/files")
 def read_files(id: str, service: TheService) -> list[EditableFile]:
     """The files in scope with the newest patch applied. Send their new text to `revise` as `edits`."""
-    return editable_files(service.record(id))
+    return editable_files(service.context(id))
 
 
 @router.post("/{id}/diff")
 def preview_edits(id: str, body: Edits, service: TheService) -> DiffView:
     """The diff that these edits would make. Nothing is recorded or run."""
-    diff, paths = diff_of_edits(service.record(id), body.edits)
+    diff, paths = diff_of_edits(service.context(id), body.edits)
     return DiffView(text=readable(diff.decode(errors="surrogateescape")), sha256=sha256(diff), files=paths)
 
 
 @router.post("/{id}/export")
 def write_export(id: str, service: TheService) -> ExportView:
     """Writes the three files into the data folder. The same task always gives the same bytes."""
-    export, root = service.export(id), service.record(id).root
+    export, root = service.export(id), service.context(id).root
     # By its full path: the server may run from a virtualenv that is not on the user's PATH.
     program = shutil.which("repopilot", path=sysconfig.get_path("scripts")) or "repopilot"
     return ExportView(

@@ -23,8 +23,7 @@ from repopilot.proof.signing import signer
 from repopilot.proof.verification import Requirements, verify_export
 from repopilot.settings import SettingsSource
 from repopilot.workflow.approvals import approved_run
-from repopilot.workflow.job import Job
-from repopilot.workflow.service import Service
+from repopilot.workflow.service import Job, Service
 from repopilot.workflow.steering import Steering
 
 _STEERING = TypeAdapter(Steering)
@@ -121,13 +120,13 @@ class Stage:
 
     def corrupt(self, artifact: str, old: str, new: str) -> None:
         """Scenarios share a store, so one that corrupts an artifact must have made it unlike any other's."""
-        record = self._service.record(self._run)
+        run = self._service.context(self._run)
         if artifact == "evidence":
-            digest = record.proposal.context
+            digest = run.proposal.context
         else:
-            patch = record.attempt(record.tried[-1]).patch
+            patch = run.attempt(run.tried[-1]).patch
             digest = {"diff": patch.diff_sha256, "patched file": patch.changes[0].new_sha256 or ""}[artifact]
-        tampering.replace_in(record.store.blobs.path(digest), old, new)
+        tampering.replace_in(run.store.blobs.path(digest), old, new)
 
     def receive(self) -> None:
         """Take a copy of the export of a sound repair."""
@@ -140,7 +139,7 @@ class Stage:
         tampering.rewrite_receipt(self._around.export, changes, sign=sign)
 
     def lie(self, **changes: object) -> None:
-        approved = tampering.with_false_report(approved_run(self._service.record(self._run)), changes)
+        approved = tampering.with_false_report(approved_run(self._service.context(self._run)), changes)
         write_export(approved, self._service.store, self._source.load(), self._around.export)
 
     def verify(self, trusted: bool = False, repo: bool = False, rerun: bool = False, **required: Any) -> None:
