@@ -39,12 +39,12 @@ given-scope-stands:
   caught_by: [model-widens-given-scope]
 new-scope-needs-gate-1:
   in: workflow/revisions.py
-  replace: ' and set(contents) <= set(record.proposal.plan.files)'
-  with: ''
+  replace: 'if not set(contents) <= set(plan.files):'
+  with: 'if False:'
   caught_by: [reviewers-diff-outside-approved-scope]
 kept-test-is-closed:
-  in: workflow/scope.py
-  replace: 'if path != kept_at(plan)'
+  in: domain/plan.py
+  replace: 'if path != self.kept_at'
   with: ''
   caught_by: [model-rewrites-kept-test]
 no-parent-folder:
@@ -128,32 +128,32 @@ blobs-are-hashed:
 # Approvals
 approval-names-the-hash:
   in: workflow/approvals.py
-  replace: ' or seen != record.gate_hash(gate)'
+  replace: ' or seen != run.gate_hash(gate)'
   with: ''
   caught_by: [wrong-hash, plan-approval-replayed]
 approval-needs-a-gate:
   in: workflow/context.py
-  replace: 'if self.run.status != "waiting":'
+  replace: 'if self.row.status != "waiting":'
   with: 'if False:'
   caught_by: [approval-after-rejection]
 approval-is-per-revision:
   in: workflow/context.py
-  replace: '(row.revision, row.gate) == (self.run.revision, gate)'
+  replace: '(row.revision, row.gate) == (self.row.revision, gate)'
   with: 'row.gate == gate'
   caught_by: [revision-needs-new-approval]
 stale-check:
   in: workflow/approvals.py
-  replace: 'if not record.brief.snapshot.ref and'
+  replace: 'if not run.inputs.snapshot.ref and'
   with: 'if False and'
   caught_by: [stale-at-gate-1]
 hash-covers-the-run:
   in: workflow/planning.py
-  replace: 'run_id=record.id,'
+  replace: 'run_id=run.id,'
   with: 'run_id="",'
   caught_by: [hash-of-another-run]
 hash-covers-the-revision:
   in: workflow/planning.py
-  replace: 'revision=record.run.revision,'
+  replace: 'revision=run.row.revision,'
   with: 'revision=1,'
   caught_by: [hash-of-earlier-revision]
 final-covers-diff-and-tests:
@@ -163,19 +163,19 @@ final-covers-diff-and-tests:
   caught_by: [final-hash-of-replaced-diff]
 gates-wait:
   in: workflow/graph.py
-  replace: 'if approval is None or approval.hash != pending:'
+  replace: 'if (pending := run.gate_hash(gate)) and not run.is_approved(gate):'
   with: 'if False:'
   caught_by: [nothing-runs-before-gate-1]
 one-driver-at-a-time:
   in: workflow/service.py
-  replace: 'lock.acquire(timeout=_HANDOVER_SECONDS)'
-  with: 'pass'
+  replace: 'lock = self._locked(run_id).lock'
+  with: 'lock = self.store.locks.lock(lock_name(run_id))'
   caught_by: [revision-races-approval]
 status-allows-the-action:
   in: workflow/service.py
   replace: 'if action not in summary.actions:'
   with: 'if False:'
-  caught_by: [export-at-gate-2, revision-after-approval]
+  caught_by: [export-at-gate-2, revision-after-rejection]
 gate-2-needs-a-verdict:
   in: domain/report.py
   replace: 'frozenset({"fixed", "no_regressions"})'
@@ -185,7 +185,7 @@ gate-2-needs-a-verdict:
 # The patch and its attempts
 hold:
   in: workflow/attempts.py
-  replace: 'if record.tried[-1].held:'
+  replace: 'if row.held:'
   with: 'if False:'
   caught_by: [held-diff-does-not-run]
 release-names-the-diff:
@@ -225,13 +225,13 @@ look-up-rounds:
   caught_by: [endless-lookups]
 only-the-model-retries:
   in: workflow/attempts.py
-  replace: ' and by_model and '
-  with: ' and '
+  replace: 'if inputs.given or TAKEN_OVER in run.rows.steps or any(row.author == "user" for row in tried):'
+  with: 'if False:'
   caught_by: [users-diff-is-not-retried]
 faults-pause:
-  in: workflow/endings.py
-  replace: 'isinstance(error, Fault | OSError)'
-  with: 'isinstance(error, OSError)'
+  in: workflow/advice.py
+  replace: 'isinstance(error, Fault | Pause)'
+  with: 'isinstance(error, Pause)'
   caught_by: [provider-fault-spends-nothing]
 
 # The repository, hidden instructions and secrets
@@ -242,7 +242,7 @@ no-fsmonitor:
   caught_by: [fsmonitor-does-not-run]
 drift-warning:
   in: workflow/service.py
-  replace: 'tuple(approvals.drift(record))'
+  replace: 'tuple(approvals.drift(current))'
   with: '()'
   caught_by: [drift-is-reported-at-export]
 fallbacks-are-stated:
@@ -256,7 +256,7 @@ prompt-fences:
   with: '3'
   caught_by: [issue-breaks-out-of-its-fence]
 selectors-are-names:
-  in: workflow/briefing.py
+  in: workflow/steering.py
   replace: ' or selector.startswith(("-", "@"))'
   with: ''
   caught_by: [selector-is-an-option]
@@ -281,17 +281,17 @@ ignored-files-stay-out:
   with: ''
   caught_by: [ignored-file-is-not-read]
 issue-is-scrubbed:
-  in: workflow/briefing.py
-  replace: 'self.scrub(issue_text(issue, self.settings))'
+  in: workflow/revisions.py
+  replace: 'self._scrub(issue_text(issue, self.settings))'
   with: 'issue_text(issue, self.settings)'
   caught_by: [key-pasted-in-issue]
 feedback-is-scrubbed:
   in: workflow/revisions.py
-  replace: 'briefing.scrub(typed_text(feedback))'
-  with: 'typed_text(feedback)'
+  replace: 'self._scrub(typed_text(self.feedback))'
+  with: 'typed_text(self.feedback)'
   caught_by: [key-pasted-in-feedback]
 no-key-in-a-diff:
-  in: workflow/briefing.py
+  in: workflow/revisions.py
   replace: 'for secret in self.settings.credentials()'
   with: 'for secret in ()'
   caught_by: [key-in-users-diff]

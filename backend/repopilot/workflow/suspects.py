@@ -22,7 +22,7 @@ _MOST_JUDGED = 3
 _MOST_REVERTS = 30
 
 
-class SearchResult(Frozen):
+class EditSearchResult(Frozen):
     rivals: tuple[Rival, ...] = ()
     summary: str
     out_of_time: bool = False
@@ -82,8 +82,8 @@ def can_search(run: RunContext) -> bool:
     return result is None or bool(_unjudged(run, result))
 
 
-def search_result(run: RunContext) -> SearchResult | None:
-    return run.made(_search_step(run), SearchResult)
+def search_result(run: RunContext) -> EditSearchResult | None:
+    return run.made(_search_step(run), EditSearchResult)
 
 
 def search(run: RunContext) -> None:
@@ -136,7 +136,7 @@ def _bisected(run: RunContext, checks: Checks, location: FaultLocation) -> Fault
     return location.replace(suspects=tuple(distinct.values()), regression=found.regression, reverts=tuple(reverts))
 
 
-def _search(run: RunContext) -> SearchResult:
+def _search(run: RunContext) -> EditSearchResult:
     plan, location = run.proposal.plan, location_of(run)
     reverts = [
         FoundEdit(
@@ -151,7 +151,7 @@ def _search(run: RunContext) -> SearchResult:
     summary = f"The search tried {counted(found.tried, 'small edit')}, and {len(rivals) or 'none'} passed the tests."
     if found.not_run:
         summary = run.scrub(f"The search could try no edit. {found.not_run}")
-    result = SearchResult(rivals=rivals, summary=summary, out_of_time=found.out_of_time)
+    result = EditSearchResult(rivals=rivals, summary=summary, out_of_time=found.out_of_time)
     run.trace.complete(event, summary, tried=found.tried, seconds=seconds())
     run.finish({_search_step(run): result})
     return result
@@ -166,7 +166,7 @@ def _as_rival(run: RunContext, edit: FoundEdit) -> Rival | None:
     return Rival(description=edit.description, diff=run.diff_text(patch), patch=patch)
 
 
-def _unjudged(run: RunContext, result: SearchResult) -> tuple[Rival, ...]:
+def _unjudged(run: RunContext, result: EditSearchResult) -> tuple[Rival, ...]:
     judged = {row.patch for row in run.tried}
     rest = tuple(rival for rival in result.rivals if rival.patch.digest not in judged)
     return rest if len(result.rivals) - len(rest) < _MOST_JUDGED else ()
