@@ -122,7 +122,7 @@ class NewTask(Steered):
     """A commit to repair in place of the working tree."""
 
 
-class Edits(Body):
+class EditedFiles(Body):
     edits: dict[Name, Text | None] = {}
     """The new text of files, with LF line ends, or null to delete one. They amend the newest patch."""
 
@@ -132,7 +132,7 @@ class Seen(Body):
     """`state` of the task as the reviewer saw it. If the task has moved on since, the request gets 409."""
 
 
-class Revision(Steered, Edits, Seen):
+class Revision(Steered, EditedFiles, Seen):
     clear: tuple[Clearable, ...] = ()
     """The fields to empty."""
     rival: Count | None = None

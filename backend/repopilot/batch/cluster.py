@@ -117,7 +117,7 @@ def _on_dask(
         # Items are taken only as workers need them, since one may carry a whole repository.
         for number, item in islice(waiting, max(0, 2 * _threads(client) + 1 - len(running))):
             watchers[number] = watch(item)
-            future = client.submit(_Task(work, item, _Relay(topic, number)), key=f"{topic}-{number}")
+            future = client.submit(_ClusterTask(work, item, _Relay(topic, number)), key=f"{topic}-{number}")
             running[future] = item
             future.add_done_callback(finished.put)
         if not running:
@@ -167,7 +167,7 @@ class _Relay(Monitor):
         get_worker().log_event(self._topic, (self._number, kind, text))
 
 
-class _Task:
+class _ClusterTask:
     """Opaque to Dask, which would search plain arguments for tasks of its own and rebuild their containers."""
 
     def __init__(self, work: Callable[[Any, Monitor], Any], item: object, relay: Monitor) -> None:

@@ -25,7 +25,7 @@ from repopilot.repair.small_model import cite_line
 _MOST_TESTS_TO_CHANGE = 10
 
 
-class _Reply(BaseModel):
+class _CritiqueReply(BaseModel):
     finding: Words
     advice: Words
     faulty_code: str = ""
@@ -74,7 +74,7 @@ def criticise(
     told = {"plan": plan, "example": labels[0], "changeable": changeable, "spare_files": spare_files}
 
     def read(text: str) -> Critique:
-        reply = read_json(text, _Reply)
+        reply = read_json(text, _CritiqueReply)
         wider = check_scope(lookups.index.tree, [*plan.files, *reply.files_needed], max_files) if lookups else ()
         return Critique(
             finding=reply.finding,
@@ -90,7 +90,7 @@ def criticise(
 
 def _point_at_a_line(conversation: Conversation, function: Evidence, attempt: str) -> Critique:
     def read(text: str) -> Critique:
-        reply = read_json(text, _Reply)
+        reply = read_json(text, _CritiqueReply)
         return Critique(finding=reply.finding, advice=reply.advice, citations=(cite_line(function, reply.faulty_code),))
 
     schema = record(faulty_code=SENTENCE, finding=SENTENCE, advice=SENTENCE)

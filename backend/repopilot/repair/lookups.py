@@ -43,7 +43,7 @@ class _Lookup(BaseModel, frozen=True):
         return f"{self.tool} {self.argument[:_LONGEST_ARGUMENT]!r}"
 
 
-class _Reply(BaseModel):
+class _LookupReply(BaseModel):
     lookups: list[_Lookup]
 
 
@@ -72,7 +72,7 @@ class Lookups:
             told = {"goal": goal, "situation": situation, "tools": self._tools, "most": LOOKUPS_PER_ROUND}
             question = Question("lookup", render("lookup", done=list(done.values()), **told), schema)
             try:
-                asked = conversation.ask(question, lambda text: read_json(text, _Reply)).lookups
+                asked = conversation.ask(question, lambda text: read_json(text, _LookupReply)).lookups
             except Refusal as refusal:
                 self.on_lookup(f"Went on without more look-ups. {refusal.explanation.message}")
                 break

@@ -37,7 +37,7 @@ class Planned:
     notices: tuple[str, ...] = ()
 
 
-class _Reply(BaseModel):
+class _PlanReply(BaseModel):
     diagnosis: Words
     evidence: Texts
     faulty_code: str = ""
@@ -85,7 +85,7 @@ def make_plan(
     shown = context.replace(evidence=tuple(question.focus)) if question.focus else context
 
     def read(text: str) -> Plan:
-        reply = read_json(text, _Reply)
+        reply = read_json(text, _PlanReply)
         citations = cite(shown, reply.evidence, reply.quotes)
         if question.focus:
             citations = (cite_line(find_evidence(shown, citations[0].evidence_id), reply.faulty_code),)

@@ -1283,8 +1283,8 @@ export interface components {
              */
             first_change: number;
         };
-        /** Edits */
-        Edits: {
+        /** EditedFiles */
+        EditedFiles: {
             /**
              * Edits
              * @description The new text of files, with LF line ends, or null to delete one. They amend the newest patch.
@@ -4428,7 +4428,7 @@ export interface operations {
         };
         requestBody: {
             content: {
-                "application/json": components["schemas"]["Edits"];
+                "application/json": components["schemas"]["EditedFiles"];
             };
         };
         responses: {

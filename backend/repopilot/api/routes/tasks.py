@@ -11,7 +11,7 @@ from fastapi import APIRouter, Depends, Query, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse
 
-from repopilot.api.bodies import Edits, Name
+from repopilot.api.bodies import EditedFiles, Name
 from repopilot.api.dependencies import DOWNLOAD, MAX_NUMBER, POLL_SECONDS, Paging, TheBackground, TheService, attachment
 from repopilot.api.edits import EditableFile, diff_of_edits, editable_files
 from repopilot.domain.evidence import Chunk
@@ -123,7 +123,7 @@ def read_files(id: str, service: TheService) -> list[EditableFile]:
 
 
 @router.post("/{id}/diff")
-def preview_edits(id: str, body: Edits, service: TheService) -> DiffView:
+def preview_edits(id: str, body: EditedFiles, service: TheService) -> DiffView:
     """The diff that these edits would make. Nothing is recorded or run."""
     diff, paths = diff_of_edits(service.context(id), body.edits)
     return DiffView(text=readable(diff.decode(errors="surrogateescape")), sha256=sha256(diff), files=paths)

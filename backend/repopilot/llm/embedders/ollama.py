@@ -15,7 +15,7 @@ _TIMEOUT_SECONDS = 120
 _MOST_CHARACTERS = 4000
 
 
-class _Reply(BaseModel, allow_inf_nan=False):
+class _Embeddings(BaseModel, allow_inf_nan=False):
     embeddings: list[list[float]]
 
 
@@ -54,7 +54,7 @@ class OllamaEmbedder:
         body = {"model": self._model, "input": [text[:_MOST_CHARACTERS] for text in texts], "truncate": True}
         try:
             reply = "".join(self._service.lines("/api/embed", _TIMEOUT_SECONDS, body))
-            vectors = _Reply.model_validate_json(reply).embeddings
+            vectors = _Embeddings.model_validate_json(reply).embeddings
         except ValidationError:
             vectors = []
         except Refusal as refusal:

@@ -50,7 +50,7 @@ class InstalledModel(BaseModel):
         return not ("embed" in self.name.lower() or "bert" in self.details.family)
 
 
-class _Listing(BaseModel):
+class _Tags(BaseModel):
     models: list[InstalledModel]
 
 
@@ -87,7 +87,7 @@ class OllamaServer:
     def installed(self) -> list[InstalledModel]:
         listing = "".join(self.service().lines("/api/tags", _PROBE_SECONDS))
         try:
-            return _Listing.model_validate_json(listing).models
+            return _Tags.model_validate_json(listing).models
         except ValidationError:
             raise self.service().unintelligible(listing) from None
 
