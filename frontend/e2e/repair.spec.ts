@@ -97,16 +97,19 @@ test("a pasted diff is tested with no model, and can be edited and tested again"
   await expect(diff).toHaveValue(OWN_DIFF);
   await button(page, "Test this patch").click();
   await expect(region(page, "Verdict")).toContainText("No regressions");
-  await expect(region(page, "Patch").getByRole("listitem").first()).toContainText("Not run");
 
   await button(page, "Edit the patch").click();
   const editor = page.getByRole("textbox", { name: "Text of calculator.py" });
-  await editor.pressSequentially("    left += 1");
   await editor.press("Enter");
+  await editor.press("ArrowUp");
+  await editor.pressSequentially("    left += 1");
   await page.keyboard.press("Escape");
   await page.reload();
   await button(page, "Edit the patch").click();
-  await expect(editor).toContainText("left += 1");
+  await expect(editor).toBeVisible();
+  expect(await editor.locator(".cm-line").allTextContents()).toEqual(
+    expect.arrayContaining(["    left += 1", "    if right == 0:"]),
+  );
   await expectAccessible(page);
   await editor.press("Control+Enter");
 

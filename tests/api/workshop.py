@@ -11,6 +11,7 @@ import sys
 import time
 from pathlib import Path
 
+from repopilot.config_file import set_setting
 from repopilot.environments.catalog import adopt
 from repopilot.environments.recipe.inputs import dependency_inputs
 from repopilot.sandbox.bubblewrap import bubblewrap_problem
@@ -26,6 +27,11 @@ HOSTILE = (
     "<img src=/leak onerror=window.hacked=1><script>window.hacked=1</script> "
     "![image](/leak) [link](javascript:window.hacked=1) \u202eturned"
 )
+SLIPPING = {
+    "limits.py": "def fits(size, limit):\n    return size + 1 < limit + 1\n",
+    "test_limits.py": "from limits import fits\n\n\ndef test_too_large():\n    assert not fits(9, 3)\n"
+    "\n\ndef test_fits_exactly():\n    assert fits(3, 3)\n",
+}
 ADVICE = "Keep the division as it was."
 
 
@@ -58,12 +64,17 @@ def prepare(folder, sandbox):
     store, source = Store(folder / "home"), (EXAMPLE / "calculator.py").read_text()
     hostile = {"calculator.py": source.replace("    return left / right", f"    # {HOSTILE}\n    return left / right")}
     projects = {name: {} for name in ("calculator", "drifting", "moving", "unprepared")}
-    for name, files in (projects | {"hostile": hostile, "changing": {"notes.txt": "Some notes.\n"}}).items():
+    projects |= {"hostile": hostile, "changing": {"notes.txt": "Some notes.\n"}, "slipping": SLIPPING}
+    for name, files in projects.items():
         root = shutil.copytree(EXAMPLE, folder / name, ignore=shutil.ignore_patterns("__pycache__", ".*"))
         committed_project(root, files)
         if name != "unprepared":
             adopt(root, this_interpreter(sandbox).replace(inputs=dependency_inputs(take_snapshot(store, root))), store)
     store.database.close()
+    # Tracing and mutants take seconds, so only the repository whose test reads them has any.
+    for key in ("suspect_seconds", "proof_seconds"):
+        set_setting(folder / "home" / "config.toml", key, "0")
+        set_setting(folder / "home" / "config.toml", key, "60", folder / "slipping")
 
 
 def main(folder):

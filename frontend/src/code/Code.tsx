@@ -20,8 +20,8 @@ interface CodeProps {
   path: string;
   firstLine?: number;
   marked?: { start_line: number; end_line: number };
-  /** How suspect some lines are, from 0 to 1. */
-  scores?: Map<number, number>;
+  /** How suspect some lines are, and how dark to show them, both from 0 to 1. */
+  scores?: Map<number, { score: number; shade: number }>;
 }
 
 export function Code({ text, path, firstLine = 1, marked, scores }: CodeProps) {
@@ -31,15 +31,15 @@ export function Code({ text, path, firstLine = 1, marked, scores }: CodeProps) {
       {lines.map((tokens, index) => {
         const number = firstLine + index;
         const isMarked = marked && number >= marked.start_line && number <= marked.end_line;
-        const score = scores?.get(number);
-        const shade = score === undefined ? undefined : ({ "--score": score } as CSSProperties);
+        const suspect = scores?.get(number);
+        const shade = suspect && ({ "--shade": suspect.shade } as CSSProperties);
         return (
           <div key={number} className={isMarked ? "line marked" : shade ? "line suspect" : "line"} style={shade}>
             <span className="number" data-number={number} />
             <span className="source">
               <Tokens tokens={tokens} />
             </span>
-            {score !== undefined && <span className="score">{score.toFixed(2)}</span>}
+            {suspect && <span className="score">{suspect.score.toFixed(2)}</span>}
           </div>
         );
       })}

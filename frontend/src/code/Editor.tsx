@@ -3,7 +3,14 @@ import { defaultKeymap, history, historyKeymap, indentWithTab } from "@codemirro
 import { pythonLanguage } from "@codemirror/lang-python";
 import { HighlightStyle, indentUnit, syntaxHighlighting } from "@codemirror/language";
 import { EditorState } from "@codemirror/state";
-import { EditorView, highlightActiveLine, highlightSpecialChars, keymap, lineNumbers } from "@codemirror/view";
+import {
+  EditorView,
+  highlightActiveLine,
+  highlightSpecialChars,
+  keymap,
+  lineNumbers,
+  type Command,
+} from "@codemirror/view";
 import { tags } from "@lezer/highlight";
 import { useEffect, useEffectEvent, useRef } from "react";
 
@@ -23,6 +30,14 @@ const THEME = EditorView.theme({
   ".cm-gutters": { backgroundColor: "var(--raised)", color: "var(--muted)", border: "none" },
   ".cm-activeLine": { backgroundColor: "color-mix(in srgb, var(--info) 7%, transparent)" },
 });
+
+/** Keeps the indentation before the cursor. The usual command would re-indent the code after it, which in Python is a change. */
+const newLine: Command = (view) => {
+  const { from } = view.state.selection.main;
+  const [indent] = /^[ \t]*/.exec(view.state.sliceDoc(view.state.doc.lineAt(from).from, from))!;
+  view.dispatch(view.state.replaceSelection(`\n${indent}`), { scrollIntoView: true, userEvent: "input" });
+  return true;
+};
 
 interface Props {
   path: string;
@@ -45,6 +60,7 @@ export default function Editor({ path, value, onChange, line }: Props) {
         EditorView.clipboardInputFilter.of((pasted) => pasted.replaceAll("\r\n", "\n")),
         EditorView.contentAttributes.of({ "aria-label": `Text of ${path}`, tabindex: "0" }),
         EditorView.updateListener.of((update) => update.docChanged && changed(update.state.doc.toString())),
+        keymap.of([{ key: "Enter", run: newLine, shift: newLine }]),
         // Ctrl+Enter sends the form, and must not add a line first.
         keymap.of([...defaultKeymap.filter(({ key }) => key !== "Mod-Enter"), ...historyKeymap, indentWithTab]),
         indentUnit.of(/^\t/m.test(value) ? "\t" : "    "),

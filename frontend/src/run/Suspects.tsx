@@ -26,7 +26,7 @@ export function clusters(suspects: Api["Suspect"][]) {
 export function Suspects({ plan: { suspects, checks } }: { plan: Api["Plan"] }) {
   if (suspects.length === 0) return null;
   return (
-    <Card title="Suspect lines" aside={<small>Darker lines are run more by failing tests alone</small>} flush>
+    <Card title="Suspect lines" aside={<small>The darker, the more it is the failing tests that run it</small>} flush>
       {checks.failing.length > 0 && (
         <section className="card-body part">
           <h3>Failing tests</h3>
@@ -34,16 +34,22 @@ export function Suspects({ plan: { suspects, checks } }: { plan: Api["Plan"] }) 
         </section>
       )}
       {clusters(suspects).map((cluster, rank) => (
-        <Cluster key={`${cluster[0]!.path}:${cluster[0]!.line}`} suspects={cluster} open={rank < OPEN_AT_FIRST} />
+        <Cluster
+          top={Math.max(...suspects.map(({ score }) => score))}
+          key={`${cluster[0]!.path}:${cluster[0]!.line}`}
+          suspects={cluster}
+          open={rank < OPEN_AT_FIRST}
+        />
       ))}
     </Card>
   );
 }
 
-function Cluster({ suspects, open }: { suspects: Api["Suspect"][]; open: boolean }) {
+function Cluster({ suspects, top, open }: { suspects: Api["Suspect"][]; top: number; open: boolean }) {
   const { path, line } = suspects[0]!;
   const source = useSource(path, line - SURROUNDING_LINES, suspects.at(-1)!.line + SURROUNDING_LINES);
-  const scores = new Map(suspects.map((suspect) => [suspect.line, suspect.score]));
+  // Scores lie close together, so the shade exaggerates each one's distance from the highest.
+  const scores = new Map(suspects.map(({ line, score }) => [line, { score, shade: top ? (score / top) ** 6 : 0 }]));
   return (
     <details className="file excerpt" open={open}>
       <summary>

@@ -1,5 +1,6 @@
 // A verdict with the strength of its proof, for a repair and for a checked change alike.
 import type { Api } from "../api/client";
+import { capital } from "../ui/format";
 import { NextSteps } from "../ui/states";
 import { Badge, Banner, Warnings, type Tone } from "../ui/surfaces";
 import { Words } from "../ui/text";
@@ -27,7 +28,7 @@ export function Verdict({ title, tone, summary, notices, proof, steps }: Props) 
         <Words>{summary}</Words>
         {proof && (
           <p className="row wrap proof">
-            <Badge tone={strengthTone}>{strength}</Badge> <Words>{proof.summary}</Words>
+            <Badge tone={strengthTone}>{strength}</Badge> <Words>{capital(proof.summary)}</Words>
           </p>
         )}
         <Warnings items={[...new Set([...(proof?.reasons ?? []), ...notices])]} />

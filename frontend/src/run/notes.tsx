@@ -74,7 +74,10 @@ const REPRODUCTIONS = { user: "Your reproduction", model: "The model's reproduct
 
 export function ChecksNote({ checks }: { checks: Api["Checks"] }) {
   const { reproduction, failing, expect_change, only, budget_seconds } = checks;
-  const targets = [reproduction && REPRODUCTIONS[reproduction.author], failing.length && "Existing tests"];
+  const targets = [
+    reproduction && REPRODUCTIONS[reproduction.author],
+    failing.length && (reproduction ? "existing tests" : "Existing tests"),
+  ];
   const lists = [
     ["Must turn green", failing],
     ["Meant to change", expect_change],
@@ -84,7 +87,7 @@ export function ChecksNote({ checks }: { checks: Api["Checks"] }) {
     <Note title="How the patch is judged">
       <Facts
         items={[
-          ["Target", targets.filter(Boolean).join("; ") || "None"],
+          ["Target", targets.filter(Boolean).join(" and ") || "None"],
           ["Suite", only.length ? "Narrowed" : budget_seconds ? "" : "Every test, before and after"],
           ["Time budget", budget_seconds && duration(budget_seconds)],
         ]}

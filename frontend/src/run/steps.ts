@@ -62,7 +62,7 @@ export function secondsByStep(trace: Api["TraceEvent"][]) {
       search: "patch",
       retrieval: "evidence",
       model: patching ? "patch" : "plan",
-      test: "verdict" in event.details ? "tests" : "issue",
+      test: "verdict" in event.details ? "tests" : "evidence",
     };
     const step = steps[event.kind];
     if (step) seconds[step] = (seconds[step] ?? 0) + figure(event, "seconds");

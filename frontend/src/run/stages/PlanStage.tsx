@@ -7,6 +7,7 @@ import { Badge, Card, Facts, Note } from "../../ui/surfaces";
 import { Plain, Prose, Words } from "../../ui/text";
 import { Citations } from "../Citations";
 import { Approver, ChecksNote, FallbacksNote, IsolationNote, ModelNote, ScopeNote } from "../notes";
+import { Regression } from "../Regression";
 import { approvalOf } from "../steps";
 import { Suspects } from "../Suspects";
 import { useRun } from "../useRun";
@@ -34,6 +35,7 @@ export function PlanStage() {
           <Part title="Assumptions" items={plan.assumptions} list="ul" />
           <Part title="Suggested tests" items={plan.suggested_tests} list="ul" />
         </Card>
+        {plan.regression && <Regression regression={plan.regression} />}
         <Suspects plan={plan} />
         {proposed_diff && <DiffCard title="The diff to be tested" diff={proposed_diff} />}
         {plan.checks.reproduction && <ReproductionCard reproduction={plan.checks.reproduction} />}
