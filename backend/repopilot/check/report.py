@@ -10,7 +10,6 @@ from repopilot.proof.receipt import GENERATOR
 from repopilot.testing.plugin.names import function_of
 from repopilot.testing.summaries import counted, listed
 
-_MOST_EXCERPTS = 5
 _MOST_DIFFERENCES = 3
 
 
@@ -19,7 +18,7 @@ class Section(NamedTuple):
     items: Sequence[str]
     """One line each, with code between backticks."""
     excerpts: Sequence[tuple[str, str]] = ()
-    """Each after the id of its test."""
+    """Each after the names of its tests."""
     are_diffs: bool = False
 
 
@@ -45,8 +44,8 @@ def sections(result: CheckResult) -> list[Section]:
     differences = [r.message for r in result.remarks if r.kind == "behaviour" and r.message not in result.reasons]
     findings = [f"`{f.path}:{f.line}` {f'{f.tool} {f.code}'.strip()}: {f.message}" for f in result.findings]
     found = [
-        Section("Tests that it breaks", _by_error(broken, with_how=True), _one_of_each(broken, diffs=False)),
-        Section("Old tests that no longer hold", _by_error(changed), _one_of_each(changed, diffs=True), are_diffs=True),
+        Section("Tests that it breaks", _by_error(broken, with_how=True), _tracebacks(broken)),
+        Section("Old tests that no longer hold", _by_error(changed), _edits(changed), are_diffs=True),
         Section("Tests that it removes or switches off", _by_function(result.dropped_tests)),
         Section(f"Why the proof is {result.proof}", result.reasons if result.proof else ()),
         Section("Calls that no test makes, and that now differ", differences[:_MOST_DIFFERENCES]),
@@ -77,13 +76,18 @@ def _by_error(functions: Sequence[FailingFunction], *, with_how: bool = False) -
     return [listed(names) + cause for cause, names in alike.items()]
 
 
-def _one_of_each(functions: Sequence[FailingFunction], *, diffs: bool) -> list[tuple[str, str]]:
-    """A traceback for each error, or each distinct edit."""
-    first: dict[str, tuple[str, str]] = {}
+def _tracebacks(functions: Sequence[FailingFunction]) -> list[tuple[str, str]]:
+    """One for each error."""
+    first = {test.error: test for test in reversed(functions) if test.traceback}
+    return [(f"`{test.id}`", test.traceback) for test in functions if first.get(test.error) is test]
+
+
+def _edits(functions: Sequence[FailingFunction]) -> list[tuple[str, str]]:
+    """Each once, the shortest first: it shows soonest what the change asks of callers."""
+    alike = defaultdict(list)
     for test in functions:
-        if text := test.edit if diffs else test.traceback:
-            first.setdefault(text if diffs else test.error, (test.id, text))
-    return list(first.values())[:_MOST_EXCERPTS]
+        alike[test.edit].append(f"`{test.id}`")
+    return [(listed(alike[edit]), edit) for edit in sorted(filter(None, alike), key=len)]
 
 
 def _by_function(tests: Iterable[str]) -> list[str]:

@@ -110,13 +110,16 @@ def _view(result: "CheckResult", strict: bool) -> "Iterator[RenderableType]":
     from repopilot.check.report import compared, ran, sections
 
     yield Text(_line(compared(result)), "bold")
-    for title, items, excerpts, _ in sections(result):
+    for title, items, excerpts, are_diffs in sections(result):
         yield Text(f"\n{title}", "bold")
         yield from (f"  {_line(item)}" for item in items[:_LISTED])
         yield from [f"  and {len(items) - _LISTED} more"] if len(items) > _LISTED else []
-        for test, excerpt in excerpts[:_EXCERPTS]:
-            yield f"\n  {_line(test)}"
-            yield from (f"  | {line}" for line in excerpt.splitlines()[-_EXCERPT_LINES:])
+        for tests, excerpt in excerpts[: min(len(items), _EXCERPTS)]:
+            lines = excerpt.splitlines()
+            if len(lines) > _EXCERPT_LINES:  # A traceback says most at its end.
+                lines = [*lines[:_EXCERPT_LINES], "..."] if are_diffs else ["...", *lines[-_EXCERPT_LINES:]]
+            yield f"\n  {_line(tests)}"
+            yield from (f"  | {line}" for line in lines)
     yield ""
     yield from map(_line, ran(result))
     yield from (Text(f"Note: {_line(notice)}", "yellow") for notice in result.notices)
