@@ -1,6 +1,6 @@
 """Judge real merges with `repopilot check`, as they are and with a planted break, against plain pytest.
 
-    python evals/check/measure.py CLONES WORK (verdicts | time | summary) [--project NAME] [--seconds N]
+    python evals/check/measure.py CLONES WORK (verdicts | planted | time | summary) [--project NAME] [--seconds N]
 
 CLONES holds a clone of each project in merges.json, under its name, and is only read. Each result is saved in WORK as
 it is made, so a run that is cut short goes on where it stopped.
@@ -33,8 +33,8 @@ from repopilot.settings import SettingsSource
 from repopilot.store.home import Store
 
 MERGES = json.loads(Path(__file__).with_name("merges.json").read_text())
-TIMED = 3
-"""The last merges of each project that change its source."""
+TIMED = 2
+"""The first merges of each project that change its source."""
 MOST_TRIES = 8
 
 
@@ -64,14 +64,17 @@ class Merge:
         before = after = []
         if not real.passes() or real.before.failed or real.after.failed:
             before, after = self.pytest(self.sides.base, self.on_base)[0], self.pytest(self.sides.head, self.on_head)[0]
-        row = {"files": len(real.files), "failing": [before, after], "verdict": real.verdict, "summary": real.summary}
+        return {"files": len(real.files), "failing": [before, after], "verdict": real.verdict, "summary": real.summary}
+
+    def planted(self, real):
+        """The first break that plain pytest catches, with a test that fails on neither side of the real merge."""
+        excused = [f"--deselect={test}" for side in real["failing"] for test in side]
         for place, broken in self.breaks():
-            excused = [f"--deselect={test}" for test in (*before, *after)]
             if caught := self.pytest(broken, self.on_head, "-x", *excused)[0]:
                 request = CheckRequest(base=f"{self.commit}^", patch=tree_diff(self.sides.base, broken))
-                planted = check_change(self.root, request, self.source)
-                return row | {"planted": {"at": place, "caught_by": caught[0], "verdict": planted.verdict}}
-        return row
+                verdict = check_change(self.root, request, self.source).verdict
+                return {"at": place, "caught_by": caught[0], "verdict": verdict}
+        return {"verdict": "no break was caught"}
 
     def breaks(self):
         """The head with one `if` negated: those on changed lines first, then the others of its source, by lot."""
@@ -88,7 +91,7 @@ class Merge:
             lines[test.lineno - 1] = b"%bnot (%b)%b" % (line[:start], line[start:end], line[end:])
             yield f"{path}:{test.lineno}", head.with_files({path: b"".join(lines)})
 
-    def times(self):
+    def time(self):
         """Of the whole command, with no result of the base's tests cached."""
         row = {}
         started = processor_seconds()
@@ -119,7 +122,7 @@ def summarize(results):
         print(f"{project}: {len(rows)} merges, {len(green)} green on both sides")
         print("  green:", dict(Counter(row["verdict"] for row in green)))
         print("  others:", dict(Counter(row["verdict"] for row in rows if row not in green)))
-        print("  planted:", dict(Counter(row["planted"]["verdict"] for row in rows if "planted" in row)))
+        print("  planted:", dict(Counter(row["verdict"] for row in saved["planted"].values())))
         for index, clock in enumerate(("wall", "CPU") if saved["time"] else ()):
             times = saved["time"].values()
             ratios = {
@@ -133,7 +136,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("clones", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("step", choices=("verdicts", "time", "summary"))
+    parser.add_argument("step", choices=("verdicts", "planted", "time", "summary"))
     parser.add_argument("--project", help="Only this one, as in `click`.")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="Start no other merge after this long.")
     options = parser.parse_args()
@@ -146,13 +149,19 @@ def main():
         if options.step == "summary" or options.project not in (None, name):
             continue
         root = (options.clones / name).resolve()
-        saved = results.setdefault(project, {"verdicts": {}, "time": {}})
-        if options.step == "time":
-            commits = [commit for commit in commits if changes_source(root, commit)][-TIMED:]
+        saved = results.setdefault(project, {"verdicts": {}, "planted": {}, "time": {}})
+        # Those that change the source tell most, so they come first in a run that is cut short.
+        commits = sorted(commits, key=lambda commit: not changes_source(root, commit))
+        judged = [commit for commit in commits if commit in saved["verdicts"]]
+        commits = {"verdicts": commits, "planted": judged, "time": commits[:TIMED]}[options.step]
         for commit in commits:
             if commit not in saved[options.step] and time.monotonic() < deadline:
                 began, merge = time.monotonic(), Merge(root, commit, work)
-                row = merge.times() if options.step == "time" else merge.verdicts()
+                row = (
+                    merge.planted(saved["verdicts"][commit])
+                    if options.step == "planted"
+                    else getattr(merge, options.step)()
+                )
                 saved[options.step][commit] = row
                 file.write_text(json.dumps(results, indent=1))
                 print(name, commit[:8], f"{time.monotonic() - began:.0f} s", json.dumps(row)[:400], flush=True)
