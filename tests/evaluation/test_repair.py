@@ -10,11 +10,11 @@ from repopilot.domain.errors import Fault, InputError, ProviderFault, Refusal
 from repopilot.domain.evidence import Citation
 from repopilot.domain.frozen import digest_of
 from repopilot.domain.monitor import SILENT
-from repopilot.domain.plan import Plan
+from repopilot.domain.plan import Plan, Suspect
 from repopilot.environments.catalog import adopt
 from repopilot.environments.recipe.inputs import dependency_inputs
 from repopilot.evaluation.releases import fetch_release
-from repopilot.evaluation.repair.case_run import cites_exactly, is_grounded, run_case
+from repopilot.evaluation.repair.case_run import cites_exactly, is_grounded, run_case, suspect_rank
 from repopilot.evaluation.repair.cases import CaseEdit, choose_cases, edited, read_cases
 from repopilot.evaluation.repair.judgement import Judgement, judge_diff
 from repopilot.evaluation.repair.preparation import prepare
@@ -130,6 +130,15 @@ def test_running_out_of_time_is_a_result_and_a_broken_provider_is_not(row, prepa
         run_case(prepared, SettingsSource(), script(lookup=ProviderFault("The server is down")), 600, SILENT)
 
 
+def test_with_no_model_the_search_is_measured_and_finding_nothing_is_a_result(row, prepare_case, monkeypatch):
+    monkeypatch.setenv("REPOPILOT_SUSPECT_SECONDS", "60")
+    done = run_case(prepare_case(row), SettingsSource(), None, 600, SILENT).result
+    assert (done.workflow.author, done.model_calls) == ("search", 0)
+    assert done.judgement.repaired
+    vague = run_case(prepare_case(row | {"issue": "clamp is wrong"}), SettingsSource(), None, 600, SILENT).result
+    assert (vague.workflow.author, vague.judgement.repaired, vague.timed_out) == (None, False, False)
+
+
 def test_a_hidden_test_that_cannot_tell_is_refused(row, prepare_case):
     with pytest.raises(Refusal, match="does not fail on the faulty code"):
         prepare_case(row | {"defect": []})
@@ -152,6 +161,14 @@ def test_a_grounded_plan_quotes_the_faulty_function_and_may_change_it(make_tree,
     cited = Citation(evidence_id="E1", path="demo.py", start_line=line, end_line=line, quote=quote)
     plan = Plan(author="model", diagnosis="", steps=(), files=files, citations=[cited])
     assert (cites_exactly(plan, faulty), is_grounded(plan, faulty, mended)) == (exact, grounded)
+
+
+@pytest.mark.parametrize(("lines", "rank"), [([2, 6], 1), ([6, 5, 2], 2), ([6], None)])
+def test_suspects_are_ranked_by_function(make_tree, lines, rank):
+    mended = make_tree({"demo.py": SOURCE})
+    faulty = mended.with_files({"demo.py": SOURCE.replace(RIGHT, FAULTY).encode()})
+    suspects = [Suspect(path="demo.py", line=line, symbol="clamp" if line < 3 else "double") for line in lines]
+    assert suspect_rank(suspects, faulty, mended) == rank
 
 
 def result(name, repaired, verdict, seconds=10):

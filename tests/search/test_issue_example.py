@@ -71,6 +71,7 @@ def passes(monkeypatch):
         "```python\nimport shop\nprint(shop.label(2))\n```\nprints\n```\n2 item\n```\nExpected:\n```\n2 items\n```",
         "```python\nfrom shop import half\nhalf(3)  # should be 1.5\n```",
         "```python\nfrom shop import half\nassert half(3) == 1.5\n```",
+        ">>> label(2)\n'2 item'\n\nIt should be `2 items`.",
         "`shop.half(3)` returns 1 instead of 1.5.",
         "Now:\n\n\t>>> half(3)\n\t1\n\nExpected behaviour:\n\n\t>>> half(3)\n\t1.5\n",
         "    >>> print(table(2))\n    a\n     b\n\nI expected:\n\n    a\n    b\n",

@@ -5,6 +5,7 @@ import builtins
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from textwrap import indent
 
@@ -83,26 +84,28 @@ class _Shown:
     def equals(self, expected: str) -> str | None:
         """The condition that it gives this, unless that cannot be what the reporter meant."""
         wanted, got = _literal(expected), _literal(self.output or "None")
-        value = ast.unparse(ast.Compare(self.value, [ast.Eq()], [ast.Name("")])).removesuffix(" == ")
         if expected == self.output or exception_named(expected):
             return None
-        if self.printed or (wanted is _NOT_A_LITERAL and isinstance(got, str)):
-            text = wanted if isinstance(wanted, str) and not isinstance(got, str) else expected
-            lines = [line.rstrip() for line in text.strip().split("\n")]
-            if len(lines) > 1:
-                return f"[line.rstrip() for line in str({value}).strip().splitlines()] == {lines!r}"
-            return f"str({value}).strip() == {lines[0]!r}"
+        if self.printed:
+            return self._prints(wanted if isinstance(wanted, str) and not isinstance(got, str) else expected)
+        if isinstance(got, str) and (wanted is _NOT_A_LITERAL or _sort_of(wanted) is float):
+            wanted = expected  # A text without its quotes, such as 1.2.0.
         if wanted is _NOT_A_LITERAL:
             same_class = "(" in expected and expected.partition("(")[0] == (self.output or "").partition("(")[0]
             return f"{self.as_text()} == {expected!r}" if same_class else None
-        if isinstance(got, str) and type(wanted) in (int, float):
-            return f"str({value}) == {expected!r}"
         if got is not None and wanted is not None and _sort_of(got) != _sort_of(wanted):
-            holds = got is _NOT_A_LITERAL or isinstance(got, list | tuple | dict | set)
-            return f"{repr(wanted)!r} in {self.as_text()}" if holds else None
-        if wanted is None or isinstance(wanted, bool):
-            return f"{value} is {wanted}"
-        return f"{value} == pytest.approx({wanted!r})" if isinstance(wanted, float) else f"{value} == {wanted!r}"
+            holds_values = got is _NOT_A_LITERAL or isinstance(got, list | tuple | dict | set)
+            return f"{repr(wanted)!r} in {self.as_text()}" if holds_values else None
+        comparison = ast.Is() if wanted is None or isinstance(wanted, bool) else ast.Eq()
+        written = f"pytest.approx({wanted!r})" if isinstance(wanted, float) else repr(wanted)
+        return ast.unparse(ast.Compare(self.value, [comparison], [ast.Name(written)]))
+
+    def _prints(self, text: str) -> str:
+        """An issue's text does not keep the spaces at the ends of lines."""
+        lines = [line.rstrip() for line in text.strip().split("\n")]
+        if len(lines) == 1:
+            return f"{self.as_text()}.strip() == {lines[0]!r}"
+        return f"[line.rstrip() for line in {self.as_text()}.strip().splitlines()] == {lines!r}"
 
 
 def _test(example: IssueExample) -> tuple[str, list[str]]:
@@ -150,10 +153,11 @@ def _tolerated(code: str) -> str:
 
 
 def _literal(text: str) -> object:
-    try:
-        return ast.literal_eval(module.body[0].value) if (module := parsed(text)) else _NOT_A_LITERAL  # type: ignore[attr-defined]
-    except (ValueError, TypeError, AttributeError, IndexError):
-        return _NOT_A_LITERAL
+    match parsed(text):
+        case ast.Module([ast.Expr(value)]):
+            with suppress(ValueError, TypeError):
+                return ast.literal_eval(value)
+    return _NOT_A_LITERAL
 
 
 def _sort_of(value: object) -> type:

@@ -260,9 +260,11 @@ def open_warm_session(
     It collects the files and folders in `only`, or else the project's own choice, and those in `also`.
     `plugins` are the caller's own pytest plugins, as module names and their source.
     """
+    started = time.monotonic()
     with connect(runner, tree, only, also, plugins) as connection:
         connection.start(runner.settings.test_timeout if seconds is None else seconds, monitor)
         yield WarmSession(connection, tree, monitor)
+    monitor.tested(time.monotonic() - started)
 
 
 def _lines(found: Mapping[str, list[int]]) -> Lines:

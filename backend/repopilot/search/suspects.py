@@ -23,7 +23,9 @@ from repopilot.testing.runner import PytestRunner
 from repopilot.testing.summaries import counted
 from repopilot.testing.targets import MAX_FAILURES_SHOWN
 
-MOST_SUSPECTS, MOST_IN_A_FUNCTION = 12, 3
+MOST_SUSPECTS, MOST_IN_A_FUNCTION = 12, 2
+KEPT_FOR_OTHER_FILES = 3
+"""The last places each go to a further file, so that a scope made from the suspects is not staked on one."""
 RETRIEVAL_SHARE = 0.2
 """Of a line's score. It parts the many lines that coverage cannot tell apart, and seldom overrules coverage."""
 RELATED = 0.75
@@ -80,8 +82,12 @@ def _localize(project: TracedProject, tree: Tree, retrieved: "_Retrieved", deadl
     # An example that asserts nothing still shows where the issue's code goes.
     witnesses = (related | target) or {test: given[test] for test in project.reproduction if test in given}
     spectrum = project.with_lazy_lines(witnesses.values(), spectrum, deadline) if witnesses else spectrum
+    # One fault lies on a line that every one of its failures runs.
+    runs = Counter(place for result in witnesses.values() for place in places(result))
     scores = {
-        place: score * (1 - RETRIEVAL_SHARE + RETRIEVAL_SHARE * retrieved.strength(place))
+        place: score
+        * (runs[place] / len(witnesses)) ** 2
+        * (1 - RETRIEVAL_SHARE + RETRIEVAL_SHARE * retrieved.strength(place))
         for place, score in spectrum.ochiai(witnesses.values()).items()
     }
     notices = []
@@ -185,6 +191,8 @@ def _best(scores: Mapping[Place, float], tree: Tree) -> tuple[Suspect, ...]:
     shown: Counter[tuple[str, str]] = Counter()
     statements = set()
     for path, line in sorted(scores, key=lambda place: (-scores[place], place)):
+        if len(found) >= MOST_SUSPECTS - KEPT_FOR_OTHER_FILES and path in files:
+            continue
         if path not in files:
             files[path] = ParsedFile.parse(tree.read(path))
         file = files[path]
