@@ -24,12 +24,11 @@ from repopilot.retrieval.packing import pack_context
 from repopilot.search.candidates import candidate_edits
 from repopilot.search.session import WarmJob
 from repopilot.search.spectrum import Deadline, failures_among, trace_project
-from repopilot.search.suspects import find_suspects
+from repopilot.search.suspects import EVIDENCE_TOKENS, find_suspects
 from repopilot.settings import SettingsSource
 from repopilot.source.paths import is_test
 
 SECONDS = 20
-EVIDENCE_TOKENS = 6000
 WARM_CANDIDATES, COLD_CANDIDATES = 300, 5
 
 

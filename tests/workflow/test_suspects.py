@@ -105,6 +105,20 @@ def test_a_reproduction_that_never_reaches_the_scope_returns_to_gate_one_once(pr
     assert approve(service, view, hold=True).revision == 2
 
 
+def test_a_scope_guessed_from_words_gives_way_to_where_the_example_points(project):
+    names = ("admit", "admit_guest", "admit_group")
+    door = "import rule\n" + "".join(f"def {name}(n):\n    return rule.ok(n)\n" for name in names)
+    rule = "def ok(n):\n    if n:\n        return n < 3\n    return True\n"
+    tests = "import door\ndef test_nobody():\n    assert door.admit(0)\n"
+    write_files(project, {"door.py": door, "rule.py": rule, "test_limits.py": tests})
+    issue = "admit turns a guest group away\n\n>>> door.admit(3)\nFalse\n\nI expected True."
+    service = service_with()
+    view = start(service, project, issue, provider="none")
+    assert view.plan.files == ("door.py",)
+    view = approve(service, view)
+    assert (view.revision, view.pending.gate, view.plan.files[0]) == (2, "plan", "rule.py")
+
+
 def test_a_search_can_be_paused_in_the_middle_and_taken_up_again(project):
     searching, asked = threading.Event(), threading.Event()
 

@@ -23,6 +23,8 @@ from repopilot.testing.runner import PytestRunner
 from repopilot.testing.summaries import counted
 from repopilot.testing.targets import MAX_FAILURES_SHOWN
 
+EVIDENCE_TOKENS = 6000
+"""The size of the evidence for which the thresholds below were chosen."""
 MOST_SUSPECTS, MOST_IN_A_FUNCTION = 12, 2
 KEPT_FOR_OTHER_FILES = 3
 """The last places each go to a further file, so that a scope made from the suspects is not staked on one."""
@@ -93,7 +95,8 @@ def _localize(project: TracedProject, tree: Tree, retrieved: "_Retrieved", deadl
     notices = []
     if len(spectrum.suite) < spectrum.total:
         notices.append(f"Suspect lines rest on {len(spectrum.suite)} of {counted(spectrum.total)}, for lack of time.")
-    if not target and (unrelated := len(spectrum.failing) - len(related)):
+    akin = _related_failures(spectrum, retrieved, tree, related) if related else []
+    if not target and (unrelated := len(spectrum.failing.keys() - {*related, *akin})):
         notices.append(f"Left alone: {counted(unrelated, 'failing test')} with no clear link to the issue.")
     if witnesses and not scores:
         notices.append("The failing tests run no line of the project in their own process, so no line is suspect.")

@@ -1,17 +1,17 @@
 """The steps that run the code to find the fault, and that try small edits on it. None of them calls a model."""
 
 from repopilot.domain.errors import Refusal, SandboxFault
-from repopilot.domain.evidence import ContextPack
 from repopilot.domain.frozen import Frozen
 from repopilot.domain.plan import Checks, Plan, Suspect
 from repopilot.domain.report import ReproductionTrial
 from repopilot.domain.run import Rival
+from repopilot.retrieval.packing import pack_context
 from repopilot.search.bisection import bisect
 from repopilot.search.rivals import FoundEdit, search_edits
-from repopilot.search.suspects import find_suspects
+from repopilot.search.suspects import EVIDENCE_TOKENS, find_suspects
 from repopilot.testing.summaries import counted, listed
 from repopilot.testing.targets import try_reproduction
-from repopilot.workflow.context import CONTEXT, QUERY, RunContext
+from repopilot.workflow.context import QUERY, RunContext
 from repopilot.workflow.monitoring import stopwatch
 from repopilot.workflow.patches import add_attempt, patch_for_plan
 from repopilot.workflow.steering import AuthoredPatch, FaultLocation, Query
@@ -35,7 +35,7 @@ def locate(run: RunContext) -> None:
         return
     users = inputs.checks.reproduction and inputs.checks.reproduction.author == "user"
     checks = inputs.checks if users else inputs.checks.replace(reproduction=None)
-    location = _trace(run, checks, run.load(ContextPack, run.rows.steps[CONTEXT]))
+    location = _trace(run, checks)
     if not inputs.model_reproduces:
         location = location.replace(failing=())
     run.finish({LOCATED: _bisected(run, checks, location) if inputs.good else location})
@@ -56,7 +56,7 @@ def reproduce(run: RunContext) -> None:
     if not tells_more or inputs.given or inputs.location:
         return
     if RELOCATED not in run.rows.steps:
-        run.finish({RELOCATED: _trace(run, plan.checks, run.evidence)})
+        run.finish({RELOCATED: _trace(run, plan.checks)})
     found = location_of(run)
     if found.suspects and not inputs.scope and (fault := _fault_of_scope(plan, found)):
         why = f"The reproduction {fault}, so the plan was made again from what it runs."
@@ -101,11 +101,15 @@ def _fault_of_scope(plan: Plan, found: FaultLocation) -> str | None:
     return None
 
 
-def _trace(run: RunContext, checks: Checks, evidence: ContextPack) -> FaultLocation:
+def _trace(run: RunContext, checks: Checks) -> FaultLocation:
     if not (budget := run.settings.suspect_seconds):
         return FaultLocation()
     seconds, event = stopwatch(), run.trace.begin("test", "Began to trace the tests for suspect lines")
-    issue = run.load(Query, run.rows.steps[QUERY]).text
+    inputs, issue = run.inputs, run.load(Query, run.rows.steps[QUERY]).text
+    with run.open_index() as index:  # Not the run's own evidence, which is cut to fit the model.
+        evidence = pack_context(
+            index, issue, budget_tokens=EVIDENCE_TOKENS, scope=inputs.scope, feedback=inputs.feedback, mode="lexical"
+        )
     try:
         found = find_suspects(run.runner, run.tree, issue, checks, evidence, budget, run.monitor)
     except SandboxFault as fault:
