@@ -82,21 +82,27 @@ function RunStep({ step }: Props) {
   );
 }
 
-/** The form that was refused is in view, so a step that only asks for one of its fields needs no button. */
+/** Fills in the form that starts a repair or a check. Sending it is left to the user. */
 function FormStep({ step }: Props) {
-  const [, navigate] = useLocation();
-  const [key, address] = step.command === "fix" ? [REPAIR_DRAFT, "/new"] : [CHECK_DRAFT, "/check"];
+  const [location, navigate] = useLocation();
+  const [filled, setFilled] = useState(false);
   const id = useRepositories().data?.find(({ path }) => path === step.arguments.path)?.id;
-  const here = useLocation()[0] === address;
-  if (step.asks && here && step.asks !== "patch") return null;
-  function open() {
-    prefill(key, step.command === "fix" ? fieldsOf(step) : checkFieldsOf(step));
-    if (!here) navigate(id ? `${address}?repository=${id}` : address);
+  const isRepair = step.command === "fix";
+  const address = isRepair ? "/new" : "/check";
+  // The field that it asks for is already in view.
+  if (step.asks && step.asks !== "patch" && location === address) return null;
+  function fill() {
+    prefill(isRepair ? REPAIR_DRAFT : CHECK_DRAFT, isRepair ? fieldsOf(step) : checkFieldsOf(step));
+    setFilled(true);
+    if (location !== address) navigate(id ? `${address}?repository=${id}` : address);
   }
   return (
-    <Button kind="small" onClick={open}>
-      {step.label}
-    </Button>
+    <>
+      <Button kind="small" onClick={fill}>
+        {step.label}
+      </Button>
+      {filled && <span role="status">The form now asks for that. Send it again.</span>}
+    </>
   );
 }
 

@@ -1,6 +1,7 @@
 import { render, screen } from "@testing-library/react";
 import { expect, test } from "vitest";
 import { Diff } from "./Diff";
+import { notRun } from "./remarks";
 
 const diff = {
   text: "--- a/a.py\n+++ b/a.py\n@@ -1 +1,4 @@\n x\n+ran\n+missed\n+# comment\n",
@@ -30,4 +31,14 @@ test.each([false, true])("a remark follows its line, or names a line that is not
   const { container } = render(<Diff diff={diff} split={split} remarks={remarks} />);
 
   expect(container.textContent).toMatch(/missedNot run Near\.# comment.*a\.py:90 Far\..*b\.py:1 Elsewhere\./);
+});
+
+test("neighbouring lines that no test runs share a remark", () => {
+  const lines = [1, 2, 3, 7].map((line) => ({ path: "a.py", line, message: "Alone." }));
+
+  expect(notRun([...lines, { path: "b.py", line: 4, message: "Alone." }])).toMatchObject([
+    { line: 3, message: "No test runs lines 1 to 3." },
+    { line: 7, message: "Alone." },
+    { path: "b.py", message: "Alone." },
+  ]);
 });

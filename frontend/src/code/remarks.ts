@@ -23,12 +23,24 @@ const KINDS = {
 const labelled = (kind: keyof typeof KINDS, items: Omit<Remark, "label" | "tone">[] = []): Remark[] =>
   items.map((item) => ({ ...item, label: KINDS[kind][0], tone: KINDS[kind][1] }));
 
+/** One remark under each run of lines, so that new code with no test can still be read. */
+export function notRun(lines: Api["UncoveredLine"][] = []) {
+  const places = new Set(lines.map(({ path, line }) => `${path}:${line}`));
+  const lastLines = lines.filter(({ path, line }) => !places.has(`${path}:${line + 1}`));
+  const runs = lastLines.map((last) => {
+    let first = last.line;
+    while (places.has(`${last.path}:${first - 1}`)) first--;
+    return first === last.line ? last : { ...last, message: `No test runs lines ${first} to ${last.line}.` };
+  });
+  return labelled("uncovered", runs);
+}
+
 const lint = (findings: Api["LintFinding"][]): Remark[] =>
   findings.map((finding) => ({ ...finding, label: finding.tool, tone: "warn" }));
 
 export const remarksOf = ({ proof, findings }: Api["TestReport"]) => [
   ...labelled("pattern", proof?.patterns),
-  ...labelled("uncovered", proof?.uncovered),
+  ...notRun(proof?.uncovered),
   ...labelled("unneeded", proof?.unneeded),
   ...labelled("survivor", proof?.survivors),
   ...labelled("behaviour", proof?.behaviour),
@@ -37,7 +49,7 @@ export const remarksOf = ({ proof, findings }: Api["TestReport"]) => [
 ];
 
 export const remarksOfCheck = ({ uncovered, remarks, findings }: Api["CheckView"]) => [
-  ...labelled("uncovered", uncovered),
+  ...notRun(uncovered),
   ...remarks.flatMap((remark) => labelled(remark.kind, [remark])),
   ...lint(findings),
 ];
