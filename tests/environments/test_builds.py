@@ -16,8 +16,11 @@ from repopilot.environments.builder import build_environment
 from repopilot.environments.catalog import NoEnvironment, find_environment, remove_environment
 from repopilot.environments.dockerfile import dockerfile
 from repopilot.environments.failures import BuildFailed
+from repopilot.environments.generated_files import generated_by_build
 from repopilot.environments.installer import cut_off_arguments
+from repopilot.environments.recipe.layout import compiled_from
 from repopilot.sandbox.engine import Engine
+from repopilot.sandbox.protocol import File
 from repopilot.sandbox.workspace import open_workspace
 from repopilot.settings import SettingsSource
 from repopilot.source.snapshots import take_snapshot
@@ -116,6 +119,17 @@ def test_an_old_date_gives_old_packages_and_what_cannot_be_had_is_named(build, m
 def test_setuptools_is_spared_the_date_only_where_it_must_install_in_editable_mode():
     assert cut_off_arguments(date(2022, 2, 14), editable=False) == ["--exclude-newer=2022-02-14T23:59:59Z"]
     assert "--exclude-newer-package=setuptools=2023-06-01T23:59:59Z" in cut_off_arguments(date(2022, 2, 14))
+
+
+def test_a_meson_extension_is_kept_with_nothing_that_would_compile_it_again(make_tree):
+    tree = make_tree({"meson.build": "", "a.c": ""})
+    built = [File(f"build/cp313/{name}", b"made") for name in ("build.ninja", "a.so", "a.so.p/a.c.o")]
+    products = generated_by_build(built, tree)
+    assert {path: entry.size for path, entry in products.items()} == {
+        "build/cp313/build.ninja": 0,
+        "build/cp313/a.so": 4,
+    }
+    assert set(compiled_from(tree, products)) == {"meson.build", "a.c"}
 
 
 def test_an_extension_is_compiled_and_editing_its_source_is_noticed(build, make_tree, root, store):

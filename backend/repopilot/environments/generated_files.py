@@ -1,4 +1,4 @@
-"""What the user's own editable install generated and git ignores: version files and extensions.
+"""What an editable install generated, ours or the user's own: version files and extensions.
 
 A snapshot lacks them, and without them the package may not even import.
 """
@@ -26,12 +26,22 @@ from repopilot.store.home import Store
 _GENERATED = re.compile(r"(?i)_*(\w+_)?version(_\w*)?\.(py|txt)|VERSION|.+\.(so|pyd)")
 _SAYS_GENERATED = re.compile(rb"(?i)generated|do not edit")
 _HEADER_BYTES = 500
+_NOT_NEEDED = re.compile(
+    r"(^|/)(__pycache__|\.git|\.eggs)/|\.py[co]$|(^|/)(build/(lib|temp|bdist)[^/]*|target/(debug|release))/|\.so\.p/"
+)
+_MESON_PLAN = re.compile(r"(^|/)build/cp\w+/build\.ninja$")
 _LARGEST_SOURCE = 100_000_000
 
 
 class GeneratedFiles(NamedTuple):
     products: dict[str, FileEntry]
     compiled_from: dict[str, str]
+
+
+def generated_by_build(files: Iterable[File], tree: Tree) -> dict[str, FileEntry]:
+    """Meson's plan is emptied: it is run on import, and in a fresh copy it would compile everything again."""
+    needed = (file for file in files if not _NOT_NEEDED.search(file.path))
+    return _kept((file._replace(data=b"") if _MESON_PLAN.search(file.path) else file for file in needed), tree)
 
 
 def generated_in_checkouts(root: Path, interpreter: Path, tree: Tree) -> GeneratedFiles:

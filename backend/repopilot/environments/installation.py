@@ -13,6 +13,7 @@ from repopilot.domain.snapshot import FileEntry
 from repopilot.environments.dependencies import Dependencies, unmet
 from repopilot.environments.editable import LocalProject, install_editable
 from repopilot.environments.failures import BuildFailed, cause_in
+from repopilot.environments.generated_files import generated_by_build
 from repopilot.environments.index_settings import without_logins
 from repopilot.environments.installer import Installer
 from repopilot.environments.missing import find_missing, packages_imported, read_imports
@@ -28,9 +29,6 @@ from repopilot.sandbox.workspace import copy_tree
 from repopilot.settings import Settings
 
 _MOST_ROUNDS = 8
-_NO_PRODUCT = re.compile(
-    r"(^|/)(__pycache__|\.git|\.eggs)/|\.py[co]$|(^|/)(build/(lib|temp|bdist)[^/]*|target/(debug|release))/"
-)
 _COMPILERS = {r"\.(c|pyx)$": ("gcc", ["gcc", "libc6-dev"]), r"\.(cc|cpp|cxx)$": ("g++", ["g++"])}
 
 
@@ -264,11 +262,7 @@ class Installation:
                 raise BuildFailed(f"A setup command undid {undone[0]}, which you asked for too. Drop one of the two.")
             self._dependencies.hold(before, now)
         box = self._installer.sandbox.box
-        self._products = {
-            file.path: FileEntry(self._tree.blobs.put(file.data), len(file.data), file.kind)
-            for file in box.files(box.project)
-            if file.path not in self._tree.files and not _NO_PRODUCT.search(file.path)
-        }
+        self._products = generated_by_build(box.files(box.project), self._tree)
 
     def _run_setup_command(self, command: str) -> None:
         self._monitor.step("Running a setup command")

@@ -11,7 +11,7 @@ from repopilot.source.paths import is_test
 from repopilot.source.tree import Tree
 
 _USUAL_ROOTS = ("src", "lib", "Lib", "python")
-_NATIVE_SOURCE = re.compile(r"\.(c|cc|cpp|cxx|h|hpp|pyx|pxd|pxi|rs|f|f90)$")
+_NATIVE_SOURCE = re.compile(r"\.(c|cc|cpp|cxx|h|hpp|pyx|pxd|pxi|rs|f|f90)$|(^|/)(meson\.build|Cargo\.toml)$")
 _EXTENSION = re.compile(r"\.(so|pyd|dylib|dll)$")
 _NOT_THE_PRODUCT = re.compile(r"(setup|conftest|noxfile|manage|tasks|docs?|examples?|scripts|tools|bench\w*|testing)$")
 
