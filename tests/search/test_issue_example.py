@@ -91,6 +91,7 @@ def test_a_stated_expectation_is_asserted(issue, made, passes):
     [
         ">>> half(3)\n1\n\nI expected 2 decimal places.",
         ">>> half(3)\n1\n\nIt should not be 1.",
+        ">>> label(2)\n'2 item'\n\nI expected `label` to use the plural.",
         ">>> half(3)\n1\n\nI expected 'something more exact'.",
         ">>> half(2)\n1\n>>> half(3)\n1\n\nThe first is fine.",
         f">>> root(4)\n{TRACEBACK}\n",

@@ -169,6 +169,8 @@ def _expected_in(prose: str) -> list[str]:
 def _value_at(text: str) -> str | None:
     """The value with which this text begins: in backticks, a literal, an exception, or a word with a digit."""
     text = text[:_LONGEST_VALUE]
+    if re.match(r"(`[^`]+`|'[^']*'|\"[^\"]*\") to (?!be (raised|returned|printed))", text):
+        return None  # The subject of "I expected `label` to…", and not a value.
     if found := re.match(rf"`([^`]+)`|({_EXCEPTION})\b", text):
         return found[1] or found[2]
     if text[:1] in "'\"[({" or text[:2] in ("b'", 'b"'):
