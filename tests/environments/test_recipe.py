@@ -258,6 +258,13 @@ def test_django_settings_are_detected(documents, files, module):
     assert (found.variables, found.requirements) == ({"DJANGO_SETTINGS_MODULE": module}, ["django", "pytest-django"])
 
 
+def test_settings_that_a_runner_script_names_are_found_beside_it(documents):
+    runner = 'os.environ.setdefault("DJANGO_SETTINGS_MODULE", "sqlite")'
+    files = {"tests/runtests.py": runner, "tests/sqlite.py": "", "tests/app/settings.py": "INSTALLED_APPS = ['django']"}
+    found = pytest_settings(documents(files))
+    assert (found.variables, found.arguments) == ({"DJANGO_SETTINGS_MODULE": "sqlite"}, ["-o", "pythonpath=tests"])
+
+
 def test_the_settings_of_another_framework_are_not_taken_for_djangos(documents):
     assert pytest_settings(documents({"tests/settings.py": "SECRET_KEY = 'x'"})).variables == {}
 

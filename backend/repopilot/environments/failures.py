@@ -28,5 +28,12 @@ class SeveralProjects(BuildFailed):
 
 def cause_in(output: str) -> str:
     """The line most likely to say what went wrong: the last that names an error, else the first that pytest marks."""
-    lines = _TELLING.findall(output) or _MARKED.findall(output)[:1] or output.strip().splitlines() or ["no output"]
+    telling = [line for line in _TELLING.findall(output) if "returned non-zero exit status" not in line]
+    lines = (
+        telling
+        or _TELLING.findall(output)
+        or _MARKED.findall(output)[:1]
+        or output.strip().splitlines()
+        or ["no output"]
+    )
     return " ".join(lines[-1].split())[:_LONGEST].rstrip(".")

@@ -23,6 +23,7 @@ _NOT_THE_SUITE = re.compile(r"(^|/)(docs?|examples?|bench\w*|scripts|tools|vendo
 _LINTING = re.compile(
     r"--(black|flake8|flakes|isort|mypy.*|pep8|pep257|pycodestyle|(py)?docstyle|pylint.*|ruff.*|mccabe)"
 )
+_RUNNER = re.compile(r"([^/]+/)?run_?tests\.py")
 _SETTINGS_VARIABLE = "DJANGO_SETTINGS_MODULE"
 _NAMES_SETTINGS = re.compile(_SETTINGS_VARIABLE + r"""["']\]?\s*[,=]\s*["']([\w.]+)["']""")
 
@@ -79,12 +80,24 @@ def _of_project(documents: Documents, automation: Automation, roots: tuple[str, 
             )
     if "python_files" not in config and (patterns := _other_test_files(documents)):
         found.arguments += ["-o", f"python_files={' '.join([*_DEFAULT_FILES, *patterns])}"]
-    configured = any(key.upper() == _SETTINGS_VARIABLE for key in config) or any("--ds" in each for each in options)
-    if not configured and (module := found.variables.get(_SETTINGS_VARIABLE) or _django_settings(documents, roots)):
-        found.variables[_SETTINGS_VARIABLE] = module
-    if configured or _SETTINGS_VARIABLE in found.variables:
-        found.requirements += ["django", "pytest-django"]
+    if not any(key.upper() == _SETTINGS_VARIABLE for key in config) and not any("--ds" in each for each in options):
+        _name_django_settings(found, documents, roots, may_set_path="pythonpath" not in config)
+        if _SETTINGS_VARIABLE not in found.variables:
+            return found
+    found.requirements += ["django", "pytest-django"]
     return found
+
+
+def _name_django_settings(
+    found: PytestSettings, documents: Documents, roots: tuple[str, ...], *, may_set_path: bool
+) -> None:
+    if module := found.variables.get(_SETTINGS_VARIABLE) or _django_settings(documents, roots):
+        found.variables[_SETTINGS_VARIABLE] = module
+        # A runner script finds the modules beside it, and pytest would not.
+        folders = [posixpath.dirname(path) for path in documents.tree.files if _RUNNER.fullmatch(path)]
+        beside = [folder for folder in folders if folder and f"{folder}/{module.replace('.', '/')}.py" in documents]
+        if beside and may_set_path:
+            found.arguments += ["-o", f"pythonpath={shlex.quote(beside[0])}"]
 
 
 def _configuration(documents: Documents) -> tuple[str, Table]:
@@ -146,16 +159,14 @@ def _other_test_files(documents: Documents) -> list[str]:
 
 
 def _django_settings(documents: Documents, roots: tuple[str, ...]) -> str | None:
-    """Those that the tests name, or that were made for them; else those that manage.py or a test runner names."""
+    """Those that a test runner or the tests name, or that were made for them; else those that manage.py names."""
     paths = sorted((path for path in documents.tree.files if path.endswith(".py")), key=lambda path: path.count("/"))
     paths = [path for path in paths if not _NOT_THE_SUITE.search(path)]
     if any("settings.configure(" in documents.text(path) for path in paths if path.endswith("conftest.py")):
         return None
-    named: set[str] = {
-        name for path in filter(is_test, paths) for name in _NAMES_SETTINGS.findall(documents.text(path))
-    }
-    if len(named) == 1:
-        return named.pop()
+    for naming in (filter(_RUNNER.fullmatch, paths), filter(is_test, paths)):
+        if len(named := {str(name) for path in naming for name in _NAMES_SETTINGS.findall(documents.text(path))}) == 1:
+            return named.pop()
     for path in paths:
         if "settings" in path and re.search(r"(^|[/_])test(s|ing|app|project)?[/_.]", path):
             text = documents.text(path)
