@@ -39,6 +39,16 @@ def test_a_long_suite_is_sampled_across_its_files_and_a_slow_test_is_no_failure(
     assert (check.run.counts.failed, check.sample_of, check.problem) == (0, 5, None)
 
 
+def test_a_large_suite_is_collected_only_once_and_begins_with_files_from_all_over_it(runner, make_tree, monkeypatch):
+    monkeypatch.setattr(verification, "LARGE_SUITE_FILES", 3)
+    monkeypatch.setattr(verification, "_SPREAD_FILES", 2)
+    monkeypatch.setattr(verification, "SAMPLE_SECONDS", 3)
+    files = {f"test_{name}.py": "import time\ndef test(): time.sleep(0.6)" for name in "abcd"}
+    check = verify(runner, make_tree(files))
+    assert {"test_a.py::test"} <= check.run.outcomes.keys() <= {"test_a.py::test", "test_c.py::test"}
+    assert check.sample_of == 4
+
+
 def test_the_cause_of_a_warning_made_an_error_is_not_the_address_that_follows_it():
     output = "in collect\nE   pytest.PytestRemovedIn10Warning: Passing an iterator.\nE   See https://example.invalid"
     assert cause_in(output) == "pytest.PytestRemovedIn10Warning: Passing an iterator"

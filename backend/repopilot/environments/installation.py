@@ -22,13 +22,15 @@ from repopilot.environments.recipe.automation import read_automation
 from repopilot.environments.recipe.monorepo import Monorepo
 from repopilot.environments.recipe.project import read_project
 from repopilot.environments.recipe.pytest_settings import read_pytest_settings
-from repopilot.environments.recipe.requirements import compiled_pins, extras_of, locked_versions, name_of
+from repopilot.environments.recipe.requirements import compiled_pins, extras_of, locked_versions, name_of, parse
 from repopilot.environments.recipe.selection import linters, run_time_requirements, select
+from repopilot.environments.verification import files_of_large_suite
 from repopilot.sandbox.output import blank
 from repopilot.sandbox.workspace import copy_tree
 from repopilot.settings import Settings
 
 _MOST_ROUNDS = 8
+_COLLECTING_SECONDS, _GLANCE_SECONDS = 180, 10
 _COMPILERS = {r"\.(c|pyx)$": ("gcc", ["gcc", "libc6-dev"]), r"\.(cc|cpp|cxx)$": ("g++", ["g++"])}
 
 
@@ -191,7 +193,7 @@ class Installation:
                 self._monitor.step(f"Installing {compiler}")
                 self._dependencies.add_system_packages(packages)
         outside = self._monorepo.outside(folders)
-        self._dependencies.excluded |= {*self._monorepo.by_name, *outside}
+        self._dependencies.excluded |= set(filter(parse, [*self._monorepo.by_name, *outside]))
         self.notices += [
             f"{name} is left out: it comes from {place}, outside this folder. Give the folder that holds both."
             for name, place in outside.items()
@@ -272,7 +274,9 @@ class Installation:
 
     def _collect(self) -> str:
         self._monitor.step("Collecting the tests")
-        return self._installer.collect(self._pytest.arguments, self._pytest.variables, self._search_path)
+        # The sample collects them all again. This time need only meet what stops pytest at the start.
+        seconds = _GLANCE_SECONDS if files_of_large_suite(self._main.tree) else _COLLECTING_SECONDS
+        return self._installer.collect(self._pytest.arguments, self._pytest.variables, self._search_path, seconds)
 
     def _define_locales(self, names: list[str]) -> bool:
         new = [name for name in names if name not in self._locales]

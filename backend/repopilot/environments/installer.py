@@ -23,7 +23,6 @@ EDITABLE_SETUPTOOLS = "setuptools>=64"
 APT_INSTALL = 'apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"'
 
 _INDEX_UNREACHABLE = re.compile(r"Failed to fetch:? `?https?://\S+/`?\s")
-_COLLECTING_SECONDS = 180
 
 
 def cut_off_arguments(until: date, *, editable: bool = True) -> list[str]:
@@ -124,11 +123,13 @@ class Installer:
     def shell(self, command: str) -> Completed:
         return self._run(["sh", "-ec", command], self._index_variables)
 
-    def collect(self, arguments: Sequence[str], variables: Mapping[str, str], roots: Iterable[str]) -> str:
+    def collect(
+        self, arguments: Sequence[str], variables: Mapping[str, str], roots: Iterable[str], seconds: float
+    ) -> str:
         """pytest's output. It also leaves the bytecode of what tests import, which a read-only run could not keep."""
         search_path = self._separator.join(f"{self.sandbox.box.project}/{root}" for root in roots)
         command = [self._python, "-m", "pytest", "--collect-only", "-qq", "--maxfail=0", "--color=no", *arguments]
-        return self._run(command, {**variables, "PYTHONPATH": search_path}, _COLLECTING_SECONDS).output
+        return self._run(command, {**variables, "PYTHONPATH": search_path}, seconds).output
 
     def probe(self, modules: Iterable[str] = ()) -> Probe:
         box = self.sandbox.box

@@ -1,6 +1,7 @@
 """An environment is ready once its tests collect and a sample of them runs, offline and on the snapshot's code."""
 
 import math
+import re
 from dataclasses import dataclass
 
 from repopilot.domain.environment import Environment
@@ -8,6 +9,7 @@ from repopilot.domain.monitor import Monitor
 from repopilot.domain.report import LoadedModule, TestRun
 from repopilot.environments.failures import cause_in
 from repopilot.settings import Settings
+from repopilot.source.paths import is_test
 from repopilot.source.tree import Tree
 from repopilot.store.home import Store
 from repopilot.testing.baseline import baseline_request
@@ -20,7 +22,9 @@ from repopilot.testing.summaries import run_of
 
 SAMPLE_SECONDS = 30.0
 """Tests start in the suite's own order for this long, so a small suite runs whole. No one test may take longer."""
+LARGE_SUITE_FILES = 400
 _SPREAD_FILES = 40
+_TEST_MODULE = re.compile(r"(^|/)test[^/]*\.py$|_test\.py$")
 
 
 @dataclass(frozen=True)
@@ -77,23 +81,30 @@ def verify(
     )
 
 
+def files_of_large_suite(tree: Tree) -> list[str]:
+    """The test files, if they are so many that collecting them takes as long as a sample may."""
+    files = [path for path in tree.files if is_test(path) and _TEST_MODULE.search(path)]
+    return files if len(files) > LARGE_SUITE_FILES else []
+
+
 def _sample(runner: PytestRunner, tree: Tree, whole: PytestRequest, monitor: Monitor) -> SessionResult:
     monitor.step("Running a sample of the tests")
     brief = whole.replace(order=Order(budget=SAMPLE_SECONDS), limits=whole.limits.replace(usual=SAMPLE_SECONDS))
+    if large := files_of_large_suite(tree):
+        brief = brief.replace(order=Order(ranks=dict.fromkeys(_spread(large), 1), budget=SAMPLE_SECONDS / 3))
     seen = runner.run(tree, brief, monitor)
-    if not (seen.halted or seen.endings or seen.exit_hung):
+    if not (large or seen.halted or seen.endings or seen.exit_hung):
         runner.remember(tree, whole, seen)
         return seen
     if "crashed" in map(seen.state, seen.endings):
         seen = runner.resume(tree, brief, seen, monitor)
-    if spread := _spread(seen):
-        rest = brief.replace(selection=Selection(tests=spread), order=Order(budget=SAMPLE_SECONDS / 3))
+    if not large and (later := _spread(list({file_of(test): test for test in seen.unreached}.values()))):
+        rest = brief.replace(selection=Selection(tests=later), order=Order(budget=SAMPLE_SECONDS / 3))
         seen = seen.followed_by(runner.run(tree, rest, monitor))
     # A test that was cut short may be only slow.
     return seen.replace(results={test: result for test, result in seen.results.items() if result.state != "hung"})
 
 
-def _spread(seen: SessionResult) -> tuple[str, ...]:
-    """One test from each of some files across the rest of the suite, whose needs the first files may not share."""
-    tests = list({file_of(test): test for test in seen.unreached}.values())
-    return tuple(tests[:: math.ceil(len(tests) / _SPREAD_FILES) or 1])
+def _spread(names: list[str]) -> tuple[str, ...]:
+    """Some from all over the suite, whose needs its first files may not share."""
+    return tuple(names[:: math.ceil(len(names) / _SPREAD_FILES) or 1])
