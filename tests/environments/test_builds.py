@@ -249,7 +249,7 @@ def test_a_member_is_built_with_its_sibling_and_its_tests_run_from_its_own_folde
 def test_what_the_user_asks_for_wins_over_the_lock_and_outlasts_later_installs(build, make_tree):
     locked = {"six": "1.15.0", "idna": "3.4", "toml": "0.10.1"}
     files = {
-        "requirements.txt": "six\nidna==3.4\ntoml",
+        "requirements.txt": "six\nidna==3.4\ntoml\n-e ../elsewhere",
         "uv.lock": "".join(
             f'[[package]]\nname = "{name}"\nversion = "{version}"\n'
             for name, version in (locked | {"pytest": "3.0.0"}).items()
@@ -259,6 +259,7 @@ def test_what_the_user_asks_for_wins_over_the_lock_and_outlasts_later_installs(b
     environment = build(make_tree(files), requirements=["idna==3.10"], setup_commands=["pip install six==1.16.0"])
     assert {name: environment.packages[name] for name in locked} == {"six": "1.16.0", "idna": "3.10", "toml": "0.10.1"}
     assert environment.tests.passed == 1 and [each.split()[-1] for each in environment.notices] == [
+        "both.",
         "pytest==3.0.0.",
         "idna==3.4.",
     ]

@@ -253,7 +253,12 @@ class Build:
             "sandbox": self.sandbox,
             "requirements": tuple(map(without_logins, self.versions.requirements)),
         }
-        steps = [build_step(label, path, self._tree, same, asks) for asks, label in _WHAT_TO_TRY.items()]
+        ways = (
+            {"services": "Start the service that it needs"}
+            if "Connection refused" in check.complaints
+            else _WHAT_TO_TRY
+        )
+        steps = [build_step(label, path, self._tree, same, asks) for asks, label in ways.items()]
         return BuildFailed(scrub(f"The environment is not ready: {check.problem}. {causes}"), steps=steps)
 
 

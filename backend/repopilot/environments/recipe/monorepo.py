@@ -82,10 +82,11 @@ class Monorepo:
 
     def outside(self, folders: Iterable[str]) -> dict[str, str]:
         """What these projects take from a folder that the tree does not hold: its place, by its name."""
-        for documents in map(self.documents.at, folders):
+        afresh = Documents(self.documents.whole)  # CI scripts, which were read too, name folders of their own machine.
+        for documents in map(afresh.at, folders):
             read_project(documents)
             _uv_paths(documents)
-        return {name: place for name, place in self.documents.outside.items() if name not in self.by_name}
+        return {name: place for name, place in afresh.outside.items() if name not in self.by_name}
 
     @cached_property
     def candidates(self) -> list[str]:
