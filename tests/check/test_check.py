@@ -58,6 +58,14 @@ def test_a_test_that_is_updated_on_purpose_is_shown_old_beside_new(ready):
     assert result.passes() and not result.passes(strict=True)
 
 
+def test_a_test_whose_data_was_edited_is_shown_with_that_edit(ready):
+    tests = SHOP["test_prices.py"].replace("'125 kr'", "LABEL") + "\n\nLABEL = '125 kr'\n"
+    commit(ready, {"test_prices.py": tests})
+    write_files(ready, NEW_LABEL | {"test_prices.py": tests.replace(" kr", " SEK")})
+    (test,) = check(ready, base="HEAD").changed_functions
+    assert test.edit.splitlines()[-2:] == ["- LABEL = '125 kr'", "+ LABEL = '125 SEK'"]
+
+
 def test_the_proof_is_weighed(ready, monkeypatch):
     monkeypatch.delenv("REPOPILOT_PROOF_SECONDS")
     write_files(ready, {"prices.py": SHOP["prices.py"] + "\n\ndef net(gross):\n    return gross / 1.25\n"})

@@ -29,6 +29,8 @@ def failing_functions(tests: Iterable[str], report: TestReport, sides: Sides) ->
         traceback, in_full = next(filter(None, map(report.failure_of, ids)), ""), len(found) < _MOST_EXPLAINED
         line, new = _source(sides.head, name) if in_full else (1, [])
         _, old = _source(sides.base, old_names.get(name, name)) if in_full else (1, [])
+        if in_full and old == new:  # What it uses has changed instead: a fixture, or its table of cases.
+            old, new = (_lines(tree, file_of(name)) for tree in (sides.base, sides.head))
         found.append(
             FailingFunction(
                 id=name if len(ids) > 1 else ids[0],
@@ -50,6 +52,10 @@ def _source(tree: Tree, function: str) -> tuple[int, list[str]]:
     if not (name and path in tree.files and (found := span(tree.read(path), name.replace("::", ".")))):
         return 1, []
     return found[0], dedent(readable(tree.text(path).excerpt(*found))).splitlines()
+
+
+def _lines(tree: Tree, path: str) -> list[str]:
+    return readable(tree.text(path).text).splitlines() if path in tree.files else []
 
 
 def _old_beside_new(old: list[str], new: list[str]) -> Iterator[str]:

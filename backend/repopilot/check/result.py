@@ -38,7 +38,7 @@ class FailingFunction(Frozen):
     traceback: str
     """Of its first case."""
     edit: str
-    """The function as the base has it beside the head's, as the lines of a diff. Empty if they are the same."""
+    """Old beside new, as the lines of a diff: of the function or, if that is the same, of its file."""
 
 
 class CheckResult(Frozen):
