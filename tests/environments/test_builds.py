@@ -94,6 +94,9 @@ def test_a_packaged_project_is_built_once_and_its_tests_import_the_snapshot(buil
     with open_workspace(environment, edited, settings, store) as workspace:
         assert workspace.python(["-c", "import greeter"], timeout=60).output == "edited\n"
 
+    second_checkout = find_environment(root.with_name("second"), edited, settings, store)
+    assert (second_checkout.id, second_checkout.tests) == (environment.id, None)
+
     changed = tree.with_files({"pyproject.toml": PACKAGED["pyproject.toml"].replace("six", "idna").encode()})
     with pytest.raises(NoEnvironment, match=r"dependency files have changed.*repopilot env build"):
         find_environment(root, changed, settings, store)
@@ -276,11 +279,9 @@ def test_an_upgrade_sets_compiled_pins_aside_and_a_requirement_that_cannot_hold_
 
 
 def test_following_the_advice_brings_back_an_environment_whose_folder_has_gone(build, root, store, cli):
-    committed_project(root, {"setup.py": "import setuptools; setuptools.setup(name='a')", "test_a.py": "def test(): 1"})
+    committed_project(root, {"test_a.py": "def test(): 1"})
     tree, settings = take_snapshot(store, root, ref="HEAD"), SettingsSource().load(sandbox="local")
     lost = build(tree)
-    other = take_snapshot(store, shutil.copytree(root, root.with_name("other")))
-    assert find_environment(root.with_name("other"), other, settings, store).tests is None
 
     shutil.rmtree(store.folder("environments"))
     with pytest.raises(NoEnvironment) as at_the_start:
