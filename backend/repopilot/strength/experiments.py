@@ -17,6 +17,8 @@ SCREEN_SECONDS = 0.15
 """What a near miss's first tests may take together. Only one that passes them and is seen to differ gets the rest."""
 REPLAYED_FIXES, REPLAYED_OTHERS, MOST_REPLAYED = 4, 3, 16
 SLOWEST_REPLAYED = 1.0
+ROUNDS = 3
+"""Each step keeps time back for the next. A further round spends what they did not need."""
 
 
 @dataclass
@@ -35,6 +37,11 @@ class Observations:
     against_base: list[CallPair] = field(default_factory=list)
     against_rivals: list[CallPair] = field(default_factory=list)
     finished: bool = False
+
+    @property
+    def undecided(self) -> list[NearMiss]:
+        decided = {*self.caught, *self.alike, *self.survivors}
+        return [miss for miss in self.planned if miss not in decided]
 
 
 @dataclass
@@ -57,9 +64,10 @@ class Experiments:
         run = ((change, found) for change in self.changes for found in change.statements if found.node not in idle)
         misses = [*(undone_hunks(self.changes) if shows_fix else ()), *mutants(run)]
         self.seen.planned = [miss for miss in misses if self._tests_for(miss)]
-        self._try_near_misses()
-        decided = {*self.seen.caught, *self.seen.alike, *self.seen.survivors}
-        self.seen.finished = self.seen.coverage_known and compared and decided.issuperset(self.seen.planned)
+        for _ in range(ROUNDS):
+            if self.seen.undecided and self.deadline.left:
+                self._try_near_misses(self.seen.undecided)
+        self.seen.finished = self.seen.coverage_known and compared and not self.seen.undecided
 
     def _share(self, part: float) -> Deadline:
         """Of the time that is left, so that one slow step leaves some for the next."""
@@ -88,12 +96,10 @@ class Experiments:
             finished &= pairs is not None
         return finished
 
-    def _try_near_misses(self) -> None:
-        if not self.seen.planned:
-            return
+    def _try_near_misses(self, misses: Sequence[NearMiss]) -> None:
         self.monitor.step("Trying the tests on the patch's near misses")
         differing: dict[NearMiss, CallPair | None] = {}
-        for miss in self._passing(self.seen.planned, self._screen, self._share(0.6)):
+        for miss in self._passing(misses, self._screen, self._share(0.6)):
             tests = self._to_replay([self._tests_for(miss)])
             if (pairs := self.replayer.compare(miss.contents, tests, self._share(0.6))) is None:
                 break
@@ -104,13 +110,14 @@ class Experiments:
             else:
                 differing[miss] = None
         # That no test needs a hunk is worth saying whatever it does. A mutant that does the same is not worth the time.
-        suspects = [*differing, *(miss for miss in self.seen.alike if not miss.edit)]
+        alike = [miss for miss in misses if miss in self.seen.alike]
+        suspects = [*differing, *(miss for miss in alike if not miss.edit)]
         if suspects := self._passing(suspects, self._tests_for, self._share(0.3), keep_untried=True):
             self.coverage.extend(self._share(0.9))
         if self.coverage.complete:
             survivors = self._passing(suspects, self._tests_for, self.deadline)
-            survivors += [miss for miss in self.seen.alike if miss.edit and not self._untried(miss, self._tests_for)]
-            self.seen.survivors = {miss: differing.get(miss) for miss in survivors}
+            survivors += [miss for miss in alike if miss.edit and not self._untried(miss, self._tests_for)]
+            self.seen.survivors |= {miss: differing.get(miss) for miss in survivors}
 
     def _passing(
         self,
