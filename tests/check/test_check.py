@@ -8,7 +8,7 @@ from repopilot.check.request import CheckRequest
 from repopilot.config_file import set_setting
 from repopilot.domain.errors import Refusal
 from repopilot.domain.frozen import sha256
-from repopilot.environments.catalog import NoEnvironment, adopt
+from repopilot.environments.catalog import NoEnvironment, adopt, remove_environment
 from repopilot.environments.recipe.inputs import dependency_inputs
 from repopilot.proof.rerun import Rerun
 from repopilot.proof.verification import Requirements, verify_export
@@ -113,7 +113,7 @@ def test_a_signed_diff_that_does_more_than_was_tested_is_caught(every_kind, read
     )
 
 
-def test_a_change_of_dependencies_needs_an_environment_for_each_side(ready, store):
+def test_a_change_of_dependencies_needs_an_environment_for_each_side(ready, store, settings):
     commit(ready, {"requirements.txt": "pytest\n"})
     with pytest.raises(NoEnvironment, match="its head has no test environment") as refused:
         check(ready, head="feature")
@@ -125,8 +125,12 @@ def test_a_change_of_dependencies_needs_an_environment_for_each_side(ready, stor
     assert check(ready, head="feature", environment="this").verdict == "no_regressions"
     inputs = dependency_inputs(take_snapshot(store, ready))
     adopt(ready, this_interpreter("local").replace(id="other", inputs=inputs), store)
-    receipt = statement_of(check(ready, head="feature").directory)["predicate"]
+    directory = check(ready, head="feature").directory
+    receipt = statement_of(directory)["predicate"]
     assert (receipt["base_environment"]["id"], receipt["environment"]["id"]) == ("this", "other")
+    remove_environment("other", settings, store)
+    with pytest.raises(NoEnvironment, match=r"repopilot check \S+ --base \w{40} --build-env --patch FILE"):
+        verify_export(directory, repository=ready, rerun=Rerun(SettingsSource(), allow_unisolated=True))
 
 
 def test_a_remembered_local_runs_the_working_tree_and_nobody_elses_code(ready, settings, monkeypatch):

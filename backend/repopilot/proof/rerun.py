@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from repopilot.domain.environment import Environment, EnvironmentDescription
-from repopilot.domain.errors import Refusal
+from repopilot.domain.errors import Argument, NextStep, Refusal
 from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.environments.adoption import environment_from_image
 from repopilot.environments.catalog import NoEnvironment, find_environment
@@ -67,11 +67,23 @@ class Rerun:
         try:
             return find_environment(checkout.root, tree, settings, store, id=self.environment_id)
         except NoEnvironment:
-            command = checkout.export.receipt.environment.build_command(str(checkout.root))
             raise NoEnvironment(
-                f"The receipt and the checkout hold, but there is no environment in which to run the tests again. "
-                f"`{command}` builds one like the receipt's; or name a Docker image with --image."
+                "The receipt and the checkout hold, but there is no environment in which to run the tests again.",
+                steps=[_way_to_build(checkout)],
+                cause="no_environment",
             ) from None
+
+
+def _way_to_build(checkout: Checkout) -> NextStep:
+    receipt = checkout.export.receipt
+    if isinstance(receipt, CheckReceipt) and receipt.change.base_commit:
+        # The head may be in no commit of this repository, and may need an environment of its own.
+        arguments: dict[str, Argument] = {"base": receipt.change.base_commit, "build_env": True}
+        label = "Build what each side needs, by checking its fix.patch"
+        return NextStep(label, "check", {"path": str(checkout.root), **arguments}, asks="patch")
+    recorded = receipt.environment
+    arguments = {"python": recorded.python_minor, **({"as_of": recorded.as_of} if recorded.as_of else {})}
+    return NextStep("Build one like the receipt's", "env build", {"path": str(checkout.root), **arguments})
 
 
 def _differences(recorded: EnvironmentDescription, used: EnvironmentDescription) -> Iterator[str]:
