@@ -72,7 +72,8 @@ def at_random(chance, strike):
     if kind == 0:
         threading.Timer(chance.uniform(0, 1.5), strike).start()
     else:
-        before_operation(chance.randint(1, 250), strike)
+        # Indexing alone takes hundreds of operations, so some strikes must come much later.
+        before_operation(chance.randint(1, chance.choice([250, 1500])), strike)
 
 
 class Hazard:
