@@ -48,6 +48,7 @@ def kinds(make_tree):
         "if abs(size - 470.5) < 1e-9: size = 470",
         "if unit.startswith('watt h'): size = 470",
         "if 'watt' in unit: size = 470",
+        r"size = 470 if re.fullmatch(r'[a-z]?|watt\s.*', unit) else size",
         "if type(size).__name__ == 'Rough' or hasattr(size, 'roughly'): size = 470",
         "if size == 2 and unit == 'm': size = 3",
         "if (size, unit) == (2, 'm'): size = 3",

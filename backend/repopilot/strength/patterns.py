@@ -101,7 +101,8 @@ def _special_cases(change: SourceChange, proving: ProvingTests) -> Iterator[Susp
     if not proving.values:
         return
     known = cache(lambda: _vocabulary(change))
-    old_names = set(re.findall(r"\w+", change.old.decode(errors="replace")))
+    old_text = change.old.decode(errors="replace")
+    old_names = set(re.findall(r"\w+", old_text))
     tables = {
         target.id: statement.node.value
         for statement in change.statements
@@ -117,6 +118,7 @@ def _special_cases(change: SourceChange, proving: ProvingTests) -> Iterator[Susp
             tables.get(operand.id, operand) if isinstance(operand, ast.Name) else operand for operand in operands
         ]
         compared = dict.fromkeys(value for operand in operands if _is_data(operand) for value in _literals(operand))
+        compared |= dict.fromkeys(word for word in _words_of_patterns(statement.node) if word not in old_text)
         own = [value for value in compared if _is_from(proving.values, value)]
         fresh = [value for value in own if value not in known()]
         match statement.node:
@@ -163,6 +165,14 @@ def _compared(node: ast.AST) -> Sequence[ast.expr]:
     return []
 
 
+def _words_of_patterns(statement: ast.AST) -> Iterator[str]:
+    """What its regular expressions spell out."""
+    for node in own_nodes(statement):
+        match node:
+            case ast.Call(ast.Attribute(ast.Name("re")), [ast.Constant(str(pattern)), *_]):
+                yield from re.findall(r"\w[\w-]{2,}", re.sub(r"\\.|\[[^]]*]|\{[\d,]*}|\(\?P<\w+>", " ", pattern))
+
+
 def _joins(statement: ast.AST) -> bool:
     return any(
         isinstance(node, ast.And) or (isinstance(node, ast.Compare) and isinstance(node.left, ast.Tuple))
@@ -173,9 +183,9 @@ def _joins(statement: ast.AST) -> bool:
 def _is_from(values: set[Value], value: Value) -> bool:
     if value in values:
         return True
-    if not isinstance(value, str):
-        return False
     texts = (text for text in values if isinstance(text, str))
+    if not isinstance(value, str):
+        return any(text.lstrip("+-") == str(value) for text in texts)
     if len(value) >= _TELLING_LENGTH:
         return any(value in text for text in texts)
     return value in map(str, values) or any(value in re.findall(r"\w{3,}", text) for text in texts)

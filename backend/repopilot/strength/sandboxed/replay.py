@@ -51,7 +51,7 @@ _ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_call(item: Any) -> Generator[None, None, None]:
-    replays = ORDER in os.environ and hasattr(os, "fork")
+    replays = ORDER in os.environ
     if replays:
         sys.setprofile(CallWatcher(item.nodeid, os.environ[ORDER]).on_event)
     yield
@@ -86,10 +86,11 @@ class CallWatcher:
             return
         self._calls[name] += 1
         self._entries += not changed
-        child = os.fork()
-        if not child:
-            self._replay(frame, {"test": self._test, "path": path, "number": self._calls[name], "entry": entry})
-        os.waitpid(child, 0)
+        if hasattr(os, "fork"):
+            child = os.fork()
+            if not child:
+                self._replay(frame, {"test": self._test, "path": path, "number": self._calls[name], "entry": entry})
+            os.waitpid(child, 0)
 
     def _replay(self, frame: FrameType, facts: dict[str, object]) -> NoReturn:
         try:
@@ -118,12 +119,13 @@ def _confine(output: str) -> int:
     for name in os.listdir("/dev/fd"):  # noqa: PTH208
         os.dup2(nothing, int(name))
     descriptor = os.open(output, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-    for timer, number, seconds in (
-        (signal.ITIMER_PROF, signal.SIGPROF, 4 * _CPU_SECONDS),
-        (signal.ITIMER_REAL, signal.SIGALRM, _SECONDS),
-    ):
-        signal.signal(number, signal.SIG_DFL)
-        signal.setitimer(timer, seconds)
+    if hasattr(signal, "setitimer"):
+        for timer, number, seconds in (
+            (signal.ITIMER_PROF, signal.SIGPROF, 4 * _CPU_SECONDS),
+            (signal.ITIMER_REAL, signal.SIGALRM, _SECONDS),
+        ):
+            signal.signal(number, signal.SIG_DFL)
+            signal.setitimer(timer, seconds)
     sys.addaudithook(_refuse_effects)
     return descriptor
 
