@@ -35,6 +35,7 @@ test("a repair goes from a new repository to an export that verifies", async ({ 
 
   await expect(page.getByText("This diff has not run yet")).toBeVisible();
   await expect(page.getByRole("insertion").last()).toContainText("right must not be zero");
+  await expectAccessible(page);
   await button(page, "Run the tests").click();
 
   await expect(region(page, "Verdict")).toContainText("Fixed");

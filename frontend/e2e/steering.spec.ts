@@ -72,6 +72,8 @@ test("a run that its model fails says why, and can go on without one", async ({ 
   await page.goto(await workshop.start({ issue: `${ISSUE} (offline)` }));
   await expectStatus(page, "Paused");
   await expect(page.getByText("401")).toBeVisible();
+  await expect(page.locator("main")).not.toContainText("repopilot ");
+  await expectAccessible(page);
 
   await button(page, "Go on without a model").click();
 

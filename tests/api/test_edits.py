@@ -22,6 +22,23 @@ def test_the_edited_text_is_what_is_tested_and_every_other_byte_stays(client, ca
     assert b"+    # na\xefve\r\n+    if right == 0:\r\n" in diff and b"\n-" not in diff.split(b"@@", 1)[1]
 
 
+@pytest.mark.parametrize("at_once", [False, True])
+def test_an_edit_and_a_new_snapshot_keep_the_plan(client, calculator, at_once):
+    task = approve(client, start(client, calculator))
+    path = f"/tasks/{task['id']}"
+    (file,) = client.get(f"/api{path}/files").json()
+    edits = {file["path"]: file["text"].replace("    if right", "    # naïve\n    if right")}
+    source = calculator / "calculator.py"
+    if not at_once:
+        post(client, f"{path}/revise", edits=edits)
+    source.write_text(source.read_text() + "\nLATER = True\n")
+
+    revised = post(client, f"{path}/revise", edits=edits if at_once else {}, refresh=True)
+
+    assert revised["plan"]["diagnosis"] == task["plan"]["diagnosis"]
+    assert "# naïve" in revised["proposed_diff"]["text"] and "LATER" not in revised["proposed_diff"]["text"]
+
+
 def test_edits_that_make_no_patch_are_refused_with_the_cause(client, calculator):
     path = f"/api/tasks/{start(client, calculator)['id']}/revise"
 

@@ -109,7 +109,7 @@ class RevisionRequest:
         if not has_diff and self._asked & {"feedback", *_NEW_PLAN}:
             return self._for_a_new_plan(run, tree)
         inputs = self._inherited(run, tree, run.proposal.plan.checks if run.is_planned else run.inputs.checks)
-        if has_diff:
+        if has_diff and not self._keeps_to_the_plan(run, tree):
             return self._with_diff(run, inputs, tree, inputs.scope if self.steering.files else ())
         carried = run.carried_plan(tree) if run.is_planned else run.inputs.carried
         if carried is None:
@@ -203,6 +203,13 @@ class RevisionRequest:
             max_tokens=steering.max_tokens or (None if "max_tokens" in steering.clear else inputs.max_tokens),
             search_seconds=0.0 if steering.no_search else _seconds(steering.search_seconds) or inputs.search_seconds,
         )
+
+    def _keeps_to_the_plan(self, run: RunContext, tree: Tree) -> bool:
+        """A diff within the approved scope keeps the plan, whatever snapshot or tests come with it."""
+        if not run.is_approved("plan") or run.proposal.plan.author == "user" or "files" in self._asked:
+            return False
+        contents, _ = self._chosen_diff(run, tree)
+        return set(contents) <= set(run.proposal.plan.files)
 
     def _in_approved_scope(self, run: RunContext) -> AuthoredPatch | None:
         plan = run.proposal.plan

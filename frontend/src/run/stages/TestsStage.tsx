@@ -1,4 +1,5 @@
 // Gate 2: the verdict, the diff that earned it, and everything else that the final hash covers.
+import { useMemo } from "react";
 import { DiffCard } from "../../code/Diff";
 import { remarksOf } from "../../code/remarks";
 import { Hash } from "../../ui/controls";
@@ -17,6 +18,7 @@ import { ReproductionCard } from "./PlanStage";
 export function TestsStage() {
   const { run } = useRun();
   const attempt = currentStep(run) === "tests" ? run.attempts.at(-1) : run.attempts.findLast((it) => it.report);
+  const remarks = useMemo(() => (attempt?.report ? remarksOf(attempt.report) : []), [attempt]);
   if (!attempt?.report || !attempt.report_sha256) return <PatchStage />;
   const { report, diff } = attempt;
   const [verdict, tone] = VERDICTS[report.verdict];
@@ -34,7 +36,7 @@ export function TestsStage() {
           proof={report.proof}
           steps={isVerdict(run) ? problemOf(run)?.steps : run.suggestions}
         />
-        <DiffCard title="Patch" diff={diff} lines={report.lines} remarks={remarksOf(report)} />
+        <DiffCard title="Patch" diff={diff} lines={report.lines} remarks={remarks} />
         <Rivals attempt={attempt} />
         <TestResults key={attempt.report_sha256} report={report} />
         {plan?.checks.reproduction && <ReproductionCard reproduction={plan.checks.reproduction} />}
