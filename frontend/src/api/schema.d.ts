@@ -1528,7 +1528,7 @@ export interface components {
             traceback: string;
             /**
              * Edit
-             * @description The function as the base has it beside the head's, as the lines of a diff. Empty if they are the same.
+             * @description Old beside new, as the lines of a diff: of the function or, if that is the same, of its file.
              */
             edit: string;
         };
