@@ -151,6 +151,14 @@ def test_someone_elses_change_that_often_fails_a_steady_test_has_failed(judge):
     assert (report.verdict, report.broken) == ("failed", (SECOND,))
 
 
+def test_one_pass_that_does_not_repeat_puts_the_others_through_more_rounds(judge):
+    suite = {
+        FIRST: lambda turn: patched(turn) and turn.number in (1, 3),
+        SECOND: lambda turn: patched(turn) and turn.number <= 6,
+    }
+    assert judge(suite).fixed == ()
+
+
 def test_a_fix_that_holds_only_in_some_runs_is_no_fix_and_meets_no_target(judge):
     suite = {SECOND: lambda turn: patched(turn) and turn.number % 2 == 1}
     assert judge(suite).verdict == "no_regressions"

@@ -266,6 +266,8 @@ class FlakeChecker:
             rounds = self._fix_rounds(runs) if claims else 0
         if claims and any(map(self._is_flaky, self._suspects)):
             rounds = CHANCE_ROUNDS
+        if "repaired" in claims.values() and self._unsteady_with_patch():  # One lucky pass puts the others in doubt.
+            rounds = CHANCE_ROUNDS
         if runs.failed_while_traced and not any(self._differs(test, runs) for test in self._traced_tests()):
             return rounds, WARY_ROUNDS
         if self._at_risk and not broken and (runs is self._alone or not self._alone.new):
