@@ -41,7 +41,7 @@ test-page: $(INSTALLED) $(NODE_MODULES)
 	@if [ -n "$$CI" ] || command -v "$${CHROMIUM:-chromium}" >/dev/null; then npm --prefix frontend run e2e; \
 	else echo "The browser tests were skipped: install Chromium, or set CHROMIUM to its path."; fi
 
-# Needs Docker at DOCKER_HOST and Ollama at OLLAMA_HOST; see docs/architecture.md.
+# Needs Docker at DOCKER_HOST and Ollama at OLLAMA_HOST; see CONTRIBUTING.md.
 test-services: $(INSTALLED) $(NODE_MODULES)
 	$(BIN)/pytest -m services
 	npm --prefix frontend run build
