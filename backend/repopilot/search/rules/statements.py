@@ -61,7 +61,8 @@ def _conditions(file: ParsedFile, place: ast.AST) -> dict[str, float]:
         found |= {} if name in (*found, "self", "cls") else {name: 0.1, f"not {name}": 0.08}
     found = dict(nlargest(2 * MOST_BORROWED, found.items(), key=lambda pair: pair[1]))
     for subject in _subjects(file, statement, variables):
-        found |= {subject: 0.2, f"{subject} is not None": 0.2, f"not {subject}": 0.08, f"{subject} is None": 0.08}
+        # A test for None goes before one for truth, which would also turn away 0 and "".
+        found |= {subject: 0.17, f"{subject} is not None": 0.2, f"not {subject}": 0.08, f"{subject} is None": 0.08}
         found |= {f"{subject} > 0": 0.06, f"{subject} >= 0": 0.04, f"isinstance({subject}, str)": 0.04}
     for name in unused:
         found |= {name: 0.7, f"not {name}": 0.6, f"{name} is not None": 0.3}
@@ -104,7 +105,7 @@ def guards(file: ParsedFile, node: ast.stmt) -> Iterator[Splice]:
     is_generator = bool(file.all(ast.Yield, function) or file.all(ast.YieldFrom, function))
     exits.setdefault("return" if is_generator else "return None", 0.7)
     for subject in _subjects(file, node, file.variables(node)):
-        for condition, usual in {f"not {subject}": 0.2, f"{subject} is None": 0.2, f"{subject} < 0": 0.05}.items():
+        for condition, usual in {f"not {subject}": 0.17, f"{subject} is None": 0.2, f"{subject} < 0": 0.05}.items():
             for leave, odds in {f"return {subject}": 0.6, **exits}.items():
                 yield insert(file, node, False, f"if {condition}:\n\t{leave}", "guard", usual * odds)
     if isinstance(node, _SIMPLE | _LEAVES) and node.lineno == node.end_lineno:
