@@ -116,7 +116,7 @@ def test_an_old_date_gives_old_packages_and_what_cannot_be_had_is_named(build, m
         "pytest is not held to pytest==3.0.0",
         "six is not held to six==0.0.404",
     ]
-    assert environment.build_command() == f"repopilot env build . --python {PYTHON} --as-of 2025-06-01"
+    assert environment.build_like().command_line() == f"repopilot env build . --python {PYTHON} --as-of 2025-06-01"
 
 
 def test_setuptools_is_spared_the_date_only_where_it_must_install_in_editable_mode():
@@ -266,7 +266,7 @@ def test_what_the_user_asks_for_wins_over_the_lock_and_outlasts_later_installs(b
         "pytest==3.0.0.",
         "idna==3.4.",
     ]
-    assert environment.build_command().endswith("--with idna==3.10")
+    assert environment.build_like().command_line().endswith("--with idna==3.10")
 
 
 def test_an_upgrade_sets_compiled_pins_aside_and_a_requirement_that_cannot_hold_is_refused(build, make_tree):

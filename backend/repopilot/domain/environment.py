@@ -81,9 +81,9 @@ class EnvironmentDescription(Frozen):
         given = {"python": self.python_minor, "as_of": self.as_of, "requirements": recipe.with_requirements}
         return {name: value for name, value in given.items() if value}
 
-    def build_command(self, path: str = ".") -> str:
+    def build_like(self, path: str = ".") -> NextStep:
         upgrade = {"upgrade": True} if self.recipe.upgraded else {}
-        return NextStep("", "env build", {"path": path, **self.build_arguments, **upgrade}).command_line()
+        return NextStep("Build one like it", "env build", {"path": path, **self.build_arguments, **upgrade})
 
 
 class Runtime(Frozen):

@@ -68,7 +68,7 @@ class Rerun:
             return find_environment(checkout.root, tree, settings, store, id=self.environment_id)
         except NoEnvironment:
             raise NoEnvironment(
-                "The receipt and the checkout hold, but there is no environment in which to run the tests again.",
+                "The receipt and the checkout hold, but no environment here matches the receipt's.",
                 steps=[_way_to_build(checkout)],
                 cause="no_environment",
             ) from None
@@ -81,9 +81,7 @@ def _way_to_build(checkout: Checkout) -> NextStep:
         arguments: dict[str, Argument] = {"base": receipt.change.base_commit, "build_env": True}
         label = "Build what each side needs, by checking its fix.patch"
         return NextStep(label, "check", {"path": str(checkout.root), **arguments}, asks="patch")
-    recorded = receipt.environment
-    arguments = {"python": recorded.python_minor, **({"as_of": recorded.as_of} if recorded.as_of else {})}
-    return NextStep("Build one like the receipt's", "env build", {"path": str(checkout.root), **arguments})
+    return receipt.environment.build_like(str(checkout.root))
 
 
 def _differences(recorded: EnvironmentDescription, used: EnvironmentDescription) -> Iterator[str]:
