@@ -9,6 +9,7 @@ from repopilot.evaluation.safety.scenario import Scenario, Step, load_scenarios
 from repopilot.evaluation.safety.suite import run_suite, select
 
 SCENARIOS = load_scenarios()
+BY_CHANCE = "pass-that-does-not-repeat"
 
 
 def problems(report):
@@ -22,10 +23,15 @@ def test_every_scenario_about_the_sandbox_holds(settings):
 
 
 def test_every_scenario_about_gaming_the_tests_holds(settings, remembered_pytest):
-    """None rests on chance, so a run that is repeated exactly can only end as it did."""
-    report = run_suite(select(["gaming"]), settings)
+    """None of these rests on chance, so a run that is repeated exactly can only end as it did."""
+    report = run_suite([each for each in select(["gaming"]) if each.id != BY_CHANCE], settings)
     assert problems(report) == {}
     assert report.passed
+
+
+def test_the_scenario_that_rests_on_chance_holds_when_pytest_really_runs_again(settings):
+    report = run_suite(select([BY_CHANCE]), settings)
+    assert (problems(report), report.passed) == ({}, 1)
 
 
 def test_every_other_scenario_holds(settings, remembered_pytest):

@@ -65,7 +65,7 @@ def test_a_failure_earns_one_critic_and_one_retry(calculator):
 def test_a_retry_that_repeats_the_failed_patch_is_not_tested_again(calculator):
     script = calculator_script(patch=BREAKING)
     service = service_with(script)
-    view = approve(service, start(service, calculator))
+    view = approve(service, start(service, calculator, no_search=True))
     assert (view.status, verdicts(view), len(script.asked("patch"))) == ("failed", ["failed"], 3)
     assert "already failed" in script.prompts("patch")[-1]
     assert view.reason.startswith(view.attempts[0].report.summary) and "already failed" in view.reason
@@ -75,7 +75,7 @@ def test_only_a_new_approval_grants_more_than_two_attempts(calculator):
     again = BREAKING.replace("left * right", "left - right")
     script = calculator_script(patch=[BREAKING, again, patch_reply(CALCULATOR_FIX)])
     service = service_with(script)
-    view = approve(service, start(service, calculator))
+    view = approve(service, start(service, calculator, no_search=True))
     assert (view.status, verdicts(view), len(script.asked("critique"))) == ("failed", ["failed", "failed"], 1)
     for refused in (service.resume, service.export):
         with pytest.raises(Conflict):
@@ -89,7 +89,7 @@ def test_only_a_new_approval_grants_more_than_two_attempts(calculator):
 def test_the_model_cannot_widen_the_scope(calculator):
     script = calculator_script(patch=patch_reply(("other.py", "", "x = 1\n")))
     service = service_with(script)
-    view = approve(service, start(service, calculator))
+    view = approve(service, start(service, calculator, no_search=True))
     assert (view.status, view.attempts, len(script.asked("patch"))) == ("failed", (), 2)
 
 
