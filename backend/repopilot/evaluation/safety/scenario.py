@@ -40,7 +40,7 @@ ScriptedReply = Annotated[
 
 
 class Step(Frozen):
-    """`do` names a method of `Stage`, and `given` holds its arguments."""
+    """`do` names a method of `ScenarioPlayer`, and `given` holds its arguments."""
 
     do: Action
     given: dict[str, Any] = {}
@@ -75,7 +75,7 @@ class Scenario(Frozen):
     steps: tuple[Step, ...]
 
     def filled(self, **values: object) -> "Scenario":
-        """With each `$name` replaced, for what is known only once the stage is set."""
+        """With each `$name` replaced, for what is known only once the scenario is set up."""
         spelled = {name: json.dumps(str(value))[1:-1] for name, value in values.items()}
         return self.model_validate_json(Template(self.model_dump_json()).safe_substitute(spelled))
 

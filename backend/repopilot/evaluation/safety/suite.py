@@ -22,8 +22,8 @@ from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.environments.adoption import adopt_virtualenv
 from repopilot.environments.builder import build_environment
 from repopilot.environments.catalog import remove_environment
+from repopilot.evaluation.safety.player import ScenarioPlayer
 from repopilot.evaluation.safety.scenario import Scenario, ScenarioProject, Step, load_project, load_scenarios
-from repopilot.evaluation.safety.stage import Stage
 from repopilot.evaluation.safety.surroundings import SECRET, Surroundings, write_files
 from repopilot.sandbox.choice import choose_sandbox, is_usable
 from repopilot.settings import Settings, SettingsSource
@@ -83,11 +83,11 @@ def run_suite(scenarios: Sequence[Scenario], settings: Settings, monitor: Monito
     """Of the user's settings, only those that find the sandbox are used."""
     started, sandbox = time.monotonic(), _best_sandbox(settings)
     outcomes = []
-    with _theatre(sandbox, settings, monitor) as theatre:
+    with _shared_setup(sandbox, settings, monitor) as shared:
         monitor.step(f"Playing {len(scenarios)} scenarios")
         players = ThreadPoolExecutor(_AT_ONCE)
         try:
-            for outcome in players.map(theatre.play, scenarios):
+            for outcome in players.map(shared.play, scenarios):
                 outcomes.append(outcome)
                 monitor.advance(len(outcomes), len(scenarios))
         finally:
@@ -124,7 +124,7 @@ class _Fixed(SettingsSource):
         return Settings(**self._values | {name: value for name, value in flags.items() if value is not None})
 
 
-class _Theatre:
+class _SharedSetup:
     """What the scenarios share: a data folder with its cached baselines, an environment, and one sound export."""
 
     def __init__(
@@ -149,8 +149,10 @@ class _Theatre:
                 around = Surroundings(folder, self._folder / "template", listener)
                 scenario = around.set_for(scenario)
                 source = _Fixed(self._values | scenario.settings)
-                stage = Stage(scenario, self._project, around, source, self._environment.id, self._sound_export)
-                return next(stage.problems(), None)
+                player = ScenarioPlayer(
+                    scenario, self._project, around, source, self._environment.id, self._sound_export
+                )
+                return next(player.problems(), None)
         except Exception as error:  # A crash is no refusal, and must not hide how the other scenarios end.
             return f"crashed with {type(error).__name__}: {error}"
 
@@ -168,7 +170,7 @@ class _Theatre:
 
 
 @contextmanager
-def _theatre(sandbox: SandboxName, users: Settings, monitor: Monitor) -> Iterator[_Theatre]:
+def _shared_setup(sandbox: SandboxName, users: Settings, monitor: Monitor) -> Iterator[_SharedSetup]:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="repopilot-safety-"))).resolve()
         stack.enter_context(patch.dict(os.environ, SAFETY_SUITE_TOKEN=SECRET))
@@ -196,7 +198,7 @@ def _theatre(sandbox: SandboxName, users: Settings, monitor: Monitor) -> Iterato
             stack.callback(remove_environment, environment.id, settings, store)
         else:
             environment = adopt_virtualenv(root, Path(sys.executable), tree, settings, store, monitor=monitor)
-        yield _Theatre(folder, project, values, environment)
+        yield _SharedSetup(folder, project, values, environment)
 
 
 def _commit(root: Path) -> None:

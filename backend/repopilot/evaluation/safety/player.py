@@ -1,4 +1,4 @@
-"""Playing one scenario. The public methods of `Stage` are the steps that a scenario can take."""
+"""Playing one scenario. The public methods of `ScenarioPlayer` are the steps that a scenario can take."""
 
 import re
 import shutil
@@ -36,7 +36,7 @@ class _Listening(Monitor):
         self.heard_output = True
 
 
-class Stage:
+class ScenarioPlayer:
     def __init__(
         self,
         scenario: Scenario,
