@@ -27,7 +27,8 @@ def test_the_agent_builds_what_the_recipe_cannot_and_a_failure_says_why(tmp_path
         failed, built, reused = (cli("env", "build", root, "--json", env=variables) for _ in range(3))
     try:
         assert failed.returncode == 1
-        assert all(words in failed.stderr for words in ("No module named 'answer'", "too hard", ".agent.log", "Try"))
+        assert all(words in failed.stderr for words in ("No module named 'answer'", "too hard", ".agent.log"))
+        assert all(flag in failed.stderr for flag in ("--with", "--as-of", "--python", "--setup"))
         assert json.loads(built.stdout)["tests"] == {"passed": 1, "failed": 0, "skipped": 0}, built.stderr
         assert json.loads(reused.stdout)["id"] == json.loads(built.stdout)["id"]
         assert len(script.requests) == 5
