@@ -91,6 +91,11 @@ def test_a_model_that_asks_for_everything_stays_inside_its_window(lookups, purpo
     assert all(request.estimated_tokens + request.max_tokens <= 9000 for request in provider.requests)
 
 
+@pytest.mark.parametrize("place", ["rounded", "rounded:1", "shop.money.rounded:1", "money.rounded:7-9", f"{MONEY}:2"])
+def test_code_is_read_by_its_name_or_its_path_with_or_without_lines(lookups, place):
+    assert f"added {MONEY}:1-2 as E2" in prompt_after(lookups, ("read", place))
+
+
 def test_history_ends_at_the_snapshot_and_runs_nothing_that_the_repository_configures(lookups, root, tmp_path):
     write_files(root, {MONEY: "# The future.\n", ".gitattributes": "* diff=mine\n"})
     git(root, "commit", "-qam", "Later")

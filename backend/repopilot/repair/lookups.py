@@ -88,10 +88,12 @@ class Lookups:
         return conversation
 
     def read(self, place: str) -> list[Chunk]:
-        """By a name, a path, a path with lines, or a test's id."""
+        """By a name or a path, either of them with lines, or by a test's id."""
         index = self.index
         if lines := _LINES.fullmatch(place):
             path, start, end = lines.groups()
+            if path not in index.tree.files and "/" not in path:
+                return self.read(path)
             return [read_lines(index.tree, path, int(start), int(end)) if end else index.chunk_at(path, int(start))]
         path, separator, name = place.partition("::")
         is_path = not separator and (place in index.tree.files or "/" in place)
