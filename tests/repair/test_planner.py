@@ -77,6 +77,19 @@ def test_a_bad_plan_is_asked_for_once_more_with_the_reason(plan_with, reply, pro
     assert len(persists.asked("plan")) == 2
 
 
+@pytest.mark.parametrize(
+    ("fault", "may_quote"), [({"quotes": ["sum(prices)", "sum(costs)"]}, False), ({"steps": [" "]}, True)]
+)
+def test_a_model_that_misquotes_is_asked_again_for_no_quotations(plan_with, fault, may_quote):
+    provider = ScriptedProvider(plan=[plan_reply(CART, **fault), plan_reply(CART)])
+    (cited,) = plan_with(provider).plan.citations
+    first, second = (request.json_schema for request in provider.asked("plan"))
+    assert second["required"] == [field for field in first["required"] if may_quote or field != "quotes"]
+    assert list(second["properties"]) == second["required"]
+    assert ('without "quotes"' in provider.asked("plan")[1].messages[-1].content) != may_quote
+    assert (cited.start_line, cited.end_line) == (6, 8)
+
+
 def test_the_users_scope_is_the_scope(plan_with):
     planned = plan_with(ScriptedProvider(plan=plan_reply([CART, "setup.py"])), scope=["src/shop/money.py"])
     assert planned.plan.files == ("src/shop/money.py",)

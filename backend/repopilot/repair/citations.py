@@ -12,6 +12,11 @@ from repopilot.source.text import split_lines
 _EVIDENCE_ID = re.compile(r"\bE\d+\b")
 
 
+class Misquoted(Refusal):
+    def __init__(self, quote: str) -> None:
+        super().__init__(f"It quotes {quote[:120]!r}, which is not in the evidence that it cites.")
+
+
 def label(evidence: Evidence) -> str:
     """The name comes first: a model that is held to a list of these then chooses by name, not by number."""
     return f"{evidence.chunk.symbol or evidence.chunk.path} ({evidence.id})"
@@ -64,7 +69,7 @@ def cite(context: ContextPack, names: Sequence[str], quotes: Sequence[str] = ())
                 quoted.setdefault(evidence.id, {}).setdefault(span, found)
                 break
         else:
-            raise Refusal(f"It quotes {quote[:120]!r}, which is not in the evidence that it cites.")
+            raise Misquoted(quote)
     return tuple(
         found for item in cited for found in (quoted[item.id].values() if item.id in quoted else [citation(item)])
     )

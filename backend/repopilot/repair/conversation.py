@@ -13,9 +13,10 @@ from repopilot.domain.monitor import Monitor
 from repopilot.domain.plan import Suspect
 from repopilot.llm.profiles import estimate_tokens
 from repopilot.llm.provider import OTHER_MODEL, Message, Provider, Purpose, Request
-from repopilot.repair.citations import holder_of, label
+from repopilot.repair.citations import Misquoted, holder_of, label
 from repopilot.repair.failures import shortened
 from repopilot.repair.prompts import render
+from repopilot.repair.replies import without
 from repopilot.repair.whole_function import bare
 
 T = TypeVar("T")
@@ -107,11 +108,15 @@ class Conversation:
                     raise Refusal(f"The reply was cut off after {reply.output_tokens} tokens. It must be shorter.")
                 return read(reply.text)
             except Refusal as refusal:
-                problem = refusal.explanation.message
+                problem, misquoted = refusal.explanation.message, isinstance(refusal, Misquoted)
             if not last_chance:
                 self.monitor.step(f"Asking again for the {question.purpose}")
                 refused = "" if reply.cut_off or would_copy_it else reply.text
-                request = self._again(self._request(replace(question, second_try=True)), refused, problem)
+                if misquoted and question.json_schema:
+                    # A model that misquotes tends to do so again, and evidence can be cited whole.
+                    question = replace(question, json_schema=without("quotes", question.json_schema))
+                correction = render("again", problem=problem, misquoted=misquoted)
+                request = self._again(self._request(replace(question, second_try=True)), refused, correction)
         raise Unusable(question.purpose, problem)
 
     def _request(self, question: Question) -> Request:
@@ -154,8 +159,7 @@ class Conversation:
         most = 3 if self.provider.profile.brief else 10
         return [f"{place}: {suspect.text.strip()[:_SUSPECT_CHARACTERS]}" for place, suspect in places[:most]]
 
-    def _again(self, request: Request, refused: str, problem: str) -> Request:
-        correction = render("again", problem=problem)
+    def _again(self, request: Request, refused: str, correction: str) -> Request:
         system, asked = request.messages
         room = self.provider.profile.context_tokens - request.estimated_tokens - request.max_tokens
         if refused.strip() and estimate_tokens(refused + correction) < room:

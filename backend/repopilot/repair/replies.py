@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
-from typing import Annotated, TypeVar
+from typing import Annotated, TypeVar, cast
 
 from pydantic import BaseModel, BeforeValidator, JsonValue, StringConstraints, ValidationError
 
@@ -80,6 +80,11 @@ def _closes(fence: re.Match[str], opening: re.Match[str]) -> bool:
 def record(**fields: Schema) -> Schema:
     """A model writes the fields in this order, so whatever it should think of first goes first."""
     return {"type": "object", "properties": dict(fields), "required": list(fields), "additionalProperties": False}
+
+
+def without(field: str, schema: Schema) -> Schema:
+    fields = cast("dict[str, Schema]", schema["properties"])
+    return record(**{name: kind for name, kind in fields.items() if name != field})
 
 
 def one_of(values: Iterable[str]) -> Schema:
