@@ -1,3 +1,5 @@
+from os.path import commonprefix
+
 import pytest
 
 from repopilot.diffs.policy import PatchPolicy
@@ -178,6 +180,16 @@ def test_planner_patcher_and_critic_see_the_failing_tests_and_the_suspect_lines(
         (prompt,) = provider.prompts(purpose)
         assert "E   assert 1.0 == 1.01" in prompt and ": return round(amount, 2)" in prompt
         assert provider.asked(purpose)[0].estimated_tokens < provider.profile.context_tokens // 4
+
+
+def test_what_the_reproduction_shows_after_gate_1_leaves_the_evidence_in_the_models_cache(plan_with, tree):
+    provider = ScriptedProvider(plan=plan_reply(CART), patch=patch_reply((CART, "    return rounded(sum(prices))", "")))
+    context = evidence_from(tree)
+    plan = plan_with(provider, context=context).plan.replace(suspects=SUSPECTS)
+    write_patch(provider, tree, ISSUE, plan, context, PatchPolicy(plan.files), failure=FAILURE)
+    (planning,), (patching,) = provider.prompts("plan"), provider.prompts("patch")
+    shared = commonprefix([planning, patching])
+    assert all(item.chunk.text in shared for item in context.evidence) and "assert 1.0 == 1.01" in patching
 
 
 def test_a_small_model_is_offered_the_suspects_functions_first(plan_with, tree):

@@ -125,18 +125,14 @@ class Conversation:
             evidence = [(item, item.chunk.text) for item in self.context.evidence]
         else:
             evidence = [(item, bare(item.chunk)) for item in question.focus]
-        case = render(
-            "case",
-            issue=self.issue.strip(),
-            failure=shortened(self.failure, profile),
-            suspects=self._suspect_lines(question.focus),
-        )
+        # After the evidence, since they change once the approved reproduction has run.
+        run = render("test_run", failure=shortened(self.failure, profile), suspects=self._suspect_lines(question.focus))
         pieces = (
             render("evidence", item=item, code=code, focused=question.focus is not None) for item, code in evidence
         )
         conventions = [render("conventions", files=self.conventions)] if self.conventions else []
-        sections = [case, *(f"\n\n{piece}" for piece in (*conventions, *pieces))]
-        task = render("readings", readings=self.readings, task=question.task)
+        sections = [render("issue", issue=self.issue.strip()), *(f"\n\n{piece}" for piece in (*conventions, *pieces))]
+        task = "\n\n".join(filter(None, [run, render("readings", readings=self.readings, task=question.task)]))
         return Request(
             purpose=question.purpose,
             messages=(
