@@ -66,7 +66,7 @@ class Lookups:
         schema = record(lookups=several(record(tool=one_of(self._tools), argument=TEXT), 0, LOOKUPS_PER_ROUND))
         done: dict[_Lookup, str] = {}
         for _ in range(conversation.provider.profile.lookup_rounds):
-            if conversation.read_tokens >= limit:
+            if limit - conversation.read_tokens < _LEAST_USEFUL_TOKENS:
                 break
             conversation.monitor.step("Looking for more evidence")
             told = {"goal": goal, "situation": situation, "tools": self._tools, "most": LOOKUPS_PER_ROUND}
@@ -138,7 +138,9 @@ class Lookups:
         # The ranking is for finding faults, and puts tests last.
         rows = (row for row, _ in index.rank(index.clues(argument), "lexical").ranking.distinct(index.corpus))
         wanted = (row for row in rows if tool == "search" or is_test(index.corpus.path(row)))
-        return [index.corpus.chunk(row) for row in islice(wanted, _CHUNKS_PER_LOOKUP)]
+        found = [index.corpus.chunk(row) for row in islice(wanted, _CHUNKS_PER_LOOKUP)]
+        # Asked for by its name, a test is not worth the reading of its neighbours.
+        return [chunk for chunk in found if tool == "tests" and chunk.symbol.rpartition(".")[2] == argument] or found
 
     def _installed(self, place: str, conversation: Conversation) -> Reading:
         if not self.runner:
