@@ -92,6 +92,14 @@ def test_a_model_that_misquotes_is_asked_again_for_no_quotations(plan_with, faul
     assert (cited.start_line, cited.end_line) == (6, 8)
 
 
+@pytest.mark.parametrize(("profile", "drafted"), [("small", True), ("medium", True), ("large", False)])
+def test_a_weak_model_completes_the_issues_example_and_does_not_test_its_own_diagnosis(plan_with, profile, drafted):
+    provider = ScriptedProvider(profile, plan=plan_reply(CART), reproduction=reproduction_reply(TEST))
+    plan_with(provider, f"{ISSUE}\n\n>>> total([1, None])\n0\n", reproduce=True)
+    (prompt,) = provider.prompts("reproduction")
+    assert ("assert total([1, None]) == ???" in prompt, "The diagnosis:" in prompt) == (drafted, not drafted)
+
+
 def test_the_users_scope_is_the_scope(plan_with):
     planned = plan_with(ScriptedProvider(plan=plan_reply([CART, "setup.py"])), scope=["src/shop/money.py"])
     assert planned.plan.files == ("src/shop/money.py",)

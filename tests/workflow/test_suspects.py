@@ -115,12 +115,15 @@ def test_a_small_model_rewrites_the_function_that_it_blames_and_tries_again_with
 
 @pytest.mark.parametrize(
     ("profile", "issue", "author"),
-    [("small", SHOWN, "issue"), ("small", SHOWN.replace("I expected True.", ""), "model"), ("large", SHOWN, "model")],
-    ids=["small", "small, with no result stated", "large"],
+    [
+        ("small", SHOWN, "issue"),
+        ("small", SHOWN.replace("I expected True.", ""), "model"),
+        ("medium", SHOWN, "issue"),
+        ("large", SHOWN, "model"),
+    ],
+    ids=["small", "small, with no result stated", "medium", "large"],
 )
-def test_an_example_that_states_its_result_goes_before_a_small_models_test(
-    project, monkeypatch, profile, issue, author
-):
+def test_an_example_that_states_its_result_goes_before_a_weak_models_test(project, monkeypatch, profile, issue, author):
     monkeypatch.setenv("REPOPILOT_SUSPECT_SECONDS", "0")
     reproduction = reproduction_reply("from limits import fits" + FAILING)
     script = ScriptedProvider(profile, plan=plan_reply(), reproduction=reproduction)
@@ -132,15 +135,16 @@ def test_an_example_that_states_its_result_goes_before_a_small_models_test(
     [(PASSING + FAILING, ISSUE), (PASSING, SHOWN), (PASSING, SHOWN.replace("I expected True.", ""))],
     ids=["suite", "example", "example with no result stated"],
 )
-def test_the_search_still_repairs_what_a_small_model_cannot_plan(project, tests, issue):
+@pytest.mark.parametrize("profile", ["small", "medium"])
+def test_the_search_still_repairs_what_a_weak_model_cannot_plan(project, profile, tests, issue):
     write_files(project, {"test_limits.py": tests})
-    service = service_with(ScriptedProvider("small", plan="No idea."))
+    service = service_with(ScriptedProvider(profile, plan="No idea.", patch="No idea."))
     view = start(service, project, issue)
     assert any("No model made this plan" in notice and "refused twice" in notice for notice in view.fallbacks)
     assert verdicts(approve(service, view)) == ["fixed"]
 
 
-@pytest.mark.parametrize(("profile", "issue"), [("small", ISSUE), ("medium", SHOWN)], ids=["nothing to run", "medium"])
+@pytest.mark.parametrize(("profile", "issue"), [("small", ISSUE), ("large", SHOWN)], ids=["nothing to run", "large"])
 def test_otherwise_a_plan_that_is_refused_twice_fails_the_run(project, monkeypatch, profile, issue):
     monkeypatch.setenv("REPOPILOT_SUSPECT_SECONDS", "0")
     view = start(service_with(ScriptedProvider(profile, plan="No idea.")), project, issue)
@@ -158,8 +162,8 @@ def test_a_reproduction_that_never_reaches_the_scope_returns_to_gate_one_once(pr
     assert approve(service, view, hold=True).revision == 2
 
 
-@pytest.mark.parametrize("by_small_model", [False, True])
-def test_a_scope_guessed_from_words_gives_way_to_where_the_example_points(project, by_small_model):
+@pytest.mark.parametrize("profile", [None, "small", "medium"])
+def test_a_scope_guessed_from_words_gives_way_to_where_the_example_points(project, profile):
     names = ("admit", "admit_guest", "admit_group")
     door = "import rule\n" + "".join(f"def {name}(n):\n    return rule.ok(n)\n" for name in names)
     rule = "def ok(n):\n    if n:\n        return n < 3\n    return True\n"
@@ -168,10 +172,11 @@ def test_a_scope_guessed_from_words_gives_way_to_where_the_example_points(projec
     issue = "admit turns a guest group away\n\n>>> door.admit(3)\nFalse\n\nI expected True."
 
     def blames_the_first(request):
-        return plan_reply(evidence=request.json_schema["properties"]["evidence"]["enum"][:1])
+        labels = request.json_schema["properties"]["evidence"]
+        return plan_reply(evidence=labels.get("items", labels)["enum"][:1])
 
-    service = service_with(ScriptedProvider("small", plan=blames_the_first) if by_small_model else None)
-    view = start(service, project, issue, **({} if by_small_model else {"provider": "none"}))
+    service = service_with(profile and ScriptedProvider(profile, plan=blames_the_first))
+    view = start(service, project, issue, **({} if profile else {"provider": "none"}))
     assert view.plan.files == ("door.py",)
     view = approve(service, view)
     assert (view.revision, view.pending.gate, view.plan.files[0]) == (2, "plan", "rule.py")

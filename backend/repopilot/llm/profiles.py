@@ -42,6 +42,8 @@ class Profile(Frozen):
     """Rewrite one function that the plan chose, or search and replace across files."""
     temperatures: tuple[float, float] | None
     """For a first try, and for a second one, which should not repeat it."""
+    often_misled: bool = False
+    """Whether it blames the wrong code so often that the issue's own example must go before its word."""
 
     @property
     def brief(self) -> bool:
@@ -87,6 +89,7 @@ PROFILES: dict[ProfileName, Profile] = {
         lookup_rounds=0,
         edit_format="function",
         temperatures=(0, 0.6),
+        often_misled=True,
     ),
     "medium": Profile(
         context_tokens=24_576,
@@ -95,6 +98,7 @@ PROFILES: dict[ProfileName, Profile] = {
         lookup_rounds=2,
         edit_format="replace",
         temperatures=(0, 0.4),
+        often_misled=True,
     ),
     "large": Profile(
         context_tokens=100_000,

@@ -30,7 +30,7 @@ _BRIEF_TOKENS = 300
 
 def write_reproduction(conversation: Conversation, tree: Tree, plan: Plan, history: str) -> Reproduction:
     """Nothing is run here: the test runs only once the plan that shows it has been approved."""
-    evidence, brief = conversation.context.evidence, conversation.provider.profile.brief
+    evidence, profile = conversation.context.evidence, conversation.provider.profile
     imports = {
         name: f"from {module} import {name}"
         for chunk in reversed([item.chunk for item in evidence])
@@ -42,10 +42,12 @@ def write_reproduction(conversation: Conversation, tree: Tree, plan: Plan, histo
     import_line = _as_reported(imports.get(suspect.chunk.symbol.partition(".")[0]), reported.values())
     imports |= reported
     told = {"diagnosis": plan.diagnosis, "import_line": import_line, "history": history}
-    task = render("reproduction", brief=brief, draft=brief and draft_test(conversation.issue), blank=BLANK, **told)
+    # Left to itself, a misled model tests its own diagnosis, and a wrong patch could then pass for a fix.
+    draft = profile.often_misled and draft_test(conversation.issue)
+    task = render("reproduction", brief=profile.brief, draft=draft, blank=BLANK, **told)
     stated = "\n".join([conversation.issue, history, *(item.chunk.text for item in evidence)])
     question = Question("reproduction", task)
-    if brief:
+    if profile.brief:
         question = Question("reproduction", task, stop=END_OF_CODE, max_tokens=_BRIEF_TOKENS, focus=[suspect])
     conversation.monitor.step("Writing a test that reproduces the issue")
     source = conversation.ask(question, lambda reply: _read_test(reply, imports, stated))

@@ -108,8 +108,8 @@ def _draft(run: RunContext) -> DraftPlan:
         try:
             plan, pack, given_up = _ask_planner(run, issue, pack, location)
         except Unusable as unusable:
-            # With a test to run, the edit search needs no diagnosis, so a small model's failure must not stop it.
-            if not (run.model.profile.brief and _has_a_test(run, location)):
+            # With a test to run, the edit search needs no diagnosis, so a weak model's failure must not stop it.
+            if not (run.model.profile.often_misled and _has_a_test(run, location)):
                 raise
             plan, how = _plan_without_a_model(run, pack, location)
             given_up = (f"{how} {unusable.explanation.message}",)
@@ -180,11 +180,11 @@ def _has_a_test(run: RunContext, location: FaultLocation) -> bool:
 
 
 def _needs_the_models_test(run: RunContext, location: FaultLocation) -> bool:
-    """A small model's test is often wrong, so an example of the issue that says what is right goes before it."""
+    """A weak model's test is often wrong, so an example of the issue that says what is right goes before it."""
     inputs = run.inputs
     if not inputs.model_reproduces or location.failing or inputs.checks.reproduction:
         return False
-    example = reproduction_from_issue(inputs.issue, run.tree) if run.model.profile.brief else None
+    example = reproduction_from_issue(inputs.issue, run.tree) if run.model.profile.often_misled else None
     return not (example and states_the_result(example))
 
 

@@ -97,7 +97,7 @@ def _fault_of_scope(run: RunContext, found: FaultLocation) -> str | None:
     if set(found.reached).isdisjoint(plan.files):
         return f"never runs {listed(plan.source_files)}"
     # A scope that rests on the words alone often holds only the public function that calls the faulty one.
-    is_guess = plan.author == "rules" or run.inputs.model.profile == "small"
+    is_guess = plan.author == "rules" or run.model.profile.often_misled
     if is_guess and not plan.suspects and found.suspects[0].path not in plan.files:
         return f"points at {found.suspects[0].path}"
     return None
