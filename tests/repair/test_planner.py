@@ -1,5 +1,3 @@
-from os.path import commonprefix
-
 import pytest
 
 from repopilot.diffs.policy import PatchPolicy
@@ -46,6 +44,11 @@ def test_a_plan_quotes_the_source_and_not_the_model(plan_with):
         ("tests/test_cart.py", 4, 5, "def test_total():\n    assert total([1]) == 1\n"),
     ]
     assert [cited.copied for cited in plan.citations] == ["loosely", None]
+
+
+def test_a_quotation_with_the_other_quotation_marks_is_loose(plan_with):
+    (cited,) = plan_with(ScriptedProvider(plan=plan_reply(quotes=["'''The sum, in cents.'''"]))).plan.citations
+    assert (cited.quote, cited.copied) == ('    """The sum, in cents."""\n', "loosely")
 
 
 @pytest.mark.parametrize(
@@ -196,7 +199,8 @@ def test_what_the_reproduction_shows_after_gate_1_leaves_the_evidence_in_the_mod
     plan = plan_with(provider, context=context).plan.replace(suspects=SUSPECTS)
     write_patch(provider, tree, ISSUE, plan, context, PatchPolicy(plan.files), failure=FAILURE)
     (planning,), (patching,) = provider.prompts("plan"), provider.prompts("patch")
-    shared = commonprefix([planning, patching])
+    shared = planning[: provider.asked("plan")[0].shared_until[-1] + len(provider.asked("plan")[0].system)]
+    assert patching.startswith(shared)
     assert all(item.chunk.text in shared for item in context.evidence) and "assert 1.0 == 1.01" in patching
 
 

@@ -76,8 +76,12 @@ def cite(context: ContextPack, names: Sequence[str], quotes: Sequence[str] = ())
 
 
 def _locate(quote: str, text: str) -> range | None:
-    """The lines of `text`, counted from 0, that hold the quote, however it is spaced."""
-    if not (found := re.search(r"\s+".join(map(re.escape, quote.split())), text)):
+    """The lines of `text`, counted from 0, that hold the quote, however it is spaced.
+
+    Either quotation mark stands for the other, since models swap those that JSON would make them escape.
+    """
+    words = quote.replace('"', "'").split()
+    if not (found := re.search(r"\s+".join(map(re.escape, words)), text.replace('"', "'"))):
         return None
     return range(text.count("\n", 0, found.start()), text.count("\n", 0, found.end()) + 1)
 
