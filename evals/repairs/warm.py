@@ -45,11 +45,16 @@ def hidden_checks(prepared):
     return Checks(reproduction=Reproduction(source=prepared.case.hidden_test + "\n", author="user"))
 
 
-def rank(prepared):
+def suspects_of(prepared):
+    """What the hidden test points at, and the evidence that retrieval found."""
     tree, issue = prepared.faulty, prepared.case.issue
     with open_index(prepared.runner.store, tree) as index:
         evidence = pack_context(index, issue, budget_tokens=EVIDENCE_TOKENS, mode="lexical")
-    found = find_suspects(prepared.runner, tree, issue, hidden_checks(prepared), evidence, SECONDS)
+    return find_suspects(prepared.runner, tree, issue, hidden_checks(prepared), evidence, SECONDS), evidence
+
+
+def rank(prepared):
+    tree, (found, evidence) = prepared.faulty, suspects_of(prepared)
     chunks = [item.chunk for item in evidence.evidence if not is_test(item.chunk.path)]
     retrieved = [Suspect(path=chunk.path, line=chunk.end_line, symbol=chunk.symbol) for chunk in chunks]
     return {
