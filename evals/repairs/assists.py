@@ -1,7 +1,7 @@
 """Whether a small model can help the edit search, with samples of its own or by choosing among the search's rivals.
 
     python evals/repairs/assists.py samples CASES --split tune --form given
-    python evals/repairs/assists.py chooser CASES --split tune --searched RESULTS/none
+    python evals/repairs/assists.py chooser CASES --searched RESULTS/none
 
 The model is the one in the settings. `samples` gives a ceiling: the hidden test finds the suspect lines and screens
 the samples. `chooser` reads the diffs that `eval repair --provider none` left. Each case prints a line of JSON.
