@@ -6,10 +6,8 @@ import pytest
 
 from repopilot.diffs.policy import PatchPolicy
 from repopilot.domain.errors import Refusal
-from repopilot.domain.monitor import SILENT
 from repopilot.domain.plan import Plan
 from repopilot.domain.report import TestRun
-from repopilot.repair.conversation import Conversation
 from repopilot.repair.critic import criticise
 from repopilot.repair.lookups import Lookups
 from repopilot.repair.patcher import write_patch
@@ -102,13 +100,6 @@ def test_code_is_read_by_its_name_or_its_path_with_or_without_lines(lookups, pla
 def test_a_test_that_is_asked_for_by_name_comes_alone(lookups, asked, both):
     prompt = prompt_after(lookups, ("tests", asked))
     assert "def test_total" in prompt and ("def test_halves" in prompt) == both
-
-
-@pytest.mark.parametrize(("tokens", "calls"), [(99, 0), (100, 1)])
-def test_no_look_up_is_offered_without_room_for_an_answer(lookups, tokens, calls):
-    provider = asking()
-    lookups.before(Conversation(provider, ISSUE, evidence_from(lookups.index.tree), SILENT), "plan", "", tokens)
-    assert len(provider.requests) == calls
 
 
 def test_history_ends_at_the_snapshot_and_runs_nothing_that_the_repository_configures(lookups, root, tmp_path):

@@ -66,7 +66,7 @@ class Lookups:
         schema = record(lookups=several(record(tool=one_of(self._tools), argument=TEXT), 0, LOOKUPS_PER_ROUND))
         done: dict[_Lookup, str] = {}
         for _ in range(conversation.provider.profile.lookup_rounds):
-            if limit - conversation.read_tokens < _LEAST_USEFUL_TOKENS:
+            if conversation.read_tokens >= limit:
                 break
             conversation.monitor.step("Looking for more evidence")
             told = {"goal": goal, "situation": situation, "tools": self._tools, "most": LOOKUPS_PER_ROUND}
