@@ -30,6 +30,7 @@ from repopilot.repair.whole_function import function_at
 from repopilot.search.session import WarmJob
 from repopilot.search.spectrum import Deadline, trace_project
 from repopilot.settings import SettingsSource
+from repopilot.source.text import split_lines
 
 LINES, SAMPLES_A_LINE, SAMPLES_A_FUNCTION = 3, 2, 5
 TEMPERATURE = 0.9
@@ -78,7 +79,7 @@ def samples(prepared, model, form):
     drawn = list(FORMS[form](model, opening, [pair for pair in functions if pair[1]]))
     seconds, edits = round(time.monotonic() - started), {}
     for path, number, new in drawn:
-        lines = tree.text(path).text.splitlines(keepends=True)
+        lines = split_lines(tree.text(path).text)
         if new.strip() != lines[number - 1].strip():
             lines[number - 1] = f"{indentation(lines[number - 1])}{new.strip()}\n"
             edits[f"{path}:{number}: {new.strip()}"] = {path: tree.text(path).encode("".join(lines))}

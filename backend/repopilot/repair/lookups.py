@@ -92,11 +92,11 @@ class Lookups:
         index = self.index
         if lines := _LINES.fullmatch(place):
             path, start, end = lines.groups()
-            if path not in index.tree.files and "/" not in path:
+            if not self._is_path(path):
                 return self.read(path)
             return [read_lines(index.tree, path, int(start), int(end)) if end else index.chunk_at(path, int(start))]
         path, separator, name = place.partition("::")
-        is_path = not separator and (place in index.tree.files or "/" in place)
+        is_path = not separator and self._is_path(place)
         symbol = path + separator + name.partition("[")[0].replace("::", ".")
         if not is_path and (definitions := index.definitions(symbol).items):
             return [
@@ -104,6 +104,9 @@ class Lookups:
                 for found in definitions[:_CHUNKS_PER_LOOKUP]
             ]
         return [read_lines(index.tree, place)]
+
+    def _is_path(self, place: str) -> bool:
+        return place in self.index.tree.files or "/" in place
 
     @property
     def _tools(self) -> list[Tool]:
