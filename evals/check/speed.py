@@ -134,12 +134,15 @@ class Project:
                 yield f"{path}:{test.lineno}", path, b"".join(lines)
 
     def planted(self, path, data, reference, budget):
-        """Check a break under the budget, if plain pytest catches it with a test that passed before."""
+        """Check a break under the budget. If that misses it, ask whether a test that passed before catches it."""
+        row = self.check(path, data, f"--test-budget={budget}", "--proof-seconds=0")
+        if row["verdict"] == "failed":
+            return row
         excused = [f"--deselect={test}" for test in reference["failed"]]
         broken = self.tree.with_files({path: data})
         if self.pytest(broken, "-x", *excused, timeout=3 * reference["seconds"][0])["ok"]:
             return {"verdict": "the suite misses it"}
-        return self.check(path, data, f"--test-budget={budget}", "--proof-seconds=0")
+        return row
 
 
 def counted_rows(rows):
