@@ -16,9 +16,9 @@ inputs:
     default: "false"
   issue:
     description: >-
-      What the change is for, as text or a GitHub address. The model that REPOPILOT_ variables name then tests the
-      change against it. By default no model is called.
-    default: ""
+      What the change is for, as text or a GitHub address; `true` is the pull request's description and the issues that
+      it closes. The model that REPOPILOT_ variables name then tests the change against it. By default none is called.
+    default: "false"
   sandbox:
     description: Where the change's code runs, docker or bubblewrap.
     default: auto
@@ -68,6 +68,7 @@ runs:
         HEAD: ${{ inputs.head }}
         STRICT: ${{ inputs.strict }}
         ISSUE: ${{ inputs.issue }}
+        PULL_REQUEST: ${{ github.event.pull_request.html_url }}
         SANDBOX: ${{ inputs.sandbox }}
       run: |
         python="$RUNNER_TEMP/repopilot/bin/python"
@@ -112,7 +113,13 @@ runs:
         fi
         options=("${change[@]}" --sandbox="$SANDBOX" --build-env --format=github --out="$work/report")
         if [ "$STRICT" = true ]; then options+=(--strict); fi
-        if [ -n "${ISSUE:-}" ]; then
+        if [ "${ISSUE:-}" = true ]; then
+          if [ -z "${PULL_REQUEST:-}" ]; then
+            echo "::error::This event has no pull request to take the issue from. Set issue to its text or address, or to false."
+            exit 1
+          fi
+          options+=(--issue="$PULL_REQUEST")
+        elif [ "${ISSUE:-false}" != false ]; then
           printf %s "$ISSUE" >"$work/issue.txt"
           options+=(--issue-file="$work/issue.txt")
         fi

@@ -208,8 +208,8 @@ class NewCheck(Body):
     """Run only the tests that reach the change."""
     fresh: bool = False
     """Run both sides, whatever is known of them from earlier checks."""
-    issue: Text | None = None
-    """Have the chosen model test the change against this: text, a GitHub address, or `pr` for that of `pr`."""
+    issue: Text | Literal[True] | None = None
+    """Have the chosen model test the change against this: text, a GitHub address, or `true` for that of `pr`."""
     provider: ProviderName | None = None
     model: Name | None = None
     """With `provider`, the model for the issue, in place of the one in the settings."""

@@ -13,7 +13,7 @@ from typer.core import TyperGroup
 _COMMANDS = {
     "demo": "demo:demo",
     "fix": "repairs:fix",
-    "check": "check:check",
+    "check": "check:check:CheckCommand",
     "hook": "hook:hook:HookCommand",
     "runs": "runs:runs",
     "show": "runs:show",

@@ -1,14 +1,18 @@
 """`repopilot check`: judging a branch, a commit, a pull request or a diff."""
 
+import os
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 from repopilot.cli.invocation import EnvFile, Invocation, Json, SandboxFlag, invocation
 from repopilot.cli.options import Model, Only, ProviderFlag, TestBudget, issue_given
+from repopilot.domain.errors import InputError, Refusal
 
 if TYPE_CHECKING:
     from repopilot.reports.check_result import CheckResult
@@ -19,7 +23,25 @@ Format = Literal["text", "markdown", "sarif", "github"]
 _STRICT_HELP = (
     "Also exit 1 for changed behaviour, removed or switched-off tests, proof that is not strong, or findings."
 )
-_ISSUE_HELP = "Have a model test the change against this issue; `pr` is the pull request's own description and issue."
+_ISSUE_HELP = "Have a model test the change against this issue. With no value, it is the pull request's own."
+_NO_VALUE = "\0"
+"""Stands for the value of a bare --issue. No real argument can hold this character."""
+
+
+class CheckCommand(TyperCommand):
+    """A command whose --issue may have no value, which Typer does not allow an option."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        options = {"--"}
+        for parameter in self.get_params(ctx):
+            options.update(name for name in parameter.opts if name.startswith("-"))
+        words = list(args)
+        for index, (word, following) in enumerate(pairwise([*args, "--"])):
+            if word == "--":
+                break
+            if word == "--issue" and following.partition("=")[0] in options:
+                words[index] = f"--issue={_NO_VALUE}"
+        return super().parse_args(ctx, words)
 
 
 def check(
@@ -43,7 +65,7 @@ def check(
     proof_seconds: Annotated[
         float | None, Option(metavar="SECONDS", help="The time for weighing the proof; 0 gives the verdict alone.")
     ] = None,
-    issue: Annotated[str | None, Option(metavar="TEXT_OR_ADDRESS", help=_ISSUE_HELP)] = None,
+    issue: Annotated[str | None, Option(metavar="[TEXT_OR_ADDRESS]", help=_ISSUE_HELP)] = None,
     issue_file: Annotated[Path | None, Option(metavar="FILE", help="Read the issue from here; - is stdin.")] = None,
     provider: ProviderFlag = None,
     model: Model = None,
@@ -60,7 +82,6 @@ def check(
     be someone else's code, and runs with no isolation only if this very command has `--sandbox local`.
     """
     with invocation(as_json, env_file, sandbox=sandbox, proof_seconds=proof_seconds) as call:
-        from repopilot.domain.errors import InputError
         from repopilot.workflow.checks.request import MAX_DIFF_BYTES, CheckRequest
         from repopilot.workflow.service_parts.values import read_user_bytes
 
@@ -81,7 +102,7 @@ def check(
             only=tuple(only or ()),
             test_budget=test_budget,
             reaching_tests=reaching_tests,
-            issue=issue_given(issue, issue_file),
+            issue=_issue_of(issue, issue_file),
             issue_file=issue_file,
             provider=provider,
             model=model,
@@ -93,11 +114,23 @@ def check(
         raise typer.Exit(1)
 
 
+def _issue_of(issue: str | None, issue_file: Path | None) -> str | Literal[True] | None:
+    """Read the issue from the two options. `True` is the pull request's own."""
+    given = issue_given(issue, issue_file)
+    if issue == _NO_VALUE:
+        return True
+    if issue and os.path.exists(issue):  # noqa: PTH110 (`Path.exists` raises for a long text)
+        raise InputError(
+            f"--issue takes the issue's text or address, and {issue} is a path. "
+            "Give the issue's file with --issue-file, or the repository's folder before --issue."
+        )
+    return given
+
+
 def _check_with_offer(
     call: Invocation, path: Path, request: "CheckRequest", sandbox: str | None, out: Path | None
 ) -> "CheckResult":
     """Run the check. If it lacks an environment, offer to build one and run it again."""
-    from repopilot.domain.errors import Refusal
     from repopilot.workflow.service_parts.checks import run_check
 
     try:

@@ -29,7 +29,8 @@ _PROGRESS_SECONDS = 1
 _MOST_ITEMS = 15
 _PROOF_SECONDS = "Seconds for findings and the strength of the proof; 0 gives the verdict alone."
 _ISSUE = (
-    "What the change is for, as text or a GitHub address. The user's model then tests it against that: see `asked`."
+    "What the change is for, as text or the address of a GitHub issue or pull request. "
+    "The user's model then tests the change against that: see `asked`."
 )
 
 

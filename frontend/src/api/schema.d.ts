@@ -2120,9 +2120,9 @@ export interface components {
             fresh?: boolean;
             /**
              * Issue
-             * @description Have the chosen model test the change against this: text, a GitHub address, or `pr` for that of `pr`.
+             * @description Have the chosen model test the change against this: text, a GitHub address, or `true` for that of `pr`.
              */
-            issue?: string | null;
+            issue?: string | true | null;
             /** Provider */
             provider?: ("ollama" | "gemini" | "openai" | "anthropic" | "embedded" | "none") | null;
             /**

@@ -36,7 +36,7 @@ test("the issue in view is sent, and a blank one is not", () => {
   const sent = (edits: Partial<typeof BLANK>) => requestOf({ ...typed, ...edits }).issue;
 
   expect(sent({ issue: " \n" })).toBeUndefined();
-  expect(sent({ kind: "pr", issue: "Typed", issue_of_pr: true })).toBe("pr");
+  expect(sent({ kind: "pr", issue: "Typed", issue_of_pr: true })).toBe(true);
   expect(sent({ kind: "head", issue: "Typed", issue_of_pr: true })).toBe("Typed");
 });
 

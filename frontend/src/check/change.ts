@@ -33,12 +33,10 @@ export const BLANK = {
 
 export type CheckDraft = typeof BLANK;
 
-/** As the issue, this stands for the pull request's own description. */
-const DESCRIPTION = "pr";
-
 export const usesDescription = (draft: CheckDraft) => draft.kind === "pr" && draft.issue_of_pr;
 
-export const issueOf = (draft: CheckDraft) => (usesDescription(draft) ? DESCRIPTION : draft.issue.trim() || undefined);
+/** As the issue, `true` stands for the pull request's own description. */
+export const issueOf = (draft: CheckDraft) => usesDescription(draft) || draft.issue.trim() || undefined;
 
 /** Whether the form still holds just what was sent. Consent is left out, since sending uses it up. */
 export function isAsSent(draft: CheckDraft, sent: CheckDraft | undefined) {
@@ -87,8 +85,8 @@ export function checkFieldsOf(step: Api["NextStep"]) {
 function issueFieldsOf(step: Api["NextStep"]) {
   // A step cannot repeat a long issue, and asks for its file. The form still has the text.
   if (step.asks === "issue_file") return {};
-  const issue = String(step.arguments.issue ?? "");
-  return issue === DESCRIPTION ? { issue: "", issue_of_pr: true } : { issue, issue_of_pr: false };
+  const issue = step.arguments.issue ?? "";
+  return issue === true ? { issue: "", issue_of_pr: true } : { issue: String(issue), issue_of_pr: false };
 }
 
 /** The fields that name an earlier check's change again. A diff has to be pasted anew. */

@@ -27,8 +27,10 @@ def asked(shop, tmp_path):
         variables |= {"GITHUB_EVENT_NAME": event, "GITHUB_EVENT_PATH": "event.json", "RUNNER_TEMP": str(tmp_path)}
         command = ["bash", "-eo", "pipefail", "-c", SCRIPT]
         subprocess.run(command, cwd=tmp_path, env={"PATH": os.environ["PATH"], **variables}, capture_output=True)
+        if not (tmp_path / "asked").exists():
+            return None
         options = (tmp_path / "asked").read_text().split()
-        return [option for option in options if option.startswith(("--base", "--head", "--commit"))]
+        return [option for option in options if option.startswith(("--base", "--head", "--commit", "--issue"))]
 
     return run
 
@@ -69,3 +71,12 @@ def test_a_pull_request_is_compared_with_the_tip_of_its_base(asked, shop):
     git(shop, "switch", "--quiet", "main")
     commit(shop, {"on_main.py": ""})
     assert asked("pull_request", start, head, GITHUB_BASE_REF="main") == [f"--head={head}", "--base=origin/main"]
+
+
+@pytest.mark.parametrize(("issue", "options"), [("true", ["--issue=the-address"]), ("false", []), ("", [])])
+def test_a_pull_requests_own_issue_is_taken_only_on_request(asked, issue, options):
+    assert asked("pull_request", "", "HEAD", ISSUE=issue, PULL_REQUEST="the-address") == ["--head=HEAD", *options]
+
+
+def test_a_push_has_no_issue_of_its_own(asked):
+    assert asked("push", "", "HEAD", ISSUE="true", PULL_REQUEST="") is None

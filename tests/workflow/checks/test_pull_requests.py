@@ -8,11 +8,14 @@ import pytest
 
 from repopilot.domain.errors import Fault, InputError
 from repopilot.settings import SettingsSource
-from repopilot.workflow.checks.pull_requests import description_of
+from repopilot.workflow.checks.intent_inputs import intent_inputs
+from repopilot.workflow.checks.request import CheckRequest
 from tests.projects import git
+from tests.scripted import ScriptedProvider
 from tests.workflow.checks.shop import NEW_LABEL, changed, commit
 
 TOKEN = "a-token"
+ADDRESS = "https://github.com/owner/shop/pull/3"
 LOGINS = (f"Bearer {TOKEN}", "Basic " + base64.b64encode(f"x-access-token:{TOKEN}".encode()).decode())
 
 
@@ -109,6 +112,7 @@ def test_a_pull_request_is_merged_though_the_users_clone_is_shallow(read, clone,
     assert read(tmp_path / "shallow", pr="3").change.landing == "merged"
 
 
-def test_a_pull_requests_own_issue_is_what_it_closes_and_then_its_description(github):
-    text = description_of("https://github.com/owner/shop/pull/3", None, SettingsSource().load())
-    assert text == "kr is unclear\n\nThe pull request says:\nSay SEK\n\nFixes #2"
+@pytest.mark.parametrize("fields", [{"pr": ADDRESS, "issue": True}, {"issue": ADDRESS}])
+def test_a_pull_requests_own_issue_is_what_it_closes_and_then_its_description(clone, github, fields):
+    inputs = intent_inputs(clone, CheckRequest(**fields), SettingsSource(sandbox="bubblewrap"), ScriptedProvider())
+    assert inputs.issue == "kr is unclear\n\nThe pull request says:\nSay SEK\n\nFixes #2"

@@ -15,6 +15,7 @@ from pathlib import Path, PurePosixPath
 
 from repopilot.diffs.changes import changed_files, changed_lines
 from repopilot.diffs.writing import tree_diff
+from repopilot.domain.environment import Environment
 from repopilot.domain.errors import Fault, Refusal
 from repopilot.domain.evidence import ContextPack
 from repopilot.domain.frozen import sha256
@@ -33,6 +34,7 @@ from repopilot.runner.scrubbing import Scrubber
 from repopilot.runner.summaries import gist
 from repopilot.settings import Settings
 from repopilot.source.paths import is_secret, is_test, is_test_module
+from repopilot.source.tree import Tree
 from repopilot.store.home import Store
 from repopilot.workflow.checks.environments import SideEnvironments
 from repopilot.workflow.checks.intent_blind import blind_conversation
@@ -83,8 +85,19 @@ class IssueCheck:
 
     def __post_init__(self) -> None:
         self._scrub = Scrubber(self.settings, self.root, tree=self.sides.head)
-        self._base = Side(self.sides.base, PytestRunner(self.store, self.environments.base, self.settings))
-        self._head = Side(self.sides.head, PytestRunner(self.store, self.environments.head, self.settings))
+        self._scrub_old = Scrubber(self.settings, self.root, tree=self.sides.base)
+        self._base = self._side(self.sides.base, self.environments.base)
+        self._head = self._side(self.sides.head, self.environments.head)
+
+    def _side(self, tree: Tree, environment: Environment) -> Side:
+        """Leave the user's own secrets files out: a test could print them in a form that no scrubbing would know."""
+        secrets_files = [path for path in self.sides.local_files if is_secret(path)]
+        runner = PytestRunner(self.store, environment, self.settings)
+        return Side(tree.with_files(dict.fromkeys(secrets_files)), runner)
+
+    def _without_secrets(self, text: str) -> str:
+        """Scrub the values in both sides' secrets files, since the change may replace or remove one."""
+        return self._scrub.exactly(self._scrub_old.exactly(text))
 
     def run(self) -> Intent:
         """Take every step. A fault of the model's is reported as a problem, since the verdict stands without it."""
@@ -96,7 +109,7 @@ class IssueCheck:
                 problem = self._scrub(error.explanation.message)
         replies = self.inputs.model.replies
         review = IssueReview(
-            title=self._scrub(title_of(self.inputs.issue)),
+            title=self._scrub(title_of(self._without_secrets(self.inputs.issue))),
             model=self._scrub(self.inputs.model.choice.model),
             calls=len(replies),
             input_tokens=sum(reply.input_tokens for reply in replies),
@@ -115,7 +128,7 @@ class IssueCheck:
         return ""
 
     def _take_steps(self) -> None:
-        whole_issue = self._scrub.exactly(self.inputs.issue)
+        whole_issue = self._without_secrets(self.inputs.issue)
         issue = trimmed(whole_issue, self.inputs.model.profile.issue_tokens * CHARACTERS_PER_TOKEN)
         if issue != whole_issue:
             self._notices.append(f"The issue was trimmed from {len(whole_issue):,} to {len(issue):,} characters.")
@@ -160,7 +173,7 @@ class IssueCheck:
             self._asked[name] = Asked(what=what, state=state, test=tests.only([name]), why=why)
         done = [name for name, asked in self._asked.items() if asked.state == "done"]
         if done:
-            self._tests_patch = tree_diff(self.sides.head, self._head.with_tests(tests.only(done), self._path))
+            self._tests_patch = tree_diff(self._head.tree, self._head.with_tests(tests.only(done), self._path))
 
     def _review(self, conversation: Conversation, tests: ModelTests, on_base: dict[str, Seen]) -> None:
         outcomes = {}
@@ -234,7 +247,7 @@ class IssueCheck:
         diff = b""
         for group in (code, rest):
             diff += tree_diff(base, base.with_files({path: head.get(path) for path in group}))
-        return self._scrub.exactly(diff.decode(errors="replace"))
+        return self._without_secrets(diff.decode(errors="replace"))
 
     def _differences(self) -> list[str]:
         """List what was seen to behave differently, in the replay of the tests' own calls."""

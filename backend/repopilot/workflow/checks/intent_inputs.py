@@ -11,8 +11,8 @@ from repopilot.llm.profiles import Profile
 from repopilot.llm.provider import Provider, Request
 from repopilot.settings import Settings, SettingsSource
 from repopilot.source.git import Git
-from repopilot.workflow.checks.pull_requests import description_of
-from repopilot.workflow.checks.request import PULL_REQUESTS_OWN, CheckRequest
+from repopilot.workflow.checks.pull_requests import description_of, is_address_of_pull_request
+from repopilot.workflow.checks.request import CheckRequest
 from repopilot.workflow.health import resolve_model
 from repopilot.workflow.issues import issue_text
 
@@ -94,6 +94,9 @@ def _chosen_provider(root: Path, request: CheckRequest, source: SettingsSource) 
 
 @about_field("issue")
 def _issue(root: Path, request: CheckRequest, settings: Settings) -> str:
-    if request.issue == PULL_REQUESTS_OWN and request.pr:
+    if not isinstance(request.issue, str):
+        assert request.pr, "a request for the pull request's own issue names one"
         return description_of(request.pr, Git.at(root), settings)
-    return issue_text(request.issue or "", settings)
+    if is_address_of_pull_request(request.issue, settings):
+        return description_of(request.issue, None, settings)
+    return issue_text(request.issue, settings)

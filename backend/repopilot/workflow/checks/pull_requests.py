@@ -84,6 +84,11 @@ def fetched(
         yield Fetched(pull, clone.folder / ".git", target, head, fork)
 
 
+def is_address_of_pull_request(text: str, settings: Settings) -> bool:
+    address = _ADDRESS.fullmatch(text.strip())
+    return bool(address and github_at(address["host"], settings))
+
+
 def description_of(given: str, git: Git | None, settings: Settings) -> str:
     """Give what a pull request is for: the issues that it says it closes, and then its own title and description."""
     pull = _find(given.strip(), git, settings)

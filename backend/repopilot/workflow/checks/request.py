@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Literal
 
 from repopilot.domain.errors import Argument, InputError, NextStep
 from repopilot.domain.plan import Checks
 
 MAX_DIFF_BYTES = 50_000_000
-PULL_REQUESTS_OWN = "pr"
-"""As the issue, this stands for the pull request's description and the issues that it closes."""
-
 _LONGEST_ISSUE_TO_REPEAT = 300
 
 
@@ -37,8 +35,8 @@ class CheckRequest:
     test_budget: float | None = None
     reaching_tests: bool = False
     """Run only the tests that reach the change. The verdict then says `partial`."""
-    issue: str | None = None
-    """What the change is for, as text or a GitHub address. `pr` means the pull request's description and linked issues.
+    issue: str | Literal[True] | None = None
+    """What the change is for, as text or a GitHub address. `True` takes the description of `pr` and its linked issues.
 
     Only with this is a model called.
     """
@@ -77,10 +75,14 @@ class CheckRequest:
         if self.issue is None:
             if self.provider or self.model:
                 raise InputError("A check calls a model only to hold the change against an issue. Give the issue too.")
+        elif self.issue is True:
+            if not self.pr:
+                raise InputError(
+                    "No issue is given, and there is no pull request to take it from. "
+                    "Give the issue's text or address, or check a pull request."
+                )
         elif not isinstance(self.issue, str) or not self.issue.strip():
             raise InputError("The issue has no text. Give its text or its address, or leave it out.")
-        elif self.issue == PULL_REQUESTS_OWN and not self.pr:
-            raise InputError("The issue `pr` is a pull request's own. Name the pull request, or give the issue's text.")
 
     @property
     def checks(self) -> Checks:
@@ -100,7 +102,7 @@ class CheckRequest:
             values["provider"] = values["model"] = None
         elif issue_file:
             values |= {"issue": None, "issue_file": str(issue_file)}
-        elif len(self.issue or "") > _LONGEST_ISSUE_TO_REPEAT and not asks:
+        elif isinstance(self.issue, str) and len(self.issue) > _LONGEST_ISSUE_TO_REPEAT and not asks:
             values["issue"] = None
             asks = "issue_file"
         arguments = {name: value for name, value in values.items() if value is not False and value not in (None, ())}
