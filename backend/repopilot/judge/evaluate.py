@@ -143,6 +143,7 @@ class _Evaluation:
         self.checks, self.monitor = suite.checks, suite.monitor
         self.suite_plan = suite
         self._listings: dict[Selection, SessionResult] = {}
+        self._base_numbering = Numbering()
         self.ranks, self.edits, self.baseline = suite.ranks, suite.edits, suite.baseline
         self.plan = suite.schedule()
         self.watch = watch_list(self.edits.source_paths, new.tree)
@@ -182,7 +183,7 @@ class _Evaluation:
             self._start_runs()
             suite = self._run_suite(target_selectors, proven)
             if self.edits.test_paths and not self._has_regressed(suite):
-                restored = self._run_restored(proven)
+                restored = self._run_restored(suite, proven)
                 has_fix = bool(proven or restored.having("repaired"))
                 new_tests = self._run_new_tests(suite, proven, has_fix=has_fix)
 
@@ -214,12 +215,12 @@ class _Evaluation:
         self.new.runner.start(self.new.tree, self.pairing.request)
         if not edits.test_paths:
             return
-        restored = self._request_for_old_tests()
+        restored = self._request_for_old_tests(now_differing=())
         if restored:
             self.new.runner.start(edits.restored, restored)
         new_files = [path for path in edits.test_paths if is_test_module(path) and path in edits.patched.files]
         if new_files and edits.changes_code and not edits.changes_support:
-            request = self.plan.request.replace(coverage=False, limits=limits_from(self.baseline))
+            request = self._request_for_new_tests(self.baseline)
             if not is_quick(self.plan.before):
                 request = _for_files(request, new_files)
             self.old.runner.start(edits.new_tests_on_base, request)
@@ -276,10 +277,10 @@ class _Evaluation:
         ask = partial(self.questions.of_suite, target=target, proven=proven)
         return self._run_and_compare(self.pairing, self.plan.before, ask)
 
-    def _run_restored(self, proven: Collection[str]) -> Comparison:
+    def _run_restored(self, suite: Comparison, proven: Collection[str]) -> Comparison:
         """Run the old tests on the new source."""
         before, edits = self.plan.before, self.edits
-        request = self._request_for_old_tests()
+        request = self._request_for_old_tests(_red_tests_that_now_differ(suite))
         if request is None:
             return Comparison(before, before)
         self.monitor.step("Running the tests with the patch's edits to them undone")
@@ -296,7 +297,7 @@ class _Evaluation:
         ask = partial(self.questions.of_old_tests, selectors=request.selection.tests, proven=())
         return self._compare(pairing, FirstRuns(before, after, narrowed="after"), ask)
 
-    def _request_for_old_tests(self) -> PytestRequest | None:
+    def _request_for_old_tests(self, now_differing: Collection[str]) -> PytestRequest | None:
         """The first run of the old tests on the new source, or None if it could show nothing."""
         edits = self.edits
         if not edits.source_paths and self.old.runner is self.new.runner:  # Undoing the edits leaves the base.
@@ -305,16 +306,15 @@ class _Evaluation:
         needs_every_test = not self.policy.accepts_test_edits or self.checks.failing or edits.changes_support
         if needs_every_test or is_quick(self.plan.before):
             return request
-        files = self._files_that_restoring_affects()
+        files = self._files_that_restoring_affects(now_differing)
         return _for_files(request, files) if files else None
 
-    def _files_that_restoring_affects(self) -> set[str]:
+    def _files_that_restoring_affects(self, now_differing: Collection[str]) -> set[str]:
         """The edited test files and those that import them, and related ones with a test that the patch may fix."""
         results = self.plan.before.results
         edited = [path for path in self.edits.test_paths if not self.edits.only_adds_tests(path)]
         affected = rank_files(self.old.tree, edited).keys() & map(file_of, results)
-        red = {file_of(test) for test, result in results.items() if result.state in (*FAILING, "xfailed")}
-        return affected | (red & self.ranks.keys())
+        return affected | (self.ranks.keys() & map(file_of, now_differing))
 
     def _run_new_tests(self, suite: Comparison, proven: Collection[str], *, has_fix: bool) -> Comparison | None:
         """Run the patch's version of each test that it may have changed on the old source."""
@@ -326,7 +326,7 @@ class _Evaluation:
         pairing = replace(
             self.pairing,
             old=self.old._replace(tree=self.edits.new_tests_on_base),
-            request=self.plan.request.replace(coverage=False, limits=limits_from(suite.after)),
+            request=self._request_for_new_tests(suite.after),
         )
         ask = partial(self.questions.of_new_tests, tests=tests)
         if not is_quick(suite.after):
@@ -338,6 +338,10 @@ class _Evaluation:
                 return comparison
         before = self.old.runner.run_through(pairing.old.tree, pairing.request, self.monitor)
         return self._compare(pairing, FirstRuns(before, suite.after), ask)
+
+    def _request_for_new_tests(self, timed: SessionResult) -> PytestRequest:
+        """The run of the new tests on the old source, which can show a fix and never a regression."""
+        return self.plan.request.replace(coverage=False, limits=limits_from(timed), lightweight=True)
 
     def _may_be_new(self, test: str, suite: Comparison) -> bool:
         """Whether the patch may have changed what a passing test checks."""
@@ -372,21 +376,31 @@ class _Evaluation:
 
     def _learn_ids(self, pairing: Pairing, first: FirstRuns, question: Question) -> IdMap:
         """Find out which test of the new tree is which of the old."""
-        trees, request = (pairing.old.tree, pairing.new.tree), pairing.request
-        numbering = Numbering()
-        files = unsettled_files(first.before, first.after, *trees)
-        if files:
-            # Ids that differ again in another collection of the old tree were never the patch's doing.
-            selection = request.selection.replace(tests=request.selection.tests or tuple(files))
-            listing = request.replace(selection=selection, order=RUN_NONE)
-            again = self._collected_again(pairing.old, listing)
-            numbering = Numbering.between(first.before, again.only(files))
+        trees = (pairing.old.tree, pairing.new.tree)
+        numbering = self._numbering(pairing, first)
         before, after = numbering(first.before), numbering(first.after)
         cases = renamed_cases(before, after, *trees)
         renamed = {old: new for old, new in cases.items() if function_of(new) not in question.must_pass}
         if question.allows_removal:
             renamed |= moved_tests(before.renamed(lambda test: cases.get(test, test)), after, *trees)
         return IdMap(numbering, renamed, self.plan.before, lenient_xfail=pairing.has_old_tests)
+
+    def _numbering(self, pairing: Pairing, first: FirstRuns) -> Numbering:
+        """Find the ids that differ again in another collection of the old tree, and so were never the patch's doing."""
+        trees, request = (pairing.old.tree, pairing.new.tree), pairing.request
+        files = unsettled_files(first.before, first.after, *trees)
+        if not files:
+            return Numbering()
+        known = self._base_numbering
+        if not known.files and not unsettled_files(known(first.before), known(first.after), *trees):
+            return known
+        selection = request.selection.replace(tests=request.selection.tests or tuple(files))
+        listing = request.replace(selection=selection, order=RUN_NONE, lightweight=True)
+        again = self._collected_again(pairing.old, listing)
+        numbering = Numbering.between(first.before, again.only(files))
+        if pairing.old.tree is self.old.tree:
+            self._base_numbering = numbering
+        return numbering
 
     def _collected_again(self, side: Side, listing: PytestRequest) -> SessionResult:
         """Collect some tests once more. Several comparisons have the base as their old tree, and share its listing."""
@@ -398,6 +412,12 @@ class _Evaluation:
 
     def _has_regressed(self, comparison: Comparison) -> bool:
         return not all(is_excused(test, comparison, self.edits, self.checks) for test in comparison.having("broken"))
+
+
+def _red_tests_that_now_differ(suite: Comparison) -> list[str]:
+    """The tests that failed on the base, as expected or not, and do otherwise with the patch."""
+    red = [test for test, result in suite.before.results.items() if result.state in (*FAILING, "xfailed")]
+    return [test for test in red if suite.after.state(test) != suite.before.state(test)]
 
 
 def _for_files(request: PytestRequest, files: Collection[str]) -> PytestRequest:

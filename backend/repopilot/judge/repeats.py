@@ -122,6 +122,10 @@ def _broken_tests(repeats: Repeats) -> list[str]:
     return [test for test, claim in repeats.claims.items() if claim == "broken" and test != EXIT]
 
 
+def _repaired_tests(repeats: Repeats) -> list[str]:
+    return [test for test, claim in repeats.claims.items() if claim == "repaired"]
+
+
 def _sample_of(tests: list[str]) -> list[str]:
     """Pick tests evenly from all over the suite."""
     if len(tests) <= SAMPLE_OF_FAILURES:
@@ -256,7 +260,9 @@ class _Repeater:
             tests = set(repeats.varying_only_with_patch) - {EXIT}
             return request.replace(selection=request.selection.narrowed(tests, ()))
         if group == "alone":
-            return self._narrowed_to(_tests_alone(repeats), repeats)
+            only_confirms_fixes = set(repeats.suspects) <= set(_repaired_tests(repeats))
+            request = self._narrowed_to(_tests_alone(repeats), repeats)
+            return request.replace(lightweight=only_confirms_fixes)
         return request
 
     def _narrowed_to(self, tests: Collection[str], repeats: Repeats) -> PytestRequest:
@@ -271,8 +277,7 @@ class _Repeater:
     def _tests_to_trace(self, repeats: Repeats) -> list[str]:
         if not self._pairing.trace:
             return []
-        repaired = [test for test, claim in repeats.claims.items() if claim == "repaired"]
-        return [*_target_of(repeats), *repaired]
+        return [*_target_of(repeats), *_repaired_tests(repeats)]
 
     def _run_traced(self, request: PytestRequest, tests: list[str], repeats: Repeats) -> SessionResult | None:
         """Run on the new tree, noting lines. None if a test did otherwise than at first, as tracing can make it."""

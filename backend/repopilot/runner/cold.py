@@ -154,7 +154,9 @@ class PytestRunner(Runner):
         ]
         files |= guest_bytecode(self.environment)
         tree = without_bytecode(tree)
-        with open_workspace(self.environment, tree, self.settings, self.store, files, self.copies) as place:
+        with open_workspace(
+            self.environment, tree, self.settings, self.store, files, self.copies, reuse_bytecode=request.lightweight
+        ) as place:
             progress = _TestProgress(monitor, advises_budget=request.order.stop_after is None)
             done = place.python(command, timeout=timeout, monitor=progress)
             monitor.tested(done.seconds)

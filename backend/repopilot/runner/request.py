@@ -94,6 +94,11 @@ class PytestRequest(Frozen):
     """Selectors of the tests whose lines count. With none, all do."""
     coverage: bool = True
     """Keep the project's pytest-cov threshold in force, if the whole suite runs."""
+    lightweight: bool = False
+    """Record no reach, and use the bytecode of an earlier run of the same tree.
+
+    Never for a run that could excuse a failure, since a warning that is given only on compiling can be its cause.
+    """
 
 
 def normalize_selector(selector: str) -> str:

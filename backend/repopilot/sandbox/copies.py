@@ -1,7 +1,8 @@
 """Using one copy of a tree for several runs, since writing and deleting many files takes longer than looking at them.
 
 After a run, all that it made or touched is deleted. The kernel sets a file's ctime at every change, and no program in a
-sandbox can set it back, so a file whose stamp is the same is the file that we wrote.
+sandbox can set it back, so a file whose stamp is the same is the file that we wrote. Only bytecode is kept
+aside, for those later runs of the same tree that ask for it.
 """
 
 import os
@@ -14,6 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from repopilot.domain.snapshot import FileEntry
+from repopilot.sandbox.bytecode import Compiled, read_bytecode
 from repopilot.store.temporary import remove_tree, temporary_folder
 
 _Stamp = tuple[object, ...]
@@ -56,6 +58,20 @@ class Copy:
 
         _walk(str(self.folder), "", note)
 
+    def bytecode(self) -> list[Compiled]:
+        """Read what a run compiled from the modules that it left untouched."""
+        paths, sources = [], set()
+
+        def note(path: str, stamp: _Stamp) -> bool:
+            if path.endswith(".pyc") and path.rpartition("/")[0].endswith("__pycache__"):
+                paths.append(path)
+            elif path in self.entries and stamp and stamp == self.stamps.get(path):
+                sources.add(path)
+            return True
+
+        _walk(str(self.folder), "", note)
+        return read_bytecode(self.folder, paths, sources)
+
     def remove_traces(self) -> bool:
         """Delete all that a run made or touched, and return whether the rest can be used."""
         if _stamp(str(self.folder)) != self.stamps.get(""):
@@ -81,6 +97,7 @@ class Copies:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._spare: list[Copy] = []
+        self._bytecode: list[tuple[Mapping[str, FileEntry], list[Compiled]]] = []
         self._returned = 0
         self._lock = threading.Lock()
 
@@ -93,9 +110,16 @@ class Copies:
         else:
             copy = Copy(place)
         yield copy
+        if self.bytecode_of(entries) is None:
+            with suppress(OSError):
+                self._bytecode.append((entries, copy.bytecode()))
         with suppress(OSError):  # Then it is deleted with its box.
             if copy.remove_traces():
                 self._take_back(copy)
+
+    def bytecode_of(self, entries: Mapping[str, FileEntry]) -> list[Compiled] | None:
+        """Give what the first run of this very tree compiled, or None if none has ended."""
+        return next((bytecode for of, bytecode in self._bytecode if of == entries), None)
 
     def _take(self, entries: Mapping[str, FileEntry]) -> Copy | None:
         with self._lock:

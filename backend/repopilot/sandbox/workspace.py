@@ -10,6 +10,7 @@ from repopilot.domain.environment import Environment
 from repopilot.domain.errors import Fault, NextStep, SandboxFault
 from repopilot.domain.monitor import SILENT, Monitor
 from repopilot.domain.snapshot import FileEntry
+from repopilot.sandbox.bytecode import bytecode_files
 from repopilot.sandbox.choice import open_sandbox
 from repopilot.sandbox.copies import Copies, Copy
 from repopilot.sandbox.host import HostBox
@@ -248,10 +249,12 @@ def open_workspace(
     store: Store,
     files: Mapping[str, bytes] = {},
     copies: Copies | None = None,
+    *,
+    reuse_bytecode: bool = False,
 ) -> Iterator[Workspace]:
     """Open the environment's sandbox with a copy of the tree. `files` go in `scratch`, outside the tree.
 
-    `copies` may hold one that an earlier run in this environment has finished with.
+    `copies` may hold one that an earlier run in this environment has finished with, and the bytecode that it compiled.
     """
     missing = missing_part(environment, settings, store)
     if missing:
@@ -265,6 +268,8 @@ def open_workspace(
         if copies and isinstance(box, HostBox) and box.can_reuse_copies:
             copy = stack.enter_context(copies.lent(box.project_on_host, tree.files))
             _refill(copy, box, tree, runtime.products, runtime.git_tag)
+            if reuse_bytecode:
+                box.put(box.project, bytecode_files(copy.folder, copies.bytecode_of(tree.files) or ()))
         else:
             copy_tree(box, tree, runtime.products, runtime.git_tag)
         if files:

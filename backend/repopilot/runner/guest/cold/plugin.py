@@ -33,7 +33,8 @@ _imports = ImportRecorder(_journal, _root, _request["watch"])
 _lines = LineRecorder(_journal, _root, _request["trace"])
 _lines.start()
 _reach = ReachRecorder(str(_root), EVERYTHING)
-_reach.start()
+if not _request["lightweight"]:
+    _reach.start()
 _traced_tests = set(_request["traced_tests"])
 _selector = Selector(_journal, _root, _request)
 _session = SessionRecorder(_journal, _folder)
@@ -70,7 +71,8 @@ def pytest_sessionstart(session: Any) -> None:
     if plugins.has_plugin("dsession"):  # xdist's controller, which only hears what its workers report themselves.
         _watchdog.cancel()
         return
-    _reach.trace_subprocesses()
+    if not _request["lightweight"]:
+        _reach.trace_subprocesses()
     plugins.register(_selector, "repopilot-selector")
     plugins.register(ResultRecorder(_journal, _watchdog, _request["limits"], _selector), "repopilot-recorder")
 

@@ -225,8 +225,9 @@ class _Profiling:
 
     def __init__(self, recorder: ReachRecorder) -> None:
         self._recorder = recorder
-        self._profiler: Any = None
-        self._thread = get_ident()
+        self._profiler = _new_profiler()
+        self._thread: int | None = None
+        """The thread of the profiler, once that has started."""
 
     def start(self, *, eagerly: bool) -> None:
         import threading
@@ -235,7 +236,7 @@ class _Profiling:
         if eagerly:
             sys.setprofile(self._on_event)
         else:
-            self._profiler = _new_profiler()
+            self._thread = get_ident()
             self._profiler.enable()
 
     def restart_eagerly(self) -> None:
