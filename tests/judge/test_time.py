@@ -97,7 +97,28 @@ def test_a_new_test_does_not_lengthen_the_limit_of_its_old_neighbours(runner_of,
     head = base.with_files({"calc.py": NEW.encode(), "tests/test_calc.py": old + b"def test_b(): pass\n"})
     evaluate(base, head, Checks(), runner, policy=CHECK)
     assert runner.requests[1].limits.of(TEST) == baseline.HANG_SECONDS
-    assert runner.requests[1].limits.of("tests/test_calc.py::test_b") == baseline.generous_limit(runner)
+    assert runner.requests[1].limits.of("tests/test_calc.py::test_b") == baseline.UNTIMED_SECONDS
+
+
+@pytest.mark.parametrize("slowest, limit", [(0.1, 60), (8, 80), (100, 450)])
+def test_a_new_tests_limit_follows_the_suites_slowest_test(runner_of, slowest, limit):
+    assert baseline.new_test_limit(runner_of({}), slowest) == limit
+
+
+def test_a_new_test_that_hangs_fails_the_change_with_a_word_on_its_limit(runner_of, tree):
+    runner = runner_of({})
+    new_test = b"import calc\ndef test_a(): pass\n"
+    runner.suite = lambda of: {TEST: lambda _: Result("hung")} if of.read("tests/test_calc.py") == new_test else {}
+    report = evaluate(tree, tree.with_files({"tests/test_calc.py": new_test}), Checks(), runner, policy=CHECK)
+    assert report.verdict == "failed"
+    assert any("test_timeout" in notice for notice in report.notices)
+
+
+@pytest.mark.parametrize("fails_on, lightweight", [(OLD, True), (NEW, False)])
+def test_only_the_repeats_of_a_fix_use_earlier_bytecode(runner_of, check, fails_on, lightweight):
+    runner = runner_of({TEST: lambda turn: Result("failed" if turn.source == fails_on else "passed", 2)})
+    check(runner)
+    assert {request.lightweight for request in runner.requests[2:]} == {lightweight}
 
 
 def test_a_slow_test_that_a_short_limit_ended_shows_no_fix(runner_of, check):

@@ -1,7 +1,10 @@
 """A copy that one run has finished with holds nothing of that run for the next."""
 
 import os
+import py_compile
+import struct
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -19,7 +22,7 @@ FILES = {"a.py": "A = 1\n", "pkg/b.py": "B = 1\n", "pkg/deep/c.py": "C = 1\n"}
 @pytest.fixture
 def opened(settings, store):
     with shared_copies() as copies:
-        yield lambda tree: open_workspace(this_interpreter("local"), tree, settings, store, copies=copies)
+        yield partial(open_workspace, this_interpreter("local"), settings=settings, store=store, copies=copies)
 
 
 def contents(workspace):
@@ -60,6 +63,44 @@ def test_the_next_run_finds_no_trace(opened, make_tree, leave):
         leave(Path(workspace.project))
     with opened(tree) as workspace:
         assert contents(workspace) == fresh
+
+
+def compile_b(workspace):
+    py_compile.compile(f"{workspace.project}/pkg/b.py", invalidation_mode=py_compile.PycInvalidationMode.TIMESTAMP)
+
+
+def bytecode_in(workspace):
+    return list(Path(workspace.project).rglob("*.pyc"))
+
+
+def test_bytecode_is_made_to_fit_another_copy_of_the_same_tree(opened, make_tree, monkeypatch):
+    tree = make_tree(FILES)
+    with opened(tree) as workspace:
+        compile_b(workspace)
+    with opened(tree) as workspace:
+        (Path(workspace.project) / "pkg/b.py").unlink()
+    write_bytes = Path.write_bytes
+    monkeypatch.setattr(Path, "write_bytes", lambda path, data: (write_bytes(path, data), os.utime(path, (7, 7))))
+    with opened(tree, reuse_bytecode=True) as workspace:
+        (file,) = bytecode_in(workspace)
+        assert file.read_bytes()[4:16] == struct.pack("<III", 0, 7, len(FILES["pkg/b.py"]))
+
+
+def test_bytecode_never_reaches_another_tree(opened, make_tree):
+    tree = make_tree(FILES)
+    with opened(tree) as workspace:
+        compile_b(workspace)
+    with opened(tree.with_files({"a.py": b""}), reuse_bytecode=True) as workspace:
+        assert bytecode_in(workspace) == []
+
+
+def test_the_bytecode_of_a_module_that_a_run_rewrote_is_dropped(opened, make_tree):
+    tree = make_tree(FILES)
+    with opened(tree) as workspace:
+        write_files(Path(workspace.project), {"pkg/b.py": "B = 22\n"})
+        compile_b(workspace)
+    with opened(tree, reuse_bytecode=True) as workspace:
+        assert bytecode_in(workspace) == []
 
 
 def test_a_copy_of_one_tree_becomes_a_copy_of_another(opened, make_tree, settings, store):

@@ -1,6 +1,8 @@
 """Progress reports and requests to stop, for work that takes long."""
 
-from typing import Literal
+from typing import Literal, Self
+
+from repopilot.domain.errors import Stopped
 
 Unit = Literal["items", "bytes"]
 
@@ -62,6 +64,22 @@ class Forwarding(Monitor):
 
     def check(self) -> None:
         self._listener.check()
+
+
+class Background(Monitor):
+    """A silent monitor for work on another thread, which it stops when the `with` block ends."""
+
+    _ended = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._ended = True
+
+    def check(self) -> None:
+        if self._ended:
+            raise Stopped
 
 
 SILENT = Monitor()

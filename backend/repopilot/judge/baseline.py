@@ -85,8 +85,16 @@ def generous_limit(runner: Runner) -> float:
 def target_limits(runner: Runner) -> Limits:
     """The time limits for tests that are said to fail. Such a test is likelier to hang than to be slow."""
     limits = first_run_limits(runner)
-    longest = max(UNTIMED_SECONDS, 2 * runner.settings.test_timeout * LEAST_SHARE_OF_TIMEOUT)
-    return limits.replace(usual=min(limits.usual, longest))
+    return limits.replace(usual=min(limits.usual, _untimed_limit(runner)))
+
+
+def new_test_limit(runner: Runner, slowest_seconds: float) -> float:
+    """The time limit for a test that a change adds or edits, in a suite whose slowest test takes this long."""
+    return min(generous_limit(runner), max(_untimed_limit(runner), HANG_FACTOR * slowest_seconds))
+
+
+def _untimed_limit(runner: Runner) -> float:
+    return max(UNTIMED_SECONDS, 2 * runner.settings.test_timeout * LEAST_SHARE_OF_TIMEOUT)
 
 
 def hung_tests(seen: SessionResult) -> list[str]:

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
+from functools import partial
 
 from repopilot.domain.gaps import Gap
-from repopilot.domain.monitor import SILENT, Monitor
+from repopilot.domain.monitor import SILENT, Background, Monitor
 from repopilot.domain.plan import Checks
 from repopilot.domain.report import TestReport
 from repopilot.judge.evaluate import deadline_for, run_and_decide
@@ -21,8 +23,9 @@ from repopilot.source.tree import Tree
 SHARE_FOR_THE_PROOF = 0.7
 """Of what a test budget has left after the verdict. The findings get the rest."""
 _CUT_SHORT = re.compile(
-    r"could not be measured|not measured in full(?!: some tests do not pass)|did not end within|could not look for"
+    r"could not (be measured|look for)|not measured in full: (?!some tests do not)|did not end within"
 )
+"""A proof that used up its seconds is not among these, since they count work and so would end it there again."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,8 @@ def _weighed(
     from repopilot.judge.findings.subject import Subject
     from repopilot.judge.strength.measure import with_proof
 
-    report = with_proof(
+    weigh = partial(
+        with_proof,
         change.base,
         change.head,
         report,
@@ -94,10 +98,23 @@ def _weighed(
     )
     base_runner = change.base_runner or change.runner
     subject = Subject(change.base, change.head, report, reach, change.runner, base_runner, monitor, deadline)
-    return with_findings(subject, policy)
+    if change.runner.cores_for(change.head) == 1 or report.verdict == "failed":
+        return with_findings(replace(subject, report=weigh()), policy)
+
+    weighing: Future[TestReport] = Future()
+    with ThreadPoolExecutor(1, "findings") as pool, Background() as background:
+        finding = pool.submit(with_findings, replace(subject, monitor=background, weighing=weighing), policy)
+        try:
+            weighing.set_result(weigh())
+        finally:
+            weighing.cancel()  # If the proof was stopped, the finders must not wait for it.
+        monitor.step("Looking for faults that the tests let pass")
+        while wait([finding], timeout=0.1).not_done:
+            monitor.check()
+    return finding.result()
 
 
 def _was_cut_short(report: TestReport) -> bool:
-    """Whether a fault or a time limit ended the proof or a linter, so that another try might say more."""
+    """Whether a fault or the clock ended the proof or a linter, so that another try might say more."""
     unchecked_tool = any(finding.code == "not-checked" for finding in report.findings)
     return unchecked_tool or any(_CUT_SHORT.search(notice) for notice in report.notices)

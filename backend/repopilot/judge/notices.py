@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from repopilot.domain.report import EXPORTABLE, Omission, TestReport
 from repopilot.domain.wording import counted, listed
+from repopilot.judge.baseline import hung_tests
 from repopilot.judge.outcomes import Comparisons
 from repopilot.judge.targets import reproduction_file
 from repopilot.runner.guest.names import UNEXPECTED_PASS, file_of, is_named
@@ -35,6 +36,7 @@ def notices_for(report: TestReport, found: Comparisons) -> Iterator[str]:
         yield from _on_test_edits(report)
     yield from _on_test_files_that_did_not_run(report, found)
     yield from _on_what_ran(report, found)
+    yield from _on_new_tests_that_hung(found)
     yield from _on_collection(report, found)
     yield from _on_strict_xfails(found)
     if report.verdict in EXPORTABLE and report.verdict != "fixed" and found.policy.must_show_fix:
@@ -105,6 +107,12 @@ def _on_what_ran(report: TestReport, found: Comparisons) -> Iterator[str]:
             short_id = new.removeprefix(f"{file_of(old)}::")
             pairs.append(f"{old} is now {short_id}")
         yield f"The {found.policy.noun} renames {counted(len(pairs))}: {listed(pairs, 1)}."
+
+
+def _on_new_tests_that_hung(found: Comparisons) -> Iterator[str]:
+    hung = [test for test in hung_tests(found.suite.after) if found.edits.is_edited(test)]
+    if hung and found.policy.accepts_test_edits:
+        yield f"If {listed(hung)} is only slow, and far slower than any old test, raise the setting test_timeout."
 
 
 def _on_collection(report: TestReport, found: Comparisons) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """Which tests of the suite run for one patch, in what order and under what limits, and their run without it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from repopilot.domain.errors import about_field
@@ -16,6 +16,7 @@ from repopilot.judge.baseline import (
     generous_limit,
     hung_tests,
     limits_from,
+    new_test_limit,
     require_matches,
     schedule,
 )
@@ -94,7 +95,9 @@ class SuitePlan:
         if self.baseline.timed_out:  # The suite is too long to run whole, so part of it must do.
             budget = min(budget or float("inf"), self.old.runner.settings.test_timeout / 2)
         plan = schedule(self.baseline, self.selection, self.priorities, budget, self.edits.test_paths)
-        limits = self._with_slow(plan.request.limits, self._untimed())
+        limits = self._with_slow(plan.request.limits, self._cut_short())
+        if self.policy.accepts_test_edits:
+            limits = self._with_new(limits, self.edits.test_paths, self.baseline.slowest_seconds)
         limits = limits.replace(tests=limits.tests | self._limits_of_old_tests_in_edited_files())
         plan = replace(plan, request=plan.request.replace(limits=limits))
         if self.choice.omitted:
@@ -140,7 +143,9 @@ class SuitePlan:
         """Run the suite without the patch, and meanwhile with it, unless the baseline is to choose what runs."""
         chooses_tests = self.checks.budget_seconds is not None and not self.choice.omitted
         if not chooses_tests and not self.policy.stops_at_first_failure:
-            limits = self._with_slow(self.first_limits, [*filter(is_test_module, changed), *self.first_limits.tests])
+            limits = self._with_slow(self.first_limits, self.first_limits.tests)
+            slowest_seconds = self.old.runner.suite_times().slowest_seconds or 0
+            limits = self._with_new(limits, filter(is_test_module, changed), slowest_seconds)
             watch = watch_list(changed, self.new.tree)
             request = PytestRequest(selection=self.selection, order=self._order, limits=limits, watch=watch)
             self.new.runner.start(self.new.tree, request)
@@ -155,18 +160,20 @@ class SuitePlan:
         return Order(ranks=self.baseline_order.ranks) if self.choice.omitted else Order()
 
     def _with_slow(self, limits: Limits, names: Collection[str]) -> Limits:
-        """Let these tests or files be as slow as any that a project may have."""
+        """Let these tests be as slow as any that a project may have."""
         return limits.replace(tests=limits.tests | dict.fromkeys(names, generous_limit(self.new.runner)))
 
-    def _untimed(self) -> list[str]:
-        """The tests and files that may be slow: a check's own, and any that the baseline gave only a short time."""
+    def _with_new(self, limits: Limits, files: Iterable[str], slowest_seconds: float) -> Limits:
+        """Give the tests of these files the time of one that has never run."""
+        seconds = max(limits.usual, new_test_limit(self.new.runner, slowest_seconds))
+        return limits.replace(tests=limits.tests | dict.fromkeys(files, seconds))
+
+    def _cut_short(self) -> list[str]:
+        """The tests that may only be slow, since the baseline gave them a short time."""
         targets = Selection.named(self.checks.failing, self.old.tree).tests
         generous = generous_limit(self.old.runner)
         cut_short = [test for test in hung_tests(self.baseline) if self.first_limits.of(test) < generous]
-        names = [test for test in cut_short if not is_named(test, targets)]
-        if self.policy.accepts_test_edits:
-            names += self.edits.test_paths
-        return names
+        return [test for test in cut_short if not is_named(test, targets)]
 
     def _limits_of_old_tests_in_edited_files(self) -> dict[str, float]:
         """A test that the patch leaves as it is keeps the limit of its own time, whatever its new neighbours get."""

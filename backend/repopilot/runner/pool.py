@@ -25,6 +25,8 @@ from repopilot.source.tree import Tree
 
 _POLL_SECONDS = 0.05
 _MOST_REPORTS_KEPT = 1000
+_SECONDS_TO_END = 5
+"""A run that its own limit is about to end is waited for, since its result then serves."""
 
 
 class OutOfBudget(Exception):
@@ -191,9 +193,8 @@ class PooledRunner(Runner):
 
 
 def _longest_wait(limits: Limits) -> float:
-    """The longest that a run under these limits goes on without finishing a test that has been timed."""
-    of_timed_tests = [seconds for name, seconds in limits.tests.items() if "::" in name]
-    return max(limits.startup, limits.usual, *of_timed_tests)
+    """The longest that a run under these limits goes on without finishing a test."""
+    return max(limits.startup, limits.usual, *limits.tests.values()) + _SECONDS_TO_END
 
 
 def _result(run: _StartedRun, monitor: Monitor, most_idle_seconds: float | None = None) -> SessionResult | None:

@@ -22,9 +22,8 @@ class SuiteTimes(Frozen):
 
     @classmethod
     def of(cls, seen: SessionResult) -> "SuiteTimes":
-        slowest = max((result.seconds for result in seen.results.values()), default=0) + seen.fixture_seconds
         hung = tuple(test for test, result in seen.results.items() if result.state == "hung")
-        return cls(slowest_seconds=None if seen.unreached else slowest, hung=hung)
+        return cls(slowest_seconds=None if seen.unreached else seen.slowest_seconds, hung=hung)
 
 
 class ReachRecord(Frozen):

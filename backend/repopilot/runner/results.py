@@ -114,6 +114,11 @@ class SessionResult(Frozen):
         return found.text if found else self.run_apart.get(test, "")
 
     @property
+    def slowest_seconds(self) -> float:
+        """The longest that one test may take, if it is also the one that pays for the shared fixtures."""
+        return max((result.seconds for result in self.results.values()), default=0) + self.fixture_seconds
+
+    @property
     def exit_hung(self) -> bool:
         return self.exit.state == "hung"
 

@@ -148,7 +148,9 @@ def connect(
     arguments += [*project_arguments(environment), *settings.test_args]
     tree = without_bytecode(tree)
     project_sources = [path for path in tree.files if path.endswith(".py") and not is_test(path)]
-    with open_workspace(environment, tree, settings, runner.store, files, runner.copies, reuse_bytecode=True) as workspace:
+    with open_workspace(
+        environment, tree, settings, runner.store, files, runner.copies, reuse_bytecode=True
+    ) as workspace:
         # Never the folders that HOME and TMPDIR name: the user's test_env may point those at real ones.
         folders_beside_project = [str(PurePath(workspace.project).with_name(name)) for name in ("home", "tmp")]
         setup = {

@@ -50,6 +50,7 @@ def with_findings(subject: Subject, policy: Policy) -> TestReport:
         if len(found) > MOST_OF_A_KIND:
             notices.append(f"Of {len(found)} findings of {what}, the first {MOST_OF_A_KIND} are listed.")
         findings += [_scrubbed(each, scrubber) for each in found[:MOST_OF_A_KIND]]
+    report = subject.weighed_report()
     return report.replace(
         findings=(*findings, *report.findings),
         notices=(*report.notices, *notices),

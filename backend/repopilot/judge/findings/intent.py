@@ -63,7 +63,7 @@ class Intent:
 
     @cached_property
     def _untested_lines(self) -> set[Place]:
-        proof = self._subject.report.proof
+        proof = self._subject.weighed_report().proof
         return {(line.path, line.line) for line in proof.uncovered} if proof else set()
 
     def _is_named_by_new_tests(self, error: RaisedError) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -45,6 +46,12 @@ class Subject:
     monitor: Monitor
     deadline: Deadline | None = None
     """The end of the test budget, if there is one."""
+    weighing: Future[TestReport] | None = None
+    """The report with its proof, where that is measured while the finders look."""
+
+    def weighed_report(self) -> TestReport:
+        """Give the report with its proof, and wait for that if need be."""
+        return self.weighing.result() if self.weighing else self.report
 
     def time_for(self, seconds: float) -> float:
         """Cut a step's time to what the test budget has left, or raise `TimeoutError` if that is nothing."""

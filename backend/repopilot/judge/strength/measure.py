@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from repopilot.domain.errors import RepoPilotError, Stopped
-from repopilot.domain.monitor import SILENT, Monitor
+from repopilot.domain.monitor import SILENT, Background, Monitor
 from repopilot.domain.plan import Checks
 from repopilot.domain.proof import Proof
 from repopilot.domain.report import TestReport
@@ -79,7 +79,7 @@ def with_proof(
     base_runner = base_runner or runner
     same_environment = base_runner.environment == runner.environment
     measurement = _Measurement(base, candidate, report, checks, runner, policy, reach, monitor, seconds, deadline)
-    with ThreadPoolExecutor(1, "lint") as pool, _BackgroundMonitor() as background:
+    with ThreadPoolExecutor(1, "lint") as pool, Background() as background:
         linting = pool.submit(lint, base, candidate, runner, base_runner, background)
         try:
             proof, unmeasured = measurement.proof(rivals[:MOST_RIVALS], replay_base=same_environment)
@@ -285,22 +285,6 @@ def _with_fixed_hash_seed(runner: PytestRunner) -> PytestRunner:
     recipe = runner.environment.recipe
     recipe = recipe.replace(test_variables={"PYTHONHASHSEED": "0"} | recipe.test_variables)
     return replace(runner, environment=runner.environment.replace(recipe=recipe))
-
-
-class _BackgroundMonitor(Monitor):
-    """A silent monitor for work on another thread, which it stops when the `with` block ends."""
-
-    _ended = False
-
-    def __enter__(self) -> "_BackgroundMonitor":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._ended = True
-
-    def check(self) -> None:
-        if self._ended:
-            raise Stopped
 
 
 def _error_sentence(what: str, error: Exception) -> str:
