@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from repopilot.domain.environment import Environment, SampleDetails
-from repopilot.domain.monitor import Monitor
+from repopilot.domain.monitor import Forwarding, Monitor, Unit
 from repopilot.domain.report import LoadedModule, TestRun
 from repopilot.domain.wording import listed
 from repopilot.environments.failures import cause_in
@@ -80,6 +80,13 @@ class EnvironmentCheck:
         return ["pytest found no tests, so only a reproduction can show a fix."]
 
 
+class _WithoutCounts(Forwarding):
+    """Keeps back how many tests have run. That would give the time left for the whole suite, and not for a sample."""
+
+    def advance(self, done: int, total: int | None = None, unit: Unit = "items") -> None:
+        pass
+
+
 def verify(
     environment: Environment, tree: Tree, settings: Settings, store: Store, monitor: Monitor
 ) -> EnvironmentCheck:
@@ -89,7 +96,7 @@ def verify(
     """
     runner = PytestRunner(store, environment, settings)
     whole = baseline_request(runner, tree, Selection())
-    seen = runner.recall(tree, whole) or _sample(runner, tree, whole, monitor)
+    seen = runner.recall(tree, whole) or _sample(runner, tree, whole, _WithoutCounts(monitor))
     loaded = loaded_modules(seen.loads, top_modules(tree), tree, tree)
     return EnvironmentCheck(
         run=run_of([seen], explain=[*seen.collection_errors, *seen.results]),

@@ -157,7 +157,8 @@ class PytestRunner(Runner):
         with open_workspace(
             self.environment, tree, self.settings, self.store, files, self.copies, reuse_bytecode=request.lightweight
         ) as place:
-            progress = _TestProgress(monitor, advises_budget=request.order.stop_after is None)
+            has_budget = request.order.budget is not None or request.order.stop_after is not None
+            progress = _TestProgress(monitor, advises_budget=not has_budget)
             done = place.python(command, timeout=timeout, monitor=progress)
             monitor.tested(done.seconds)
             events = place.read(journal.EVENTS) or b""
