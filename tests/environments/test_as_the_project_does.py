@@ -1,10 +1,12 @@
 """Finding how a project runs its tests, what they are skipped without, and which environments serve it."""
 
+import shlex
 import sys
+from dataclasses import replace
 
 import pytest
 
-from repopilot.domain.environment import Environment, Runtime
+from repopilot.domain.environment import Concession, Environment, Recipe, Runtime
 from repopilot.domain.errors import InputError
 from repopilot.environments.advice import remedies_for
 from repopilot.environments.builder import build_environment
@@ -22,6 +24,7 @@ from repopilot.environments.recipe.pytest_settings import read_pytest_settings
 from repopilot.environments.recipe.selection import linters, select
 from repopilot.environments.recipe.unittest_commands import asked_command
 from repopilot.settings import SettingsSource
+from repopilot.workflow.service_parts.environments import differs_from_declared
 from tests.environments.private_index import wheel
 
 PYTHON = "{}.{}".format(*sys.version_info)
@@ -175,6 +178,116 @@ def test_nox_says_what_the_tests_need(documents):
     assert pythons_in(project) == {10, 11}
 
 
+HELPERS = """
+def pip(session, *arguments):
+    session.run_install("python", PLACES["pip"], *arguments)
+
+def prepare(session, group="checks", *, extras=None, more=None):
+    if extras is None:
+        extras = "other" if unusual() else "fast"
+    session.run_install("uv", "sync", "--no-dev", "--group", group, *(f"--extra={e}" for e in extras.split(",")))
+    if more:
+        session.install("wheel", *more)
+
+def again(session):
+    again(session)
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "needed"),
+    [
+        ("prepare(session)", {"toml", "ujson"}),
+        ("prepare(session, 'dev', more=['six'])", {"idna", "ujson", "wheel", "six"}),
+        ("pip(session, 'install', 'six', '--group', 'checks')", {"six", "toml"}),
+        ("pip(session, 'install', '--dry-run', 'six')", set()),
+        ("session.run('python', '-m', 'pip', 'install', 'six')", {"six"}),
+        ("session.run_install('uv', 'sync')", {"idna"}),
+        ("session.install(*PYPROJECT['dependency-groups']['checks'])", {"toml"}),
+        ("session.install('--group', computed(), 'six', f'rich=={version()}')", {"six"}),
+        ("some = [] if WINDOWS else ['six']; some += ['rich']; session.install(*some)", {"six", "rich"}),
+        ("again(session); session.install('six')", {"six"}),
+        ("a = ['six']; " + "a = a + a; " * 50 + "session.install(*a)", {"six"}),
+    ],
+)
+def test_nox_is_followed_through_helpers_variables_and_installers(documents, body, needed):
+    session = f"@nox.session(name='tests')\ndef main(session):\n    {body}\n    session.run('pytest')"
+    project = documents({"noxfile.py": HELPERS + session, "pyproject.toml": PYPROJECT + '\ndev = ["idna"]'})
+
+    automation = read_automation(project, "3.11")
+    with_a_test_list = replace(automation, tox=[*automation.tox, "pytest"])  # Or else `dev` would stand in for one.
+
+    assert set(select(read_project(project), with_a_test_list).needed) == needed | {"pytest"}
+
+
+LIBRARY = {"src/shop/cart.py": "", "tests/test_cart.py": "", "README.md": "", "conftest.py": 'addoption("--slow")'}
+NOX_DOCTESTS = '@nox.session\ndef tests(s):\n    s.run("pytest", "--doctest-modules", *(s.posargs or ["src", "tests"]))'
+CI_DOCTESTS = "jobs:\n  a:\n    steps:\n    - run: pytest --doctest-modules src"
+
+
+def tox(*commands):
+    return {"tox.ini": "\n  ".join(["[testenv]\ncommands =", *commands])}
+
+
+@pytest.mark.parametrize(
+    ("files", "arguments"),
+    [
+        (tox("pytest --doctest-modules {envsitepackagesdir}/shop {toxinidir}/tests"), "-o 'testpaths=src/shop tests'"),
+        (tox("pytest tests", "pytest --doctest-modules --pyargs shop.cart"), "-o 'testpaths=tests src/shop/cart.py'"),
+        (tox("pytest --doctest-modules --ignore src {posargs}"), "--ignore=src"),
+        ({"noxfile.py": NOX_DOCTESTS}, "-o 'testpaths=src tests'"),
+        ({"tox.toml": 'env_run_base.commands = [["pytest", "--doctest-modules", {replace = "posargs"}]]'}, ""),
+    ],
+)
+def test_doctests_run_as_in_tox_or_nox(documents, files, arguments):
+    found = read_pytest_settings([documents(LIBRARY | files)], "3.11")
+    assert found.arguments == ["--doctest-modules", *shlex.split(arguments)]
+
+
+def gaps_of(tree, test_args=()):
+    recipe = Recipe(test_args=tuple(read_pytest_settings([Documents(tree)], "3.11").arguments))
+    made = Environment(id="e", sandbox="local", origin="built", python="3.11.0", packages={}, recipe=recipe)
+    return environment_gaps(made.replace(inputs=dependency_inputs(tree)), tree, tree, test_args)
+
+
+@pytest.mark.parametrize(
+    ("files", "undone"),
+    [
+        (tox("pytest", "pytest --doctest-modules src"), "`--doctest-modules`, which the project's tox"),
+        (tox("pytest --doctest-modules {env:WHERE}"), "`--doctest-modules`, which the project's tox"),
+        (tox("pytest -W error --slow -v"), "`-Werror`, `--slow`, which the project's tox"),
+        (tox("pytest", "python -m doctest README.md"), "`python -m doctest README.md`, which the project's tox"),
+        ({".github/workflows/a.yml": CI_DOCTESTS}, "`--doctest-modules`, which the project's CI"),
+    ],
+)
+def test_what_else_the_project_tests_by_is_a_gap(make_tree, files, undone):
+    found = [gap.message for gap in gaps_of(make_tree(LIBRARY | files))]
+    assert found == [f"The tests ran without {undone} uses."]
+
+
+@pytest.mark.parametrize(
+    ("files", "test_args"),
+    [
+        (tox("pytest --doctest-modules src tests --cov shop -n auto"), []),
+        (tox("pytest -W error --slow"), ["--slow", "-Werror"]),
+        (tox("pytest -W error --slow") | {"pytest.ini": "[pytest]\naddopts = --slow\nfilterwarnings = error"}, []),
+    ],
+)
+def test_an_option_that_pytest_gets_or_that_tests_nothing_is_no_gap(make_tree, files, test_args):
+    assert gaps_of(make_tree(LIBRARY | files), test_args) == []
+
+
+def test_an_optional_package_is_a_gap_only_for_a_change_to_its_declaration(make_tree):
+    base = make_tree({"requirements-dev.txt": "driver==1"})
+    head = make_tree({"requirements-dev.txt": "driver==2"})
+    left_out = Concession(kind="optional", subject="driver==1", message="Left out.")
+    made = Environment(id="e", sandbox="local", origin="built", python="3.11.0", packages={})
+    made = made.replace(inputs=dependency_inputs(base), runtime=Runtime(concessions=(left_out,)))
+
+    assert environment_gaps(made, base, base, []) == []
+    assert environment_gaps(made, base, head, [])[-1].message == "Left out."
+
+
 def test_what_nox_installs_for_tests_is_part_of_an_environments_key(make_tree):
     key = dependency_inputs(make_tree({"noxfile.py": NOXFILE}))
     assert dependency_inputs(make_tree({"noxfile.py": NOXFILE.replace("six", "rich")})) != key
@@ -213,7 +326,7 @@ def changed(make_tree, store, tmp_path):
 def test_an_environment_serves_dependency_files_that_install_the_same(changed, make_tree, store, tmp_path, edit):
     head = changed(*edit)
     found = find_environment(tmp_path, head, SettingsSource().load(sandbox="local"), store)
-    assert environment_gaps(found, make_tree(DECLARED), head) == []
+    assert environment_gaps(found, make_tree(DECLARED), head, []) == []
 
 
 @pytest.mark.parametrize(
@@ -290,3 +403,22 @@ def test_a_build_adds_what_tests_skip_for_leaves_out_what_is_broken_and_names_th
     assert built.notices == (
         "The optional acme-broken is left out, since it cannot be imported here (RuntimeError: no library).",
     )
+
+
+def test_only_a_package_for_development_is_optional_when_this_machine_cannot_install_it(
+    make_tree, store, tmp_path, monkeypatch
+):
+    for name in ("acme_driver", "acme_core"):
+        (tmp_path / f"{name}-1-py3-none-win32.whl").write_bytes(*wheel(name, "1").values())
+    monkeypatch.setenv("UV_FIND_LINKS", str(tmp_path))
+    files = {"requirements.txt": "-i https://index.invalid\nacme-core", "requirements-dev.txt": "acme-driver"}
+    settings = SettingsSource().load()
+
+    built = build_environment(tmp_path / "project", make_tree(files), settings, store, sandbox="local", python=PYTHON)
+
+    kinds = {each.subject: each.kind for each in built.runtime.concessions}
+    assert kinds == {"acme-core": "requirement", "acme-driver": "optional", "https://index.invalid": "index"}
+    assert len([notice for notice in built.notices if "acme-driver is left out" in notice]) == 1
+    assert not [notice for notice in built.notices if "acme-driver was left out" in notice]
+    only_optional = built.runtime.replace(concessions=built.runtime.concessions[-1:])
+    assert not differs_from_declared(built.replace(runtime=only_optional))

@@ -5,7 +5,7 @@ import pytest
 from repopilot.environments.builder import build_environment
 from repopilot.environments.index_settings import IndexSettings
 from repopilot.environments.recipe.documents import Documents
-from repopilot.environments.recipe.sources import package_sources
+from repopilot.environments.recipe.sources import package_sources, unbound_indexes
 from tests.environments.private_index import private_index, wheel
 
 INDEX, GIT = "https://index.invalid/simple", "https://git.invalid/lib.git"
@@ -57,6 +57,24 @@ def test_the_public_index_binds_nothing(make_tree):
 
     tree = make_tree({"uv.lock": LOCKED + f'source.registry = "{PYPI_SIMPLE_ENDPOINT.rstrip("/")}"'})
     assert package_sources([Documents(tree)]) == {}
+
+
+@pytest.mark.parametrize(
+    ("files", "found"),
+    [
+        ({"requirements.txt": f"--extra-index-url {INDEX}\nlib"}, [INDEX]),
+        ({"requirements-gpu.txt": f"--extra-index-url {INDEX}\nother"}, []),
+        ({"pyproject.toml": f"[tool.uv]\nindex = {INDEXES}"}, [INDEX]),
+        ({"pyproject.toml": f"[tool.uv]\nindex = {INDEXES}", "uv.lock": LOCKED}, []),
+        ({"uv.toml": f'index = [{{url = "{INDEX}", explicit = true}}]'}, []),
+        ({"pyproject.toml": f"[tool.poetry]\nsource = {INDEXES}"}, [INDEX]),
+        ({"pyproject.toml": f'[[tool.poetry.source]]\nurl = "{INDEX}"\npriority = "explicit"'}, []),
+        ({"pyproject.toml": f"[tool.pdm]\nsource = {INDEXES}", "pdm.lock": LOCKED}, [INDEX]),
+        ({"Pipfile": f"source = {INDEXES}"}, [INDEX]),
+    ],
+)
+def test_an_index_that_may_serve_any_package_is_found(make_tree, files, found):
+    assert unbound_indexes(Documents(make_tree(files)), {"lib"}) == found
 
 
 def test_an_index_is_followed_only_where_the_users_settings_look_there_first():

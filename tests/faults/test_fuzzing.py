@@ -151,6 +151,10 @@ PARSERS = {
     ),
     "requirements.txt": (recipe("requirements.txt"), "-r other.txt\n-e .[test]\na[b]==1.0 \\\n --hash=x  # why\n"),
     "setup.py": (recipe("setup.py"), 'T = ["a"]\nsetup(name="x", package_dir={"": "src"}, tests_require=T + ["b"])\n'),
+    "noxfile.py": (
+        recipe("noxfile.py"),
+        'A = ["a"]\n@nox.session\ndef tests(s):\n    s.install(*[f"{a}==1" for a in A])\n    s.run("pytest", "-W")\n',
+    ),
     "tox.ini": (recipe("tox.ini"), "[testenv]\ndeps =\n  py{38,311}: a\n  {[b]deps}\ncommands = pytest {posargs:t}\n"),
     "workflow": (
         recipe(".github/workflows/test.yml"),

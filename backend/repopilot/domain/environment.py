@@ -10,6 +10,8 @@ from repopilot.domain.snapshot import FileEntry
 SandboxName = Literal["docker", "bubblewrap", "local"]
 ConcessionKind = Literal[
     "requirement",  # It was loosened, overruled or left out.
+    "optional",  # A requirement for development was left out, and the tests do without it.
+    "index",  # The project looks for any package in an index that the build did not use.
     "lock",  # A version of the lock file was set aside.
     "project",  # It is on the search path, and not installed.
     "isolation",  # The project builds only among packages that it does not declare for its build.

@@ -60,6 +60,7 @@ _PLACEHOLDERS = {
     "setup": "COMMAND",
     "services": "COMMAND",
     "test_command": "COMMAND",
+    "test_arg": "ARG",
     "test_env": "NAME=VALUE",
     "system_package": "NAME",
     "include_ignored": "PATH",

@@ -289,30 +289,33 @@ class Build:
             redirected = bool(check.other_copies) and installation.put_on_search_path()
             mended = installation.mend(check.complaints) or installation.add_for_skips(check.skips)
             if not mended and not redirected:
+                installation.excuse_what_tests_do_without(check.complaints)
                 # Mending may have failed, with a notice that says why.
-                notices = (*environment.notices, *map(scrub, self._notices(installation)))
-                runtime = environment.runtime.replace(concessions=_concessions(installation, scrub))
-                return environment.replace(notices=notices, runtime=runtime), check
+                return self._with_notices(environment, installation, scrub), check
 
     def _describe(self, installation: Installation, as_of: date | None, scrub: Scrubber) -> Environment:
         """Save the installation as it stands, with what it was built from and for."""
         built = installation.environment()
-        messages = self._notices(installation)
-        if as_of and not self.as_of:
-            messages.insert(0, f"Packages are as of {as_of}, going by the repository's age.")
-        notices = tuple(map(scrub, messages))
         runtime = built.runtime.replace(
             request=self.request,
             member=self.monorepo.documents.folder,
-            build_notices=notices,
             metadata=metadata_inputs(self._tree),
             built_on=str(today()),
             installs=Declarations(self._tree).key(built),
             only_for=self.only_for,
-            concessions=_concessions(installation, scrub),
         )
         day = str(as_of) if as_of else None
-        return built.replace(inputs=dependency_inputs(self._tree), as_of=day, notices=notices, runtime=runtime)
+        described = built.replace(inputs=dependency_inputs(self._tree), as_of=day, runtime=runtime)
+        return self._with_notices(described, installation, scrub)
+
+    def _with_notices(self, environment: Environment, installation: Installation, scrub: Scrubber) -> Environment:
+        """Record what the installation has had to say so far, and where it gave way."""
+        messages = self._notices(installation)
+        if environment.as_of and not self.as_of:
+            messages.insert(0, f"Packages are as of {environment.as_of}, going by the repository's age.")
+        notices = tuple(map(scrub, messages))
+        runtime = environment.runtime.replace(build_notices=notices, concessions=_concessions(installation, scrub))
+        return environment.replace(notices=notices, runtime=runtime)
 
     def _verify(self, environment: Environment) -> EnvironmentCheck:
         check = verify(environment, self.tested_tree, self.settings, self.store, self.monitor)

@@ -32,6 +32,11 @@ def lacks_network(output: str) -> bool:
     return bool(_NO_NETWORK.search(output))
 
 
+def is_shortfall(concession: Concession) -> bool:
+    """Whether the tests may go otherwise than in the project's own install. With some concessions they cannot."""
+    return concession.kind not in ("isolation", "optional")
+
+
 def concessions_of(environment: Environment) -> tuple[Concession, ...]:
     """List where an environment gave way. One that was stored before these were recorded tells by its notices."""
     if environment.runtime.concessions is not None:

@@ -44,6 +44,8 @@ class Dependencies:
         self.sources: dict[str, Source] = {}
         """Packages that come only from a source of their own, and never by name from the index."""
         self.concessions: list[Concession] = []
+        self.left_out: dict[str, str] = {}
+        """Why each requirement could not be installed, where the cause may lie with this machine."""
         self.accepted: list[str] = []
         self.system_packages: list[str] = []
         self._installer = installer
@@ -85,6 +87,17 @@ class Dependencies:
         self.concessions.append(concession)
         if message not in self._notices:
             self._notices.append(message)
+
+    def call_optional(self, requirement: str) -> None:
+        """Record that the tests do without a requirement that was left out, in place of what was said of it."""
+        for concession in [each for each in self.concessions if each.subject == requirement]:
+            self.concessions.remove(concession)
+            self._notices.remove(concession.message)
+        message = (
+            f"The optional {name_of(requirement)} is left out, since it cannot be installed here "
+            f"({self.left_out[requirement]}). It is declared only for development, and no test that ran missed it."
+        )
+        self.concede("optional", requirement, message)
 
     def insist(self, requirements: Sequence[str]) -> None:
         """Install the newest that each of the user's requirements allows, or fail.
@@ -155,9 +168,7 @@ class Dependencies:
         if not new:
             return False
         if self._installer.sandbox.name != "docker":
-            self._notices.append(
-                f"Only Docker can install system packages, so this machine must have: {' '.join(new)}."
-            )
+            self._notices.append(f"These system packages were not added, which takes Docker: {' '.join(new)}.")
             return False
         done = self._installer.install_system_packages(new)
         if done.ok:
@@ -275,6 +286,8 @@ class Dependencies:
             message = f"{name_of(requirement)} is not held to {requirement}, which failed ({cause})."
         else:
             message = f"{requirement} was left out: it could not be installed ({cause})."
+            if fault is None:
+                self.left_out[requirement] = cause
         self.concede("requirement", requirement, message, fault)
 
     def _has_no_solution(self, failure: str) -> bool:

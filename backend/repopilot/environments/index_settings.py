@@ -74,8 +74,10 @@ class IndexSettings:
         takes_first = self.variables.get("UV_INDEX_STRATEGY", "first-index") == "first-index"
         if self.extra_indexes and not takes_first:
             return False
-        trusted = [self.index or "", *self.extra_indexes]
-        return _bare(index).rstrip("/") in [_bare(_address(each)).rstrip("/") for each in trusted]
+        return _is_among(index, [self.index or "", *self.extra_indexes])
+
+    def looks_in(self, place: str) -> bool:
+        return _is_among(place, [self.index or "", *self.extra_indexes, *self.find_links])
 
     def grant(self, box: Box, *, in_container: bool) -> dict[str, str]:
         """Put the files that the settings name into the box's scratch folder, and give the variables for uv and pip."""
@@ -119,6 +121,10 @@ class IndexSettings:
         inside = "access/" + re.sub(r"\W", "_", str(folder))
         box.put(box.scratch, (File(f"{inside}/{f.relative_to(folder).as_posix()}", f.read_bytes()) for f in files))
         return f"file://{box.scratch}/{inside}"
+
+
+def _is_among(place: str, places: list[str]) -> bool:
+    return _bare(place).rstrip("/") in [_bare(_address(each)).rstrip("/") for each in places]
 
 
 def without_logins(text: str) -> str:

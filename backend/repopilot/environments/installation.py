@@ -18,7 +18,7 @@ from repopilot.environments.failures import BuildFailed, cause_in
 from repopilot.environments.generated_files import generated_by_build
 from repopilot.environments.index_settings import without_logins
 from repopilot.environments.installer import Installer
-from repopilot.environments.missing import absent, find_missing, packages_for, read_imports
+from repopilot.environments.missing import absent, find_missing, lacks_a_module, packages_for, read_imports
 from repopilot.environments.optional import OptionalPackages, declared_packages, packages_in_skips
 from repopilot.environments.probe import Probe
 from repopilot.environments.recipe import layout
@@ -35,7 +35,7 @@ from repopilot.environments.recipe.requirements import (
     parse,
 )
 from repopilot.environments.recipe.selection import linters, run_time_requirements, select
-from repopilot.environments.recipe.sources import package_sources
+from repopilot.environments.recipe.sources import package_sources, unbound_indexes
 from repopilot.environments.recipe.unittest_commands import PYTEST, asked_command
 from repopilot.environments.verification import files_of_large_suite
 from repopilot.sandbox.output import blank
@@ -134,6 +134,7 @@ class Installation:
             from_the_index.append("pip")
         self._dependencies.add(from_the_index)
         self._dependencies.add_packages_with_own_source()
+        self._report_unused_indexes(from_the_index)
         self._apply_user_requests(self._settings.setup_commands)
 
         # At one go: pytest would complain of one module at a time.
@@ -183,6 +184,21 @@ class Installation:
     def add_for_skips(self, reasons: Iterable[str]) -> bool:
         """Add the packages that these reasons for skips name, if the project declares them. Says whether any was."""
         return self._add_optional(packages_in_skips(reasons, self._named))
+
+    def excuse_what_tests_do_without(self, complaints: str) -> None:
+        """Call a package for development optional, if this machine could not install it and no module is missed.
+
+        `complaints` are those of the tests. A plugin of pytest is never optional: it may work without being imported.
+        """
+        if lacks_a_module(complaints):
+            return
+        needed: set[str] = set()
+        for local in self._projects.values():
+            needed.update(map(name_of, [*run_time_requirements(local.project), *local.project.main_file]))
+        for requirement in self._dependencies.left_out:
+            name = name_of(requirement)
+            if name not in needed and "pytest" not in name:
+                self._dependencies.call_optional(requirement)
 
     @property
     def concessions(self) -> list[Concession]:
@@ -324,6 +340,20 @@ class Installation:
             is_searched_first = source.is_index and self._installer.looks_first_in(source.address)
             if not is_searched_first:
                 self._dependencies.sources[name] = source
+
+    def _report_unused_indexes(self, requirements: Sequence[str]) -> None:
+        """Say so if the project would look for these requirements in an index that the user's settings do not."""
+        names = set(map(name_of, requirements)) - {"pytest", "pip"}
+        for documents in self._tested:
+            for address in unbound_indexes(documents, names):
+                if self._installer.looks_in(address):
+                    continue
+                message = (
+                    f"The repository also looks for packages in {address}, and this build did not. A package of the "
+                    "same name from your own index may be a stranger's. If you trust that place, add it to your uv "
+                    "settings, as with UV_INDEX or UV_FIND_LINKS, and build with --rebuild."
+                )
+                self._dependencies.concede("index", address, message)
 
     def _drop_options(self, unknown: list[str]) -> bool:
         """Leave out those options of `addopts` that pytest does not know, and say whether any was new."""

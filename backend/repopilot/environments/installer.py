@@ -100,6 +100,10 @@ class Installer:
         """Whether the user's own settings take packages from this index before the default one."""
         return self._index_settings.looks_first_in(index)
 
+    def looks_in(self, place: str) -> bool:
+        """Whether the user's own settings name this index or folder of packages."""
+        return self._index_settings.looks_in(place)
+
     def new_folder(self, purpose: str) -> str:
         """Name a place in scratch that nothing has used yet."""
         return f"{self.sandbox.box.scratch}/{purpose}-{next(self._folder_numbers)}"

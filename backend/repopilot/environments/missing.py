@@ -147,6 +147,10 @@ def packages_for(modules: list[str], named: Mapping[str, str]) -> list[str]:
     return [package for package in packages if package and not is_heavy(package)]
 
 
+def lacks_a_module(output: str) -> bool:
+    return bool(_MISSING_MODULE.search(output))
+
+
 def lacks_own_module(output: str, tree: Tree) -> bool:
     """Whether this output misses a module of the project's own, such as one that a build step generates."""
     modules = set(_MISSING_MODULE.findall(output))

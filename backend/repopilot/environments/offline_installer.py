@@ -111,6 +111,9 @@ class OfflineInstaller(Installer):
     def looks_first_in(self, index: str) -> bool:
         return self._fetcher.installer.looks_first_in(index)
 
+    def looks_in(self, place: str) -> bool:
+        return self._fetcher.installer.looks_in(place)
+
     def install_project(
         self, folder: str, until: date | None, variables: Mapping[str, str], *, isolated: bool
     ) -> Completed:

@@ -120,7 +120,7 @@ def judge_patch(run: RunContext, patch: Patch, name: str, rivals: Sequence[Patch
     event = run.trace.begin("test", f"Began to test {name}")
     base = run.tree
     patched = base.patched(patch)
-    gaps = environment_gaps(run.environment, base, patched)
+    gaps = environment_gaps(run.environment, base, patched, run.settings.test_args)
     others = [base.patched(rival) for rival in rivals]
     change = Change(base, patched, run.proposal.plan.checks, run.runner, gaps=gaps, rivals=others)
     report = judge(change, REPAIR, run.monitor).replace(twins=twins_left_by(base, patched))

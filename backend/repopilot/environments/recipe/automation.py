@@ -3,20 +3,20 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 from repopilot.environments.recipe import requirements
 from repopilot.environments.recipe.documents import Documents, Table, dig, items, strings, table
-from repopilot.environments.recipe.noxfile import Session, sessions_that_test
+from repopilot.environments.recipe.noxfile import RUNS_TESTS, Session, sessions_that_test
+from repopilot.environments.recipe.pytest_runs import pytest_runs, tested_paths
 
 _NAME = re.compile(r"[\w.-]+")
 _CONDITION = re.compile(r"([\w{}!,.-]+):\s+(.*)")
 _REFERENCE = re.compile(r"\{\[([^\]]+)\](\w+)\}")
 _ROOT = re.compile(r"\{(toxinidir|tox_root)\}(/|\{/\})?")
-_RUNS_TESTS = re.compile(r"\b(py\.?test|unittest|nosetests|run_?tests\.py|manage\.py test)\b")
 _VARIABLE = re.compile(r"([A-Z][A-Z0-9_]*)\s*=\s*([^{}$]*)")
 _IGNORED_VARIABLE = re.compile(
     r"PYTHON(?!HASHSEED|IOENCODING)|PYTEST|COV|PIP_|UV_|LD_|PATH$|HOME$|LANG|LC_|.*(KEY|TOKEN|SECRET|PASS|URL)"
@@ -59,13 +59,41 @@ def read_automation(documents: Documents, python: str) -> Automation:
     if tox.get("changedir"):
         found.folder = posixpath.normpath(tox["changedir"][0])
     else:
-        found.test_paths = _tested_paths(documents, _lines_for(tox, "commands", python))
+        found.test_paths = tested_paths(pytest_runs(documents, _tox_commands(tox, python)))
     found.mentioned += _other_tox_requirements(documents)
     _read_nox(found, documents)
-    for script in _ci_test_scripts(documents):
-        for command in re.split(r"\n|&&|;\s", script.replace("\\\n", " ")):
-            found.ci += requirements.read_lines(documents, _pip_install_lines(_shell_words(command)))
+    for words in _ci_commands(documents):
+        found.ci += requirements.read_lines(documents, _pip_install_lines(words))
     return found
+
+
+def suite_commands(documents: Documents, python: str) -> tuple[str, list[list[str]]]:
+    """Name the first of tox, nox and CI that runs the tests, and give the words of each command that it runs then."""
+    in_tox = _tox_commands(_tox_settings(documents), python) + _native_tox_commands(documents)
+    if any(RUNS_TESTS.search(" ".join(words)) for words in in_tox):
+        return "tox", in_tox
+    sessions = sessions_that_test(documents)
+    if sessions:
+        return "nox", sessions[0].commands
+    return "CI", _ci_commands(documents)
+
+
+def _tox_commands(tox: dict[str, list[str]], python: str) -> list[list[str]]:
+    """Split the commands of tox's INI settings into words, as they are when the user gives no arguments."""
+    commands = []
+    for line in _lines_for(tox, "commands", python):
+        commands.append(_shell_words(re.sub(r"\{posargs:?([^{}]*)\}", r"\1", line)))
+    return commands
+
+
+def _native_tox_commands(documents: Documents) -> list[list[str]]:
+    commands = []
+    for command in items(_native_tox(documents), "env_run_base", "commands"):
+        words = []
+        for word in items(command):
+            words += [word] if isinstance(word, str) else strings(word, "default")
+        commands.append([_ROOT.sub("./", word).replace("{/}", "/") for word in words if word != "{posargs}"])
+    return commands
 
 
 def _other_tox_requirements(documents: Documents) -> list[str]:
@@ -77,12 +105,12 @@ def _other_tox_requirements(documents: Documents) -> list[str]:
         settings = base | section
         has_own_folder = any(settings.get(key) != base.get(key) for key in ("changedir", "change_dir"))
         commands = " ".join(_substitute(sections, settings.get("commands") or ""))
-        if name.startswith("testenv:") and _RUNS_TESTS.search(commands) and not has_own_folder:
+        if name.startswith("testenv:") and RUNS_TESTS.search(commands) and not has_own_folder:
             lines += _substitute(sections, section.get("deps") or "")
     native = _native_tox(documents)
     for environment in table(native, "env").values():
         commands = repr(dig(environment, "commands") or dig(native, "env_run_base", "commands"))
-        if _RUNS_TESTS.search(commands):
+        if RUNS_TESTS.search(commands):
             lines += strings(environment, "deps")
     found = []
     for line in lines:
@@ -196,36 +224,15 @@ def _shell_words(command: str) -> list[str]:
         return []
 
 
-def _tested_paths(documents: Documents, commands: Iterable[str]) -> list[str]:
-    """List the paths that these commands give to pytest. The list is empty if they run the whole suite."""
-    paths = []
-    for command in commands:
-        named = _pytest_paths(documents, command)
-        if named is None:
-            continue
-        if not named:
-            return []  # A run that names no path takes the whole suite.
-        paths += named
-    return list(dict.fromkeys(paths))
-
-
-def _pytest_paths(documents: Documents, command: str) -> list[str] | None:
-    """List the paths that one command gives to pytest, or give None if it does not run pytest."""
-    words = _shell_words(re.sub(r"\{posargs:?([^{}]*)\}", r"\1", command))
-    start = next((index for index, word in enumerate(words) if word in ("pytest", "py.test")), None)
-    if start is None:
-        return None
-    paths = []
-    for previous, word in pairwise(words[start:]):
-        is_option_value = re.fullmatch(r"--(cov|ignore|pyargs).*|-c", previous)
-        path = posixpath.normpath(word)
-        if not is_option_value and documents.has_file_or_folder(path):
-            paths.append(path)
-    return paths
-
-
 def _workflows(documents: Documents) -> list[str]:
     return [path for path in documents.tree.files if re.fullmatch(r"\.github/workflows/[^/]+\.ya?ml", path)]
+
+
+def _ci_commands(documents: Documents) -> list[list[str]]:
+    commands: list[list[str]] = []
+    for script in _ci_test_scripts(documents):
+        commands += map(_shell_words, re.split(r"\n|&&|;\s", script.replace("\\\n", " ")))
+    return commands
 
 
 def _ci_test_scripts(documents: Documents) -> Iterator[str]:
@@ -239,7 +246,7 @@ def _ci_test_scripts(documents: Documents) -> Iterator[str]:
                 for step in items(job, "steps"):
                     lines += strings(step, "run")
                 script = "\n".join(lines)
-                if _RUNS_TESTS.search(script):
+                if RUNS_TESTS.search(script):
                     yield script
 
 

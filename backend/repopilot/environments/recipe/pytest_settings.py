@@ -9,11 +9,12 @@ from fnmatch import fnmatch
 from pathlib import PurePosixPath
 
 from repopilot.domain.wording import listed
-from repopilot.environments.recipe.automation import Automation, read_automation
+from repopilot.environments.recipe.automation import Automation, read_automation, suite_commands
 from repopilot.environments.recipe.documents import Documents, Table, strings, table
 from repopilot.environments.recipe.known import plugins_for
 from repopilot.environments.recipe.layout import import_roots
 from repopilot.environments.recipe.project import in_separate_suite
+from repopilot.environments.recipe.pytest_runs import Doctests, doctests_of, further_tests, pytest_runs
 from repopilot.environments.recipe.unittest_commands import PYTEST, RUNNER_SCRIPT, own_command
 from repopilot.source.paths import is_test
 
@@ -75,7 +76,7 @@ def read_pytest_settings(tested: Sequence[Documents], python: str, command: str 
         command = own_command(main, automation.folder)
     if command and command != PYTEST:
         return _command_settings(main, automation, command)
-    found = _project_settings(main, automation)
+    found = _project_settings(main, automation, python)
     with_test_package = [each for each in tested if "tests/__init__.py" in each or "test/__init__.py" in each]
     if len(with_test_package) > 1:
         found.arguments.append("--import-mode=importlib")
@@ -86,6 +87,15 @@ def read_pytest_settings(tested: Sequence[Documents], python: str, command: str 
             "To use a project's own, give its folder."
         )
     return found
+
+
+def left_undone(documents: Documents, python: str, arguments: Sequence[str]) -> tuple[str, list[str]]:
+    """Name the tool that runs the project's tests, and list what it tests by that a pytest with `arguments` lacks."""
+    tool, commands = suite_commands(documents, python)
+    config = _configuration(documents)[1]
+    given = [*arguments, *_words(config, "addopts")]
+    given += [f"-W{each}" for each in strings(config, "filterwarnings")]
+    return tool, further_tests(documents, commands, given)
 
 
 def _command_settings(documents: Documents, automation: Automation, command: str) -> PytestSettings:
@@ -102,7 +112,7 @@ def _has_own_configuration(documents: Documents) -> bool:
     return bool(file) and "/" not in file
 
 
-def _project_settings(documents: Documents, automation: Automation) -> PytestSettings:
+def _project_settings(documents: Documents, automation: Automation, python: str) -> PytestSettings:
     roots = import_roots(documents)
     file, config = _configuration(documents)
     found = PytestSettings(variables=dict(automation.variables))
@@ -110,10 +120,18 @@ def _project_settings(documents: Documents, automation: Automation) -> PytestSet
         config = table(documents.ini("setup.cfg"), "pytest")
         found.arguments += _obsolete_section_arguments(config)
     _read_addopts(found, documents, config)
+    tool, commands = suite_commands(documents, python)
+    # The jobs of CI each have an environment of their own, so what one runs may not work in ours.
+    doctests = None if tool == "CI" else _doctests_to_add(documents, config, commands, automation.folder)
     if documents.folder:
         _point_at_member(found, documents, file, config, automation.test_paths)
+    elif doctests:
+        found.arguments += doctests.options
+        found.notices.append(f"As in {tool}, doctests run too: pytest gets {shlex.join(doctests.options)}.")
+        if doctests.paths:
+            _keep_to_paths(found, documents, doctests.paths, tool)
     elif automation.test_paths and "testpaths" not in config:
-        _keep_to_tox_paths(found, documents, automation.test_paths)
+        _keep_to_paths(found, documents, automation.test_paths, "tox")
     if "python_files" not in config:
         patterns = _other_test_files(documents)
         if patterns:
@@ -165,12 +183,21 @@ def _point_at_member(
     found.arguments += ["-o", f"testpaths={shlex.join(map(documents.path_of, paths))}"]
 
 
-def _keep_to_tox_paths(found: PytestSettings, documents: Documents, paths: list[str]) -> None:
+def _doctests_to_add(documents: Documents, config: Table, commands: list[list[str]], folder: str) -> Doctests | None:
+    """Work out how to run the doctests that only these commands ask for. `folder` is where they run, if not the top."""
+    doctests = doctests_of(pytest_runs(documents, commands), _words(config, "testpaths"))
+    if doctests is None or (folder and not doctests.paths):
+        return None
+    lacking = further_tests(documents, commands, _words(config, "addopts"))
+    return doctests if set(lacking) & set(doctests.options) else None
+
+
+def _keep_to_paths(found: PytestSettings, documents: Documents, paths: list[str], tool: str) -> None:
     found.arguments += ["-o", f"testpaths={shlex.join(paths)}"]
     left_out = _test_files_outside(documents, paths)
     if left_out:
         found.notices.append(
-            f"As in tox, only {', '.join(paths)} is tested, which leaves out {listed(left_out)}. "
+            f"As in {tool}, only {', '.join(paths)} is tested, which leaves out {listed(left_out)}. "
             "For the whole suite, give the test argument `-otestpaths=.`."
         )
 

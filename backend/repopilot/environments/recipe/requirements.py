@@ -23,6 +23,7 @@ _NOT_THE_PROJECTS = re.compile(r"(?i)(^|/)(docs?|examples?|samples?|bench\w*|ven
 _COMPILED = re.compile(r"(?i)#.*\b(auto-?generated|via)\b|--hash=")
 _INCLUDE = re.compile(r"(?:-r|--requirement)[=\s]*(\S+)")
 _CONSTRAIN = re.compile(r"(?:-c|--constraint)[=\s]*(\S+)")
+_INDEX_OPTION = re.compile(r"^[ \t]*(?:-[if]|--(?:extra-)?index-url|--find-links)[= \t]*(\S+)", re.MULTILINE)
 _PROJECT_ROOT = re.compile(r"(file:/*)?(\$\{(PROJECT_ROOT|PWD)\}|\{root:uri\})")
 _FOLDER = re.compile(
     r"""((?P<name>[\w.-]+)\s*(?P<extras>\[[^\]]*\])?\s*@\s*)?
@@ -119,10 +120,9 @@ def _without_comment(line: str) -> str:
     return re.sub(r"(^|\s)#.*|\s--(hash|config-settings|global-option)\b.*", "", line).strip()
 
 
-def names_an_index(documents: Documents) -> bool:
-    """Whether a requirements file names a place to look for packages, which a build does not follow."""
-    option = re.compile(r"^\s*(-[if]|--(extra-)?index-url|--find-links)", re.MULTILINE)
-    return any(option.search(documents.requirements_text(path)) for path in requirement_files(documents))
+def indexes_in(documents: Documents, path: str) -> list[str]:
+    """List the places where a requirements file says to look for packages, which a build does not follow."""
+    return _INDEX_OPTION.findall(documents.requirements_text(path))
 
 
 def read_lines(documents: Documents, lines: Iterable[str], folder: str = "", seen: set[str] | None = None) -> list[str]:

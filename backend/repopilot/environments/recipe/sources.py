@@ -3,7 +3,7 @@
 Anyone may have registered such a name on the default index, so it is never looked up there.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from urllib.parse import parse_qsl
@@ -53,6 +53,31 @@ def package_sources(projects: Iterable[Documents]) -> dict[str, Source]:
         elif declared_source and _is_locked_by(declared_source, source):
             sources[name] = source  # It has the commit, where the manifest may name a branch.
     return {name: source for name, source in sources.items() if requirements.is_name(name) and not _is_public(source)}
+
+
+def unbound_indexes(documents: Documents, names: Collection[str] | None = None) -> list[str]:
+    """List the other indexes in which the project would look for any package, where no lock file says for which.
+
+    With `names`, a requirements file counts only if it asks for one of those packages.
+    """
+    found = []
+    for path in requirements.requirement_files(documents):
+        asked_for = map(requirements.name_of, requirements.read_file(documents, path))
+        if names is None or any(name in names for name in asked_for):
+            found += requirements.indexes_in(documents, path)
+    indexes = items(documents.tool("pdm"), "source")  # pdm.lock does not name the index of a package.
+    if not documents.nearest("uv.lock"):
+        for uv in (documents.tool("uv"), documents.toml("uv.toml")):
+            indexes += items(uv, "index")
+            found += strings(uv, "index-url") + strings(uv, "extra-index-url") + strings(uv, "find-links")
+    if not documents.nearest("poetry.lock"):
+        indexes += items(documents.tool("poetry"), "source")
+    if not documents.nearest("Pipfile.lock"):
+        indexes += items(documents.toml("Pipfile"), "source")[:1]  # Pipenv looks in the others only when told to.
+    for index in indexes:
+        if not dig(index, "explicit") and dig(index, "priority") != "explicit":
+            found += strings(index, "url")
+    return [address for address in dict.fromkeys(found) if not _is_public(Source(address, is_index=True))]
 
 
 def _is_public(source: Source) -> bool:

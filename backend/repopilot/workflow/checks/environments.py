@@ -20,7 +20,7 @@ from repopilot.environments.recipe.documents import Documents
 from repopilot.environments.recipe.inputs import dependency_inputs
 from repopilot.environments.recipe.project import read_project
 from repopilot.environments.recipe.pythons import PythonChoice, choose_python, pinned_python
-from repopilot.environments.recipe.requirements import names_an_index
+from repopilot.environments.recipe.sources import unbound_indexes
 from repopilot.settings import Settings
 from repopilot.source.tree import Tree
 from repopilot.store.home import Store
@@ -97,7 +97,7 @@ class _Chooser:
             on_head = self.builder.afresh(self.head)
         if on_head is None:
             raise _no_environment_error(self.builder.root / self.builder.member, self.request, None, None)
-        return SideEnvironments(on_head, on_head, tuple(environment_gaps(on_head, self.head, self.head)))
+        return SideEnvironments(on_head, on_head, self._gaps(on_head, self.head))
 
     def _build_missing(self, on_base: Environment | None) -> SideEnvironments:
         """Build whichever environments are missing or out of date, the head's as much like the base's as it can be."""
@@ -134,7 +134,7 @@ class _Chooser:
             # The user's own was made online, so it does not show what the base needs in a build like the head's.
             on_base = self.builder.like(on_base, self.base, self.base)
         faults = [each for each in _concessions_only_in_head(on_base, on_head) if each.fault]
-        if names_an_index(Documents(self.head).at(on_head.recipe.folder)):
+        if unbound_indexes(Documents(self.head).at(on_head.recipe.folder)):
             # The project's own package index may have what ours lacks.
             faults = [each for each in faults if each.kind not in ("requirement", "lock")]
         if not faults:
@@ -146,14 +146,17 @@ class _Chooser:
         on_head = with_own_addopts(on_base, self.head)
         if on_head != on_base:
             on_head = on_head.replace(id=on_head.digest[:12])  # The sides are told apart by their ids.
-        return SideEnvironments(on_base, on_head, tuple(environment_gaps(on_head, self.base, self.head)))
+        return SideEnvironments(on_base, on_head, self._gaps(on_head, self.base))
 
     def _separate(self, on_base: Environment, on_head: Environment) -> SideEnvironments:
         """Test each side in its own environment. Wherever the head's is the weaker one, that is a gap."""
-        gaps = {gap.message: gap for gap in environment_gaps(on_head, self.base, self.head)}
+        gaps = {gap.message: gap for gap in self._gaps(on_head, self.base)}
         for message in _mismatch_messages(on_base, on_head):
             gaps[message] = Gap(cause="environment", message=message, hides_regressions=True)
         return SideEnvironments(on_base, on_head, tuple(gaps.values()))
+
+    def _gaps(self, on_head: Environment, base: Tree) -> tuple[Gap, ...]:
+        return tuple(environment_gaps(on_head, base, self.head, self.builder.settings.test_args))
 
     @about_field("environment")
     def _find_existing(self, tree: Tree) -> Environment | None:

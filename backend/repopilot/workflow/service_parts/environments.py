@@ -251,9 +251,9 @@ def notices_of(environment: Environment) -> list[str]:
 
 def differs_from_declared(environment: Environment) -> bool:
     """Tell whether the build had to give up something that the repository declares, such as a pinned version."""
-    from repopilot.environments.concessions import concessions_of
+    from repopilot.environments.concessions import concessions_of, is_shortfall
 
-    return any(concession.kind != "isolation" for concession in concessions_of(environment))
+    return any(map(is_shortfall, concessions_of(environment)))
 
 
 def _why_no_sandbox(settings: Settings) -> Explanation | None:
