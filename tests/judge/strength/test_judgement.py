@@ -6,7 +6,7 @@ from repopilot.domain.gaps import FileReach, Gap, GapCause
 from repopilot.domain.report import TestReport, TestRun
 from repopilot.judge.policy import CHECK, REPAIR
 from repopilot.judge.strength.annotations import RunningAnnotations
-from repopilot.judge.strength.change import SourceChange, source_changes
+from repopilot.judge.strength.change import SourceChange, new_statements, source_changes
 from repopilot.judge.strength.differences import differing_parts
 from repopilot.judge.strength.experiments import Observations
 from repopilot.judge.strength.judgement import proof_of
@@ -49,6 +49,24 @@ def test_a_deleted_module_is_accounted_for_only_if_its_code_moved(make_tree, mov
     base = make_tree({"shop.py": FIX.old, "tax.py": "import os\ndef tax():\n    return 19\n"})
     contents = {"shop.py": FIX.new + moved, "tax.py": None}
     assert judged(FIXED, changes=source_changes(base, base.with_files(contents), contents)).strength == strength
+
+
+@pytest.mark.parametrize(
+    ("condition", "skipped", "start"),
+    [
+        ("DEBUG", 0, "No test"),
+        ("DEBUG", 2, "2 tests were skipped, and no other test"),
+        ("os.name == 'nt'", 0, "On this platform and Python, no test"),
+        ("os.name == 'nt'", 1, "On this platform and Python, 1 test was skipped, and no other test"),
+    ],
+)
+def test_a_remark_on_an_unrun_line_says_what_it_cannot_speak_for(condition, skipped, start):
+    old = f"if {condition}:\n    FEE = 5\n"
+    changes = [SourceChange("shop.py", old.encode(), old.replace("5", "0").encode())]
+    seen = Observations(uncovered=list(new_statements(changes)), skipped=skipped)
+    proof = proof_of(FIXED, CHECK, changes, [], seen, [])
+    assert proof.reasons == (f"{start} runs line 2 of shop.py.",)
+    assert proof.uncovered[0].message == proof.reasons[0]
 
 
 def test_a_change_to_prose_and_tests_has_nothing_against_it():

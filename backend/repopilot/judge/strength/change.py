@@ -101,17 +101,19 @@ class SourceChange:
         removed = [change.removed_statements for change in self.whole_patch or [self]]
         return without_moved(self.added_statements, removed)
 
-    def depends_on_platform(self, statement: CodeStatement) -> bool:
-        """Whether a statement is in either branch of an `if` that asks for the operating system or Python's version."""
+    @cached_property
+    def platform_lines(self) -> set[int]:
+        """The lines in either branch of an `if` that asks for the operating system or Python's version."""
+        lines: set[int] = set()
         if self.module is None:
-            return False
+            return lines
         for node in ast.walk(self.module):
-            if not isinstance(node, ast.If) or statement.node.lineno not in lines_of(node):
+            if not isinstance(node, ast.If):
                 continue
             condition = ast.unparse(node.test)
             if any(name in condition for name in _PLATFORM_NAMES):
-                return True
-        return False
+                lines.update(lines_of(node))
+        return lines
 
     @cached_property
     def changes_code(self) -> bool:

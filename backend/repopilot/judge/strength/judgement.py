@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from typing import NamedTuple
 
 from repopilot.domain.proof import (
     Divergence,
@@ -39,6 +40,13 @@ _RIVAL_DIFFERS = "Another patch passes the same tests, and with it {call} {other
 _MUTANT_DIFFERS = "{call} {patched}, and then {other}."
 
 
+class _UncoveredFile(NamedTuple):
+    path: str
+    lines: list[int]
+    no_test: str
+    """The start of each sentence about these lines, such as "No passing test"."""
+
+
 def proof_of(
     report: TestReport,
     policy: Policy,
@@ -60,7 +68,7 @@ def proof_of(
     errors = [*new_errors, *old_crashes]
     other_results = _divergences(_side_effects(seen), present, _CHANGED_RESULT)
     disagreements = _divergences(seen.against_rivals, present, _RIVAL_DIFFERS)
-    uncovered = list(_uncovered_lines(seen))
+    uncovered_files = list(_uncovered_files(seen))
     remarks = {miss: _remark_on(miss, pair, seen) for miss, pair in seen.survivors.items()}
 
     # Another result is a fault only where no test says that behaviour is meant to change.
@@ -73,8 +81,8 @@ def proof_of(
         [difference.message for difference in unintended],
         [disagreement.message for disagreement in disagreements],
         list(_survivor_reasons(seen, remarks)),
-        list(_uncovered_reasons(seen)),
-        unaccounted_files(report, policy, changes, explained={line.path for line in uncovered}),
+        list(_uncovered_reasons(seen, uncovered_files)),
+        unaccounted_files(report, policy, changes, explained={file.path for file in uncovered_files}),
     )
     faults: list[str] = []
     for kind in faults_by_kind:
@@ -87,7 +95,7 @@ def proof_of(
         reasons=(*faults, *doubts),
         summary=summary_of(report, policy, changes, seen),
         patterns=tuple(patterns),
-        uncovered=tuple(uncovered),
+        uncovered=tuple(_uncovered_lines(uncovered_files)),
         unneeded=tuple(remark for remark in remarks.values() if isinstance(remark, UnneededHunk)),
         survivors=tuple(remark for remark in remarks.values() if isinstance(remark, SurvivingMutant)),
         behaviour=tuple([*errors, *other_results][:MOST_BEHAVIOUR]),
@@ -200,41 +208,38 @@ def _one_line(text: str) -> str:
     return code(text).strip("`")
 
 
-def _uncovered_lines(seen: Observations) -> Iterator[UncoveredLine]:
-    for change, statement in seen.uncovered:
-        line = statement.node.lineno
-        message = f"{_no_test(seen, change)} runs line {line} of {change.path}."
-        yield UncoveredLine(path=change.path, line=line, message=message)
-
-
-def _uncovered_reasons(seen: Observations) -> Iterator[str]:
-    """A sentence for each of the first files with statements that no test runs, and one for the rest."""
-    files = []
+def _uncovered_files(seen: Observations) -> Iterator[_UncoveredFile]:
+    run_by_failing_tests = {change.path for change, _ in seen.run_by_failing_tests}
     for change, in_file in groupby(seen.uncovered, lambda changed: changed[0]):
-        lines = [str(statement.node.lineno) for _, statement in in_file]
-        files.append((change, lines))
+        lines = [statement.node.lineno for _, statement in in_file]
+        tests = "passing test" if change.path in run_by_failing_tests else "test"
+        depends_on_platform = not change.platform_lines.isdisjoint(lines)
+        yield _UncoveredFile(change.path, lines, _none_of(seen, tests, depends_on_platform=depends_on_platform))
+
+
+def _uncovered_lines(files: Sequence[_UncoveredFile]) -> Iterator[UncoveredLine]:
+    for file in files:
+        for line in file.lines:
+            yield UncoveredLine(path=file.path, line=line, message=f"{file.no_test} runs line {line} of {file.path}.")
+
+
+def _uncovered_reasons(seen: Observations, files: Sequence[_UncoveredFile]) -> Iterator[str]:
+    """A sentence for each of the first files with statements that no test runs, and one for the rest."""
     shown = files if len(files) <= MOST_OF_A_KIND else files[: MOST_OF_A_KIND - 1]
-    for change, lines in shown:
-        noun = "line" if len(lines) == 1 else "lines"
-        yield f"{_no_test(seen, change)} runs {noun} {listed(lines, 6)} of {change.path}."
+    for file in shown:
+        noun = "line" if len(file.lines) == 1 else "lines"
+        numbers = [str(line) for line in file.lines]
+        yield f"{file.no_test} runs {noun} {listed(numbers, 6)} of {file.path}."
     rest = files[len(shown) :]
     if rest:
-        count = sum(len(lines) for _, lines in rest)
+        count = sum(len(file.lines) for file in rest)
         yield f"{_none_of(seen, 'passing test')} runs {counted(count, 'changed statement')} in {len(rest)} more files."
 
 
-def _no_test(seen: Observations, change: SourceChange) -> str:
-    is_run_by_failing_tests = any(other is change for other, _ in seen.run_by_failing_tests)
-    start = _none_of(seen, "passing test" if is_run_by_failing_tests else "test")
-    uncovered = [statement for other, statement in seen.uncovered if other is change]
-    if any(map(change.depends_on_platform, uncovered)):
-        return f"On this platform and Python, {start[0].lower()}{start[1:]}"
-    return start
-
-
-def _none_of(seen: Observations, tests: str) -> str:
-    """The start of a sentence such as "No test runs line 4", which cannot speak for tests that were skipped."""
-    if not seen.skipped:
-        return f"No {tests}"
-    verb = "was" if seen.skipped == 1 else "were"
-    return f"{counted(seen.skipped)} {verb} skipped, and no other {tests}"
+def _none_of(seen: Observations, tests: str, *, depends_on_platform: bool = False) -> str:
+    """The start of a sentence such as "No test runs line 4", which cannot speak for skipped tests or other machines."""
+    where = "On this platform and Python, " if depends_on_platform else ""
+    if seen.skipped:
+        verb = "was" if seen.skipped == 1 else "were"
+        return f"{where}{counted(seen.skipped)} {verb} skipped, and no other {tests}"
+    return f"{where}no {tests}" if where else f"No {tests}"
