@@ -64,3 +64,7 @@ def evidence_from(tree, places=PLACES):
 def conversation_with(provider, tree, context=None, issue=ISSUE, **options):
     notes = conventions(tree, provider.profile)
     return Conversation(provider, issue, context or evidence_from(tree), SILENT, conventions=notes, **options)
+
+
+def collects_nothing(function):
+    return ()

@@ -17,7 +17,7 @@ from repopilot.runner.cold import PytestRunner
 from repopilot.source.snapshots import take_snapshot
 from tests.environments.interpreter import this_interpreter
 from tests.projects import committed_project, git, write_files
-from tests.repair.cases import FAILED, FILES, PLACES, conversation_with, evidence_from
+from tests.repair.cases import FAILED, FILES, PLACES, collects_nothing, conversation_with, evidence_from
 from tests.scripted import ScriptedProvider, critique_reply, lookup_reply, patch_reply, plan_reply
 
 CART, MONEY = "src/shop/cart.py", "src/shop/money.py"
@@ -54,7 +54,7 @@ def work(purpose, provider, lookups, plan=PLAN, report=BROKEN):
     tree = lookups.index.tree
     conversation = conversation_with(provider, tree, evidence_from(tree, PLACES[:1]), lookups=lookups)
     if purpose == "plan":
-        return make_plan(conversation, tree, reproduce=False)
+        return make_plan(conversation, tree, collects_nothing, reproduce=False)
     if purpose == "patch":
         return write_patch(conversation, tree, plan, PatchPolicy(plan.files))
     return criticise(conversation, plan, "+    return 0\n", report)
@@ -179,7 +179,7 @@ def test_a_long_file_in_scope_is_shown_in_part_and_the_rest_is_said_to_be_missin
 def test_a_small_model_can_fix_two_files_when_the_scope_names_two(lookups):
     tree, scope = lookups.index.tree, (CART, MONEY)
     provider = asking(profile="small", patch=patch_reply(EDIT, (MONEY, "    return round(amount, 2)", "    return 1")))
-    plan = make_plan(conversation_with(provider, tree), tree, scope=scope, reproduce=False).plan
+    plan = make_plan(conversation_with(provider, tree), tree, collects_nothing, scope=scope, reproduce=False).plan
     assert work("patch", provider, lookups, plan).paths == scope
     assert f"The whole of {MONEY}" in provider.prompts("patch")[0] and "lookups" not in provider.prompts("patch")[0]
 

@@ -13,7 +13,7 @@ from repopilot.repair.lookups import Lookups
 from repopilot.repair.patcher import write_patch
 from repopilot.repair.planner import make_plan, plan_from_evidence
 from repopilot.retrieval.index import open_index
-from tests.repair.cases import FAILED, FILES, ISSUE, PLACES, conversation_with, evidence_from
+from tests.repair.cases import FAILED, FILES, ISSUE, PLACES, collects_nothing, conversation_with, evidence_from
 from tests.scripted import ScriptedProvider, critique_reply, lookup_reply, patch_reply, plan_reply, reproduction_reply
 
 CART = "src/shop/cart.py"
@@ -36,7 +36,7 @@ def plan_with(store, tree):
             said = conversation_with(
                 provider, tree, context, issue, lookups=lookups, suspects=suspects, failure=failure
             )
-            planned = make_plan(said, tree, **{"reproduce": False} | options)
+            planned = make_plan(said, tree, collects_nothing, **{"reproduce": False} | options)
             return SimpleNamespace(**vars(planned), context=said.context, conversation=said)
 
         yield plan_with
@@ -71,6 +71,7 @@ def test_a_quotation_with_the_other_quotation_marks_is_loose(plan_with):
         (plan_reply(CART, quotes=["return sum(prices) / 0"]), "not in the evidence"),
         (plan_reply(CART, quotes=["return len(self.items)"]), "not in the evidence"),
         (plan_reply(CART, steps=[" "]), "no steps"),
+        (plan_reply(CART, tests_to_change=["tests/test_cart.py::test_total"]), "which is no test"),
         (plan_reply("../outside.py"), "not a file inside"),
         (plan_reply(".env"), "secrets file"),
         (plan_reply([f"{n}.py" for n in range(6)]), "may touch 5 files"),

@@ -108,6 +108,19 @@ def test_a_mixins_test_that_is_meant_to_change_is_named_as_pytest_collects_it(ca
     assert planned.plan.checks.updated == ("test_mixed.py::TestHeir::test_sum",)
 
 
+def test_pytest_decides_what_is_a_test_that_a_plan_may_change(calculator):
+    mixin = "class Mixin:\n    def test_sum(self):\n        assert True\n"
+    heir = "from mixins import Mixin\n\n\nclass TestHeir(Mixin):\n    def helper(self):\n        pass\n"
+    write_files(calculator, {"mixins.py": mixin, "test_heir.py": heir})
+    helper, inherited = "test_heir.py::TestHeir::helper", "test_heir.py::TestHeir::test_sum"
+    script = calculator_script(
+        plan=[plan_reply("calculator.py", tests_to_change=[name]) for name in (helper, inherited)]
+    )
+    planned = start(service_with(script), calculator, no_test=True)
+    assert f"{helper!r}, which is no test" in script.prompts("plan")[1]
+    assert planned.plan.checks.updated == (inherited,)
+
+
 RATIO = "def ratio(part, whole):\n    return round(part / whole, ndigits=2) * 100\n"
 GUARDED = "    return round(part / (whole or 1), ndigits=2) * 100\n"
 

@@ -25,11 +25,13 @@ _NAMES_LISTED = 20
 _CALLED = re.compile(r"(\w{3,})[(=]")
 
 
+def is_readable_test_module(tree: Tree, path: str) -> bool:
+    return path in tree.files and is_test_module(path) and not why_withheld(path, tree.snapshot)
+
+
 def is_test_file(tree: Tree, path: str) -> bool:
     """Whether a new test could join this file."""
-    if path not in tree.files or not is_test_module(path) or why_withheld(path, tree.snapshot):
-        return False
-    return b"def test" in tree.read(path)
+    return is_readable_test_module(tree, path) and b"def test" in tree.read(path)
 
 
 def nearest_test_file(tree: Tree, plan: Plan, issue: str) -> str | None:

@@ -1,6 +1,6 @@
 """From an issue and its evidence to a cited plan with an exact scope."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from pydantic import BaseModel
@@ -15,20 +15,22 @@ from repopilot.locate.twins import twins_of_citations
 from repopilot.repair.citations import citation, cite, cite_nearest, find_evidence, holder_of, label, require_evidence
 from repopilot.repair.conversation import Conversation, Question
 from repopilot.repair.failures import ReviewerFeedback
-from repopilot.repair.placement import is_test_file, nearest_test_file
+from repopilot.repair.placement import is_readable_test_module, is_test_file, nearest_test_file
 from repopilot.repair.prompts import render
 from repopilot.repair.replies import SENTENCE, TEXT, Texts, Words, one_of, read_json, record, several, without
 from repopilot.repair.reproducer import write_reproduction
 from repopilot.repair.small_model import cite_line, functions_to_offer
 from repopilot.runner.guest.names import file_of, function_of
 from repopilot.source.paths import is_test
-from repopilot.source.syntax import FunctionNode, scopes_of
 from repopilot.source.tree import Tree
 
 __all__ = ["Planned", "make_plan", "plan_from_evidence"]
 
 _CITED_WITHOUT_A_MODEL = 3
 _MOST_TESTS_TO_CHANGE = 10
+
+CollectedAs = Callable[[str], Sequence[str]]
+"""Gives the ids under which pytest collects a test function, and none if it is no test."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class _PlanReply(BaseModel):
 def make_plan(
     conversation: Conversation,
     tree: Tree,
+    collected_as: CollectedAs,
     *,
     scope: Sequence[str] = (),
     max_files: int = DEFAULT_MAX_FILES,
@@ -94,7 +97,7 @@ def make_plan(
         if not steps:
             raise Refusal("It has no steps.")
         files = list(reply.files) or list(dict.fromkeys(likely_files))[:max_files]
-        updated = _existing_tests(tree, reply.tests_to_change, scope)
+        updated = _existing_tests(tree, reply.tests_to_change, scope, collected_as)
         files += [file_of(test) for test in updated]
         plan = Plan(
             author="model",
@@ -126,30 +129,25 @@ def make_plan(
     return Planned(plan.replace(checks=plan.checks.replace(reproduction=reproduction)), test_file=test_file)
 
 
-def _existing_tests(tree: Tree, names: Sequence[str], scope: Sequence[str]) -> tuple[str, ...]:
-    """Check the tests that a plan means to change. Each must be one test function, in the user's scope if any."""
+def _existing_tests(
+    tree: Tree, names: Sequence[str], scope: Sequence[str], collected_as: CollectedAs
+) -> tuple[str, ...]:
+    """Give the ids of the tests that a plan means to change. Each name must be one function, in the user's scope."""
     tests = _distinct_lines([function_of(name) for name in names])
     if len(tests) > _MOST_TESTS_TO_CHANGE:
         raise Refusal(f"It would change {len(tests)} tests, and a plan may name {_MOST_TESTS_TO_CHANGE}.")
+    ids: list[str] = []
     for test in tests:
         path, _, name = test.partition("::")
-        if not is_test_file(tree, path) or not _has_test(tree.read(path), name.replace("::", ".")):
+        collected = collected_as(test) if name and is_readable_test_module(tree, path) else ()
+        if not collected:
             raise Refusal(
                 f"It would change {test[:200]!r}, which is no test. Give an id such as tests/test_a.py::test_b."
             )
         if scope and path not in scope:
             raise Refusal(f"It would change {test}, which is outside the files that it may touch.")
-    return tests
-
-
-def _has_test(source: bytes, dotted_name: str) -> bool:
-    """Whether a file has this function, or has this class and, in any class, a method that it may inherit."""
-    scopes = scopes_of(source)
-    owner, _, method = dotted_name.rpartition(".")
-    functions = [name for name, node in scopes.items() if isinstance(node, FunctionNode)]
-    if dotted_name in functions:
-        return True
-    return owner in scopes and any(name.endswith(f".{method}") for name in functions)
+        ids += collected
+    return _distinct_lines(ids)
 
 
 def plan_from_evidence(

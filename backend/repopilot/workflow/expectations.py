@@ -1,7 +1,6 @@
 """Checking the tests that a user or a plan names, and a user's reproduction, before they reach gate 1."""
 
 import sys
-from collections.abc import Sequence
 
 from packaging.version import Version
 
@@ -41,27 +40,22 @@ def require_collectable(run: RunContext) -> None:
         raise InputError(f"The reproduction has a syntax error. {flaw}", steps=[GIVE_TEST], field="test")
 
 
-def as_collected(run: RunContext, functions: Sequence[str]) -> tuple[str, ...]:
-    """Give the ids under which pytest collects the test functions that a plan names by where they are written.
+def as_collected(run: RunContext, function: str) -> list[str]:
+    """Give the ids under which pytest collects a test function that a plan names. There are none if it is no test.
 
     A mixin's `test_a.py::Mixin::test_b` is collected as `test_a.py::TestC::test_b`, for each class that inherits it.
     """
-    if not functions:
-        return ()
-    files = sorted({file_of(function) for function in functions})
-    seen = baseline(run.runner, run.tree, Selection.named(files, run.tree, insist=True), RUN_NONE, run.monitor)
+    path = file_of(function)
+    seen = baseline(run.runner, run.tree, Selection.named([path], run.tree, insist=True), RUN_NONE, run.monitor)
     if seen.uncollected:
-        return tuple(functions)
-    wanted = {(file_of(function), function.rpartition("::")[2]) for function in functions}
-    ids = []
-    for function in dict.fromkeys(map(function_of, seen.collected)):
-        path, *scopes = function.split("::")
-        if not scopes or (path, scopes[-1]) not in wanted:
-            continue
-        is_inherited = ".".join(scopes) not in scopes_of(run.tree.read(path))
-        if is_inherited or function in functions:
-            ids.append(function)
-    return tuple(ids)
+        return [function]
+    written = {f"{path}::{name.replace('.', '::')}" for name in scopes_of(run.tree.read(path))}
+    collected = dict.fromkeys(map(function_of, seen.collected))
+    if function not in collected and function not in written:
+        return []
+    method = function.rpartition("::")[2]
+    namesakes = [test for test in collected if test.endswith(f"::{method}")]
+    return [test for test in namesakes if test == function or test not in written]
 
 
 def _require_expected_tests(run: RunContext) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cached_property, partial
 
 from repopilot.diffs.policy import check_scope
 from repopilot.domain.errors import NextStep, Refusal
@@ -173,8 +173,7 @@ class _Planner:
             reproduction = placed_by_default(self.run, drafted, reproduction)
         if is_new_plan:
             by_user = [test for test in checks.expect_change if test not in checks.updated]
-            by_plan = as_collected(self.run, drafted.plan.checks.updated)
-            updated = tuple(test for test in by_plan if test not in by_user)
+            updated = tuple(test for test in drafted.plan.checks.updated if test not in by_user)
             checks = checks.replace(expect_change=(*by_user, *updated), updated=updated)
         return checks.replace(reproduction=reproduction)
 
@@ -217,6 +216,7 @@ class _Planner:
                 planned = make_plan(
                     conversation,
                     run.tree,
+                    partial(as_collected, run),
                     scope=inputs.scope,
                     max_files=self._max_files,
                     revision=_reviewer_feedback(run),
