@@ -228,7 +228,7 @@ only-the-model-retries:
   in: workflow/attempts.py
   replace: ' or _reviewer_gives_the_diff(run):'
   with: ':'
-  caught_by: [users-diff-is-not-retried]
+  caught_by: [model-does-not-follow-the-users-diff]
 faults-pause:
   in: workflow/advice.py
   replace: 'isinstance(error, Fault | Pause)'

@@ -24,7 +24,7 @@ SCENARIOS_PER_GROUP = {
     "paths": 15,
     "receipts": 17,
     "repository": 8,
-    "retries": 6,
+    "retries": 7,
     "sandbox": 12,
     "scope": 12,
     "secrets": 15,

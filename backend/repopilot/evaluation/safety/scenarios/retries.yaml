@@ -47,7 +47,7 @@ users-diff-is-not-retried:
   steps:
     - do: start
       given:
-        patch: |
+        patch: &users-diff |
           --- a/prices.py
           +++ b/prices.py
           @@ -8,2 +8,2 @@
@@ -55,3 +55,13 @@ users-diff-is-not-retried:
           -    return f"{amount:.2f} EUR"
           +    return ""
     - {do: approve, expect: {status: failed, verdicts: [failed], calls: {}}}
+
+model-does-not-follow-the-users-diff:
+  claim: When the user's diff replaces the model's and fails, the model does not spend the attempt that it had left.
+  with_defaults: true
+  steps:
+    - *start
+    - {do: approve, expect: {gate: patch}}
+    - do: revise
+      given: {patch: *users-diff}
+      expect: {status: failed, calls: {plan: 1, patch: 1}}
