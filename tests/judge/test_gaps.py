@@ -18,7 +18,7 @@ from repopilot.runner.results import Result, SessionResult
 from repopilot.runner.scrubbing import Scrubber
 from repopilot.sandbox.protocol import Completed
 from repopilot.source.tree import Tree
-from tests.judge.cases import BREAKING, BUGGY, DOUBLE, FIXED, HALF, HARMLESS, TEST_DOUBLE, judged
+from tests.judge.cases import BREAKING, BUGGY, DOUBLE, FIXED, HALF, HARMLESS, TEST_DOUBLE, judged, reproduction
 
 TEST_HALF = "tests/test_half.py::test_half"
 NEEDS_VARIABLE = "import os, calc\n\ndef test_half():\n    assert calc.half(4) == int(os.environ['TWO'])\n"
@@ -85,6 +85,25 @@ def test_importing_a_module_does_not_reach_its_changed_function_and_skips_give_t
 def test_a_changed_constant_is_reached_by_the_tests_of_its_module(checked):
     report = checked({"calc.py": HARMLESS})
     assert ([file.state for file in report.reach], report.gaps) == (["run"], ())
+
+
+WITH_HELPER = BUGGY.replace("n // 2", "floor(n / 2)") + "\n\ndef floor(n):\n    return int(n)\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "added", "checks", "gaps"),
+    [
+        ({"tests/test_half.py": HALF}, {}, {}, []),
+        ({}, {"tests/test_half.py": HALF}, {}, []),
+        ({}, {}, {"reproduction": reproduction()}, []),
+        ({"tests/test_half.py": HALF, "calc.py": WITH_HELPER.replace("floor(n / 2)", "n // 2")}, {}, {}, ["unreached"]),
+    ],
+    ids=["old test", "new test", "reproduction", "never called"],
+)
+def test_a_removed_function_is_reached_by_the_fixed_test_that_ran_it(checked, files, added, checks, gaps):
+    report = checked({"calc.py": FIXED} | added, {"calc.py": WITH_HELPER} | files, **checks)
+    assert report.verdict == "fixed"
+    assert [gap.cause for gap in report.gaps] == gaps
 
 
 def test_a_change_to_code_is_inconclusive_when_no_test_passes(checked):

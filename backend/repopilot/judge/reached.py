@@ -26,7 +26,7 @@ _DECLARES_THE_ENVIRONMENT = re.compile(
 class ReachedPart:
     part: ChangedPart
     passing: frozenset[str]
-    """The tests that reach it and pass. For a part that the change removes, those that did so on the base."""
+    """The tests that reach it and pass. For a part that the change removes, those that reached it on the base."""
     red: frozenset[str]
     """The tests that reach it, or might have but for their failure, and that fail on both sides."""
 
@@ -39,8 +39,8 @@ class _Side:
     passing: frozenset[str]
 
     @classmethod
-    def of(cls, runs: Iterable[SessionResult], flaky: Collection[str]) -> "_Side":
-        reach, passing = Reach(), set[str]()
+    def of(cls, runs: Iterable[SessionResult], flaky: Collection[str], fixed: Collection[str] = ()) -> "_Side":
+        reach, passing = Reach(), set(fixed)
         for seen in runs:
             reach = reach.joined_with(seen.reach) if reach.places else seen.reach
             passing.update(test for test, result in seen.results.items() if result.state in PASSING)
@@ -72,7 +72,6 @@ class ChangeReach:
         self._found, self._edits = found, found.edits
         apart = [comparison.after for comparison in found.targets_run_apart]
         self._head = _Side.of([found.suite.after, *apart], found.flaky)
-        self._base = _Side.of([found.suite.before], found.flaky)
         self._red = frozenset(found.already_failing) - {EXIT}
         self._importers: dict[str, Collection[str]] = {}
         self._by_file: dict[str, list[ReachedPart]] = {}
@@ -81,6 +80,12 @@ class ChangeReach:
             if is_prose(path, self._edits.patched):  # Unless a test reads it.
                 reached = [each for each in reached if each.passing]
             self._by_file[path] = reached
+
+    @cached_property
+    def _base(self) -> _Side:
+        """The runs of the old source. A test that failed in a function, and passes once it is gone, counts for it."""
+        on_old_source = [comparison.before for comparison in self._found.all]
+        return _Side.of(on_old_source, self._found.flaky, self._found.fixed)
 
     @property
     def of_head(self) -> Reach:
