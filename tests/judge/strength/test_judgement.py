@@ -6,10 +6,12 @@ from repopilot.domain.gaps import FileReach, Gap, GapCause
 from repopilot.domain.report import TestReport, TestRun
 from repopilot.judge.policy import CHECK, REPAIR
 from repopilot.judge.strength.annotations import RunningAnnotations
+from repopilot.judge.strength.bounds import with_tripwire
 from repopilot.judge.strength.change import SourceChange, new_statements, source_changes
 from repopilot.judge.strength.differences import differing_parts
 from repopilot.judge.strength.experiments import Observations
 from repopilot.judge.strength.judgement import proof_of
+from repopilot.judge.strength.near_misses import NearMiss
 
 RUN = TestRun(outcomes={})
 UNCHANGED = TestReport(verdict="no_regressions", summary="", before=RUN, after=RUN)
@@ -108,6 +110,29 @@ def test_an_annotation_that_runs_is_told_from_a_plain_hint(make_tree, old, new, 
     tree = make_tree({"base.py": "class Ours(pydantic.BaseModel): ...\n"})
     misses = RunningAnnotations(tree).undone(SourceChange("m.py", old.encode(), new.encode()))
     assert bool(misses) is runs
+
+
+@pytest.mark.parametrize(
+    ("own", "mutated", "tripping"),
+    [
+        ("n >= 3", "n > 3", [3]),
+        ("('x' * n)[:3]", "('x' * n)[:4]", [4, 5]),
+        ("max(n, 1) < 9", "max(n, 2) < 9", [0, 1]),
+        ("n > 0", "n != 0", []),
+        ("n == 3", "n <= 3", []),
+    ],
+)
+def test_a_tripwire_raises_only_for_the_inputs_at_a_moved_bound(own, mutated, tripping):
+    change = SourceChange("m.py", b"", own.encode())
+    mutant = NearMiss("m.py", range(1, 2), (1,), mutated.encode(), "")
+    source = with_tripwire(change, mutant).get("m.py", own)
+    tripped = []
+    for n in range(6):
+        try:
+            assert eval(source, {"n": n}) == eval(own, {"n": n})
+        except ZeroDivisionError:
+            tripped.append(n)
+    assert tripped == tripping
 
 
 LONG = "x" * 70

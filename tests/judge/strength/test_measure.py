@@ -58,6 +58,15 @@ def test_a_bound_that_no_test_holds_is_shown_with_an_input(measured):
     )
 
 
+@pytest.mark.parametrize(("size", "strength"), [(50, "unknown"), (20, "strong")])
+def test_a_bound_that_replay_never_comes_to_is_not_taken_for_held(measured, size, strength):
+    old = "LIMIT = 20\ndef kept(size):\n    return size\n"
+    new = old.replace("return size", "return LIMIT if size >= LIMIT else size")
+    proof = measured(old, new, checking(f"kept({size}) == 20", "kept(3) == 3", "kept(70) == 20")).proof
+    assert proof.strength == strength
+    assert all("at the bound that moves if `>=` becomes" in reason for reason in proof.reasons)
+
+
 def test_the_whole_suite_counts_for_coverage_and_a_failing_test_does_not(measured):
     new = """\
         def fee(weight):

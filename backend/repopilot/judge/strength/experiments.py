@@ -7,6 +7,7 @@ from itertools import islice
 from repopilot.domain.monitor import Monitor
 from repopilot.domain.proof import SuspectPattern
 from repopilot.judge.strength.behaviour import CallPair, Replayer
+from repopilot.judge.strength.bounds import with_tripwire
 from repopilot.judge.strength.callers import Callers
 from repopilot.judge.strength.change import ChangedStatement, SourceChange, new_statements
 from repopilot.judge.strength.coverage import DiffCoverage
@@ -52,6 +53,8 @@ class Observations:
     """The near misses that passed their first tests, and did as the patch does on every replayed call."""
     survivors: dict[NearMiss, CallPair | None] = field(default_factory=dict)
     """The near misses that pass every test that could notice them, each with a call that differs, if one does."""
+    untried_bound: NearMiss | None = None
+    """A mutant that is the same on replay only because no test and no replayed call comes to the bound it moves."""
     fixed: Sequence[str] = ()
     """The tests that show the fix."""
     against_base: list[CallPair] = field(default_factory=list)
@@ -116,7 +119,8 @@ class Experiments:
         # A mutant that behaved the same has met only the first tests, so the count of those caught may be too low.
         untried = [miss for miss in self.seen.same_on_replay if miss not in self.seen.survivors]
         self._run_tests_on(untried, self._tests_for, self._share_of_time(0.3))
-        self.seen.finished = self.seen.coverage_known and compared and not self.seen.undecided
+        tried_bounds = self._look_for_untried_bound()
+        self.seen.finished = self.seen.coverage_known and compared and tried_bounds and not self.seen.undecided
 
     def _plan_near_misses(self, annotations: Sequence[NearMiss], *, shows_fix: bool) -> list[NearMiss]:
         """List the near misses that some test could notice."""
@@ -219,6 +223,30 @@ class Experiments:
             self._differing[miss] = None
         else:
             self.seen.same_on_replay.append(miss)
+        return True
+
+    def _look_for_untried_bound(self) -> bool:
+        """Note the first mutant that looks harmless only for want of an input. Returns False if time ran out."""
+        if self.seen.survivors or self.seen.uncovered:
+            return True  # The proof is weak in any case.
+        changes = {change.path: change for change in self.changes}
+        for miss in self.seen.same_on_replay:
+            is_uncaught_mutant = miss.edit and miss not in self.seen.caught
+            tripwire = with_tripwire(changes[miss.path], miss) if is_uncaught_mutant else {}
+            if not tripwire:
+                continue
+            tests = self.session.steady(self._tests_for(miss), self.deadline.left)
+            result = self.session.run_one(WarmJob(tests, tripwire), self.deadline.left)
+            if result is None:
+                return False
+            if not result.passed:
+                continue
+            pairs = self.replayer.compare(tripwire, self._tests_to_replay([self._tests_for(miss)]), self.deadline)
+            if pairs is None:
+                return False
+            if not any(pair.differs for pair in pairs):
+                self.seen.untried_bound = miss
+                break
         return True
 
     def _passes_wider_tests(self, miss: NearMiss) -> bool:

@@ -113,6 +113,9 @@ def _lack_of_evidence(
     report: TestReport, policy: Policy, changes: Sequence[SourceChange], seen: Observations
 ) -> list[str]:
     """Why a proof in which nothing was found is still not strong."""
+    if seen.untried_bound:
+        no_test = _none_of(seen, "test seen to run the line")
+        return [f"{no_test} has an input at the bound that moves if {seen.untried_bound.description}."]
     if claims_a_fix(report, policy):
         if seen.planned or any(change.changes_code for change in changes):
             return []
