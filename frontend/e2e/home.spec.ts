@@ -22,13 +22,19 @@ test("runs that wait come first, and can be filtered and searched", async ({ pag
   await expect(runs).toHaveText([/Newer/]);
 });
 
-test("a repository's code is searched, with why each result was found", async ({ page }) => {
+test("a repository's page searches its code, and names the tests that did not pass", async ({ page }) => {
   await page.goto("/");
   await page.getByRole("link", { name: "Search the code of calculator" }).click();
   await page.getByLabel("Search the code").fill("average");
   await button(page, "Search").click();
 
   await expect(region(page, "Results").locator("details").first()).toContainText(/calculator\.py:9–10.*def average/s);
+  await page.getByText("The tests that failed").click();
+  await page.getByText("Why tests were skipped").click();
+  await expect(region(page, "Environment").getByRole("listitem")).toHaveText([
+    /fetched.*RATES_URL/,
+    /Windows.*2 tests/,
+  ]);
   await expectAccessible(page);
 });
 

@@ -11,6 +11,7 @@ import sys
 import time
 from pathlib import Path
 
+from repopilot.domain.environment import SampleDetails, TestCounts
 from repopilot.environments.catalog import adopt
 from repopilot.environments.recipe.inputs import dependency_inputs
 from repopilot.sandbox.bubblewrap import bubblewrap_problem
@@ -33,6 +34,13 @@ SLIPPING = {
     "\n\ndef test_fits_exactly():\n    assert fits(3, 3)\n",
 }
 ADVICE = "Keep the division as it was."
+WHEN_MADE = {
+    "tests": TestCounts(passed=3, failed=1, skipped=2),
+    "sample": SampleDetails(
+        failures={"tests/integration/test_exchange_rates.py::test_rates_are_fetched": "KeyError: 'RATES_URL'"},
+        skips={"needs Windows": 2},
+    ),
+}
 
 
 def script(folder):
@@ -69,7 +77,8 @@ def prepare(folder, sandbox):
         root = shutil.copytree(EXAMPLE, folder / name, ignore=shutil.ignore_patterns("__pycache__", ".*"))
         committed_project(root, files)
         if name != "unprepared":
-            adopt(root, this_interpreter(sandbox).replace(inputs=dependency_inputs(take_snapshot(store, root))), store)
+            inputs = dependency_inputs(take_snapshot(store, root))
+            adopt(root, this_interpreter(sandbox).replace(inputs=inputs, **WHEN_MADE), store)
     store.database.close()
     # Tracing and mutants take seconds, so only the repository whose test reads them has any.
     for key in ("suspect_seconds", "proof_seconds"):

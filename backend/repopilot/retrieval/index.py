@@ -35,7 +35,7 @@ DEFAULT_DEPTH = 10
 """Five measurably loses expected files: see docs/benchmarks/retrieval.md."""
 
 _LIST_SKIPPED = NextStep("List the files that are skipped", "index", asks="path")
-_NO_EMBEDDER = "No embedder is in use, so the search was lexical only. Set REPOPILOT_EMBEDDER to auto for one."
+_NO_EMBEDDER = "No embedder is in use, so the search was lexical only. Change the setting `embedder` to auto for one."
 
 
 class Ranked(NamedTuple):
@@ -93,7 +93,7 @@ class Index:
 
     def embed_all(self) -> None:
         if self._dense is None:
-            raise Refusal("There is no embedder to embed with. Set REPOPILOT_EMBEDDER to auto, onnx or ollama.")
+            raise Refusal("There is no embedder to embed with. Change the setting `embedder` to auto, onnx or ollama.")
         self._dense.embed_all()
 
     def chunk_at(self, path: str, line: int) -> Chunk:

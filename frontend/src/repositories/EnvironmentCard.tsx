@@ -8,6 +8,7 @@ import { count, outcomes } from "../ui/format";
 import { Failure, Loaded } from "../ui/states";
 import { Badge, Card, Facts, Warnings } from "../ui/surfaces";
 import { Plain, Words } from "../ui/text";
+import { FailuresAndSkips } from "./FailuresAndSkips";
 import { OperationLog } from "./OperationLog";
 import { refreshRepositories, useEnvironment } from "./queries";
 import { variablesOf } from "./variables";
@@ -66,6 +67,7 @@ export function EnvironmentCard({ repository, commit }: Props) {
               {current.environment ? (
                 <>
                   <EnvironmentFacts environment={current.environment} />
+                  <FailuresAndSkips tests={current.environment.tests} sample={current.environment.sample} />
                   <Warnings items={current.environment.notices} />
                 </>
               ) : (
