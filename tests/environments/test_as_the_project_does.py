@@ -222,7 +222,7 @@ def test_nox_is_followed_through_helpers_variables_and_installers(documents, bod
 
 LIBRARY = {"src/shop/cart.py": "", "tests/test_cart.py": "", "README.md": "", "conftest.py": 'addoption("--slow")'}
 NOX_DOCTESTS = '@nox.session\ndef tests(s):\n    s.run("pytest", "--doctest-modules", *(s.posargs or ["src", "tests"]))'
-CI_DOCTESTS = "jobs:\n  a:\n    steps:\n    - run: pytest --doctest-modules src"
+CI_DOCTESTS = "jobs:\n  a:\n    steps:\n    - run: pytest --doctest-modules -Werror src"
 
 
 def tox(*commands):
@@ -242,6 +242,14 @@ def tox(*commands):
 def test_doctests_run_as_in_tox_or_nox(documents, files, arguments):
     found = read_pytest_settings([documents(LIBRARY | files)], "3.11")
     assert found.arguments == ["--doctest-modules", *shlex.split(arguments)]
+
+
+@pytest.mark.parametrize(
+    ("paths", "arguments"), [("README.md tests", ["-o", "testpaths=tests README.md"]), ("tests/test_cart.py", [])]
+)
+def test_a_path_that_tox_tests_is_added_to_those_that_pytest_is_set_to(documents, paths, arguments):
+    files = LIBRARY | tox(f"pytest {paths}") | {"pytest.ini": "[pytest]\ntestpaths = tests/"}
+    assert read_pytest_settings([documents(files)], "3.11").arguments == arguments
 
 
 def gaps_of(tree, test_args=()):
@@ -270,6 +278,7 @@ def test_what_else_the_project_tests_by_is_a_gap(make_tree, files, undone):
     [
         (tox("pytest --doctest-modules src tests --cov shop -n auto"), []),
         (tox("pytest -W error --slow"), ["--slow", "-Werror"]),
+        (tox("pytest", "python -m doctest README.md"), ["--doctest-glob=README.md"]),
         (tox("pytest -W error --slow") | {"pytest.ini": "[pytest]\naddopts = --slow\nfilterwarnings = error"}, []),
     ],
 )

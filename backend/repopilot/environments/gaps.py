@@ -41,10 +41,8 @@ def _option_gaps(environment: Environment, head: Tree, test_args: Sequence[str])
     if not undone:
         return []
     message = f"The tests ran without {listed([f'`{each}`' for each in undone], 10)}, which the project's {tool} uses."
-    steps = []
-    if any(each.startswith("-") for each in undone):
-        steps.append(NextStep("Give pytest an option", "env build", {"path": "."}, asks="test_arg"))
-    return [Gap(cause="dropped_option", message=without_logins(message), steps=tuple(steps))]
+    step = NextStep("Give pytest an option", "env build", {"path": "."}, asks="test_arg")
+    return [Gap(cause="dropped_option", message=without_logins(message), steps=(step,))]
 
 
 def _dependency_gap(base: Tree, head: Tree) -> Gap:

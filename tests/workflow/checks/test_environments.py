@@ -99,8 +99,14 @@ def test_a_head_that_gives_way_for_another_reason_hides_regressions(choose, chan
     assert (found.build_failure, hiding(found)) == (None, [True])
 
 
-def test_a_pin_that_the_changes_own_index_may_have_is_not_called_its_fault(choose):
-    changes = {"requirements.txt": b"--extra-index-url https://index.invalid\nrates==7\n"}
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"requirements.txt": b"--extra-index-url https://index.invalid\nrates==7\n"},
+        NEW_PIN | {"uv.toml": b'[[index]]\nurl = "https://index.invalid"'},
+    ],
+)
+def test_a_pin_that_the_changes_own_index_may_have_is_not_called_its_fault(choose, changes):
     found = choose(changes, head_gives_way=[NO_SUCH_VERSION], build_env=True)
     assert (found.build_failure, hiding(found)) == (None, [True])
 

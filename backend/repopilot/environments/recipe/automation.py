@@ -17,7 +17,7 @@ _NAME = re.compile(r"[\w.-]+")
 _CONDITION = re.compile(r"([\w{}!,.-]+):\s+(.*)")
 _REFERENCE = re.compile(r"\{\[([^\]]+)\](\w+)\}")
 _ROOT = re.compile(r"\{(toxinidir|tox_root)\}(/|\{/\})?")
-_VARIABLE = re.compile(r"([A-Z][A-Z0-9_]*)\s*=\s*([^{}$]*)")
+_VARIABLE = re.compile(r"([A-Z][A-Z0-9_]*)\s*=\s*([^{}$\0]*)")
 _IGNORED_VARIABLE = re.compile(
     r"PYTHON(?!HASHSEED|IOENCODING)|PYTEST|COV|PIP_|UV_|LD_|PATH$|HOME$|LANG|LC_|.*(KEY|TOKEN|SECRET|PASS|URL)"
 )
@@ -136,7 +136,7 @@ def _read_nox(found: Automation, documents: Documents) -> None:
         found.tox += nox_requirements(documents, main)
         found.groups += main.groups
         for name, value in main.variables.items():
-            if not _IGNORED_VARIABLE.match(name):
+            if _VARIABLE.fullmatch(f"{name}={value}") and "=" not in name and not _IGNORED_VARIABLE.match(name):
                 found.variables[name] = value
     for session in sessions:
         found.mentioned += _by_name_alone(nox_requirements(documents, session))
@@ -240,6 +240,8 @@ def _ci_test_scripts(documents: Documents) -> Iterator[str]:
     import yaml
 
     for path in _workflows(documents):
+        if not RUNS_TESTS.search(documents.text(path)):
+            continue  # YAML is slow to read.
         with suppress(yaml.YAMLError, ValueError, RecursionError):
             for job in table(yaml.safe_load(documents.text(path)), "jobs").values():
                 lines = []

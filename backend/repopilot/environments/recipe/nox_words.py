@@ -25,10 +25,7 @@ def words_of(node: ast.expr | None, variables: Variables) -> list[str]:
     The session is taken to be given no arguments of the user's. A list that is read from pyproject.toml is spelled
     as pip would be given it.
     """
-    try:
-        found = _words(node, variables)
-    except RecursionError:
-        return [UNKNOWN]
+    found = _words(node, variables)
     # Each assignment of a stranger's file could double these.
     return [word[:_LONGEST_WORD] for word in found[:_MOST_WORDS]]
 

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from repopilot.environments.recipe.documents import Documents
@@ -44,7 +45,8 @@ def sessions_that_test(documents: Documents) -> list[Session]:
     sessions = []
     for function in module.body:
         if isinstance(function, _Function) and _session_decorator(function):
-            sessions.append(_SessionReader(module, function).read())
+            with suppress(RecursionError):  # A stranger's code may be nested to any depth.
+                sessions.append(_SessionReader(module, function).read())
     testing = [session for session in sessions if any(map(_runs_tests, session.commands))]
     return sorted(testing, key=lambda session: not _MAIN_SESSION.fullmatch(session.name))
 

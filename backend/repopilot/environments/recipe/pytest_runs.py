@@ -5,6 +5,8 @@ import re
 import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import PurePosixPath
 
 from repopilot.environments.recipe.documents import Documents
 from repopilot.environments.recipe.layout import import_roots
@@ -15,7 +17,6 @@ _TAKES_A_VALUE = re.compile(
 _INSTALLED = re.compile(r"\{env_?site_?packages_?dir\}/")
 _BUILT_IN_DOCTESTS = re.compile(r"--doctest-(modules|glob=[^{$<]+)")
 _TESTS_MORE = re.compile(r"--(doctest-(modules|glob|plus|rst|cython)|xdoc|nbval|nbmake|markdown-docs).*|-Werror.*")
-_OTHER_DOCTESTS = re.compile(r"-m x?doctest\b|-[bM] doctest\b")
 
 
 @dataclass
@@ -124,7 +125,13 @@ def doctests_of(runs: list[PytestRun], configured_paths: list[str]) -> Doctests 
             # Asked of the whole repository, doctests import every script in it. Only the project can know that is safe.
             return Doctests(options, []) if run.doctest_options else None
         paths += named
-    return Doctests(options, list(dict.fromkeys(paths)))
+    return Doctests(options, outermost(paths))
+
+
+def outermost(paths: list[str]) -> list[str]:
+    """Leave out each path that lies in another, which pytest would collect twice."""
+    unique = list(dict.fromkeys(map(PurePosixPath, paths)))
+    return [str(path) for path in unique if not any(folder in unique for folder in path.parents)]
 
 
 def _is_ignored_by_all(option: str, runs: list[PytestRun]) -> bool:
@@ -144,5 +151,6 @@ def further_tests(documents: Documents, commands: list[list[str]], given: Iterab
             defined = re.compile(rf"""addoption\(\s*["']{re.escape(option.partition("=")[0])}["']""")
             if option not in had and (_TESTS_MORE.fullmatch(option) or any(map(defined.search, conftests))):
                 found.append(option)
-    found += [shlex.join(words) for words in commands if _OTHER_DOCTESTS.search(" ".join(words))]
+    if not any(map(_BUILT_IN_DOCTESTS.fullmatch, had)):
+        found += [shlex.join(words) for words in commands if ("-m", "doctest") in pairwise(words)]
     return list(dict.fromkeys(found))

@@ -14,7 +14,7 @@ from repopilot.environments.recipe.documents import Documents, Table, strings, t
 from repopilot.environments.recipe.known import plugins_for
 from repopilot.environments.recipe.layout import import_roots
 from repopilot.environments.recipe.project import in_separate_suite
-from repopilot.environments.recipe.pytest_runs import Doctests, doctests_of, further_tests, pytest_runs
+from repopilot.environments.recipe.pytest_runs import doctests_of, further_tests, outermost, pytest_runs
 from repopilot.environments.recipe.unittest_commands import PYTEST, RUNNER_SCRIPT, own_command
 from repopilot.source.paths import is_test
 
@@ -95,7 +95,10 @@ def left_undone(documents: Documents, python: str, arguments: Sequence[str]) -> 
     config = _configuration(documents)[1]
     given = [*arguments, *_words(config, "addopts")]
     given += [f"-W{each}" for each in strings(config, "filterwarnings")]
-    return tool, further_tests(documents, commands, given)
+    undone = further_tests(documents, commands, given)
+    if tool == "CI":  # Its other options are most often those of one unusual job.
+        undone = [each for each in undone if "doctest" in each]
+    return tool, undone
 
 
 def _command_settings(documents: Documents, automation: Automation, command: str) -> PytestSettings:
@@ -120,18 +123,10 @@ def _project_settings(documents: Documents, automation: Automation, python: str)
         config = table(documents.ini("setup.cfg"), "pytest")
         found.arguments += _obsolete_section_arguments(config)
     _read_addopts(found, documents, config)
-    tool, commands = suite_commands(documents, python)
-    # The jobs of CI each have an environment of their own, so what one runs may not work in ours.
-    doctests = None if tool == "CI" else _doctests_to_add(documents, config, commands, automation.folder)
     if documents.folder:
         _point_at_member(found, documents, file, config, automation.test_paths)
-    elif doctests:
-        found.arguments += doctests.options
-        found.notices.append(f"As in {tool}, doctests run too: pytest gets {shlex.join(doctests.options)}.")
-        if doctests.paths:
-            _keep_to_paths(found, documents, doctests.paths, tool)
-    elif automation.test_paths and "testpaths" not in config:
-        _keep_to_paths(found, documents, automation.test_paths, "tox")
+    elif not _add_doctests(found, documents, config, python, automation.folder):
+        _add_tox_paths(found, documents, config, automation.test_paths)
     if "python_files" not in config:
         patterns = _other_test_files(documents)
         if patterns:
@@ -183,13 +178,32 @@ def _point_at_member(
     found.arguments += ["-o", f"testpaths={shlex.join(map(documents.path_of, paths))}"]
 
 
-def _doctests_to_add(documents: Documents, config: Table, commands: list[list[str]], folder: str) -> Doctests | None:
-    """Work out how to run the doctests that only these commands ask for. `folder` is where they run, if not the top."""
+def _add_doctests(found: PytestSettings, documents: Documents, config: Table, python: str, folder: str) -> bool:
+    """Take in the doctests that only tox or nox asks for, and say whether there are any.
+
+    `folder` is where tox runs pytest, if not from the top.
+    """
+    tool, commands = suite_commands(documents, python)
+    if tool == "CI":  # Each job has an environment of its own, so what one runs may not work in ours.
+        return False
     doctests = doctests_of(pytest_runs(documents, commands), _words(config, "testpaths"))
     if doctests is None or (folder and not doctests.paths):
-        return None
+        return False
     lacking = further_tests(documents, commands, _words(config, "addopts"))
-    return doctests if set(lacking) & set(doctests.options) else None
+    if set(lacking).isdisjoint(doctests.options):
+        return False
+    found.arguments += doctests.options
+    found.notices.append(f"As in {tool}, doctests run too: pytest gets {shlex.join(doctests.options)}.")
+    if doctests.paths:
+        _keep_to_paths(found, documents, doctests.paths, tool)
+    return True
+
+
+def _add_tox_paths(found: PytestSettings, documents: Documents, config: Table, tox_paths: list[str]) -> None:
+    configured = outermost(_words(config, "testpaths"))
+    paths = outermost(configured + tox_paths)
+    if paths != configured:
+        _keep_to_paths(found, documents, paths, "tox")
 
 
 def _keep_to_paths(found: PytestSettings, documents: Documents, paths: list[str], tool: str) -> None:
