@@ -22,6 +22,14 @@ Result = TypeVar("Result")
 _GET_DASK = "Install RepoPilot with its `cluster` extra"
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 1
+_DASK_SETTINGS = {
+    # A scheduler serves its logs over plain HTTP even with no dashboard.
+    "distributed.scheduler.http.routes": [],
+    # Dask samples itself many times a second for its dashboard, which takes processor time from the tests.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+}
 
 
 def parallel_map(
@@ -68,8 +76,7 @@ def _connected(workers: int, scheduler: str | None) -> Iterator["Client"]:
     from distributed import Client, LocalCluster
 
     with ExitStack() as stack:
-        # A scheduler serves its logs over plain HTTP even with no dashboard.
-        stack.enter_context(dask.config.set({"distributed.scheduler.http.routes": []}))
+        stack.enter_context(dask.config.set(_DASK_SETTINGS))
         cluster = scheduler or stack.enter_context(
             LocalCluster(
                 n_workers=workers,
