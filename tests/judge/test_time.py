@@ -11,7 +11,7 @@ from repopilot.judge import baseline, repeats
 from repopilot.judge.evaluate import evaluate
 from repopilot.judge.policy import CHECK
 from repopilot.runner.pool import PooledRunner, RunPool
-from repopilot.runner.reach_record import SuiteTimes
+from repopilot.runner.reach_record import ReachRecord, SuiteTimes
 from repopilot.runner.request import Limits, PytestRequest
 from repopilot.runner.results import Result, SessionResult
 from tests.judge.cases import quick_environment
@@ -137,6 +137,40 @@ def test_a_budget_that_ends_before_both_sides_have_run_passes_nothing(runner_of,
 
 def test_a_failure_stands_if_the_budget_ends_before_its_repeats(runner_of, check):
     assert check(runner_of({TEST: breaks}, runs_in_budget=2), budget_seconds=5).broken == (TEST,)
+
+
+def stopping(runner, source, after):
+    """Have the budget end the first run on this source, once some tests have had their turn."""
+    run, sources = runner.run, []
+
+    def run_until_stopped(tree, request, monitor):
+        seen = run(tree, request, monitor)
+        sources.append(tree.read("calc.py").decode())
+        if tree.read("calc.py").decode() != source or sources.count(source) > 1:
+            return seen
+        return seen.without(seen.collected[after:]).replace(halted=True, out_of_budget=True)
+
+    runner.run = run_until_stopped
+    return runner
+
+
+@pytest.mark.parametrize("first, verdict", [(breaks, "failed"), (lambda _: True, "inconclusive")])
+def test_half_a_run_with_the_change_can_fail_it_and_cannot_pass_it(runner_of, check, first, verdict):
+    runner = stopping(runner_of({TEST: first, f"{TEST}2": lambda _: True}), NEW, after=1)
+    assert check(runner, budget_seconds=5).verdict == verdict
+
+
+@pytest.mark.parametrize("reached, runs_with_change", [(3, 1), (1, 2)])
+def test_a_run_with_the_change_that_is_nearly_done_is_not_begun_again(
+    runner_of, tree, check, reached, runs_with_change
+):
+    suite = {f"{TEST}{number}": lambda _: True for number in range(5)}
+    runner = stopping(runner_of(suite, cores=2), OLD, after=reached)
+    recorded = SessionResult(collected=tuple(suite), results=dict.fromkeys(suite, Result("passed", 1)))
+    runner.reach_record = lambda: ReachRecord.of(tree, recorded)
+    report = check(runner, budget_seconds=5)
+    assert str(report.extent).endswith(f"{reached} of 5 tests")
+    assert runner.turns[f"{TEST}0", NEW] == runs_with_change
 
 
 def test_every_run_is_told_when_the_budget_ends(runner_of, check):

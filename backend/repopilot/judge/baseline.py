@@ -149,6 +149,8 @@ class Schedule:
     omitted: dict[str, Omission]
     related: tuple[str, ...]
     """Tests that are worth a run before the whole suite's, since their failure would spare it."""
+    under_way: Selection | None = None
+    """The tests of a run with the patch that has a few omitted ones too, and will end sooner than a new run would."""
 
 
 def schedule(

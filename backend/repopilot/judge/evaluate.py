@@ -182,6 +182,8 @@ class _Evaluation:
         else:
             self._start_runs()
             suite = self._run_suite(target_selectors, proven)
+            if suite.after.out_of_budget:
+                omitted |= dict.fromkeys(suite.after.unreached, "budget")
             if self.edits.test_paths and not self._has_regressed(suite):
                 restored = self._run_restored(suite, proven)
                 has_fix = bool(proven or restored.having("repaired"))
@@ -212,7 +214,7 @@ class _Evaluation:
     def _start_runs(self) -> None:
         """Begin the first run of each comparison that is likely to be needed, so that spare cores have work."""
         edits = self.edits
-        self.new.runner.start(self.new.tree, self.pairing.request)
+        self.new.runner.start(self.new.tree, self._first_request_with_patch())
         if not edits.test_paths:
             return
         restored = self._request_for_old_tests(now_differing=())
@@ -275,7 +277,23 @@ class _Evaluation:
     def _run_suite(self, target: Collection[str], proven: Collection[str]) -> Comparison:
         self.monitor.step(f"Running {counted(len(self.plan.before.results))} with the patch")
         ask = partial(self.questions.of_suite, target=target, proven=proven)
-        return self._run_and_compare(self.pairing, self.plan.before, ask)
+        before = self.plan.before
+        try:
+            seen = self.new.runner.run(self.new.tree, self._first_request_with_patch(), self.monitor)
+        except OutOfBudget as ended:
+            # Half a run passes nothing, but the failures in it stand.
+            first = FirstRuns(before, ended.seen.without(self.plan.omitted))
+            comparison = self._compare(self.pairing, first, ask)
+            if self._has_regressed(comparison):
+                return comparison
+            raise
+        if self.plan.under_way:
+            seen = seen.without(self.plan.omitted)
+        return self._finish_and_compare(self.pairing, FirstRuns(before, seen), ask)
+
+    def _first_request_with_patch(self) -> PytestRequest:
+        request = self.pairing.request
+        return request.replace(selection=self.plan.under_way or request.selection)
 
     def _run_restored(self, suite: Comparison, proven: Collection[str]) -> Comparison:
         """Run the old tests on the new source."""
@@ -357,9 +375,15 @@ class _Evaluation:
         return path in self.edits.test_paths or (is_near and self.edits.changes_support)
 
     def _run_and_compare(self, pairing: Pairing, before: SessionResult, ask: Ask) -> Comparison:
-        """Make the first run on the new tree, and compare. A crash or hang ends it only if it is the patch's doing."""
+        """Make the first run on the new tree, and compare."""
         runner, tree = pairing.new
         seen = runner.run(tree, pairing.request, self.monitor)
+        return self._finish_and_compare(pairing, FirstRuns(before, seen), ask)
+
+    def _finish_and_compare(self, pairing: Pairing, first: FirstRuns, ask: Ask) -> Comparison:
+        """Compare two first runs. A crash or hang ends that on the new tree only if it is the patch's doing."""
+        runner, tree = pairing.new
+        before, seen = first.before, first.after
         only_reports = pairing.has_old_tests and self.policy.accepts_test_edits
         endings = [name for name in seen.endings if seen.limited.get(name, "time") == "time"]
         if not only_reports and any(change_in(name, before, seen) == "broken" for name in endings):

@@ -192,7 +192,20 @@ class SuitePlan:
         missed = plan.omitted.keys() - self.choice.omitted.keys()
         if not missed:
             return replace(plan, request=request.replace(selection=self.selection))
+        plan = replace(plan, request=request)
+        if self.checks.budget_seconds is not None:
+            plan = replace(plan, omitted=dict.fromkeys(plan.omitted, "budget"))
+            if self._is_nearly_done_with_patch(missed):
+                return replace(plan, under_way=self.selection)
         self.new.runner.cancel_started()
-        if self.checks.budget_seconds is None:
-            return replace(plan, request=request)
-        return replace(plan, request=request, omitted=dict.fromkeys(plan.omitted, "budget"))
+        return plan
+
+    def _is_nearly_done_with_patch(self, missed: Collection[str]) -> bool:
+        """Whether the run that began beside the baseline has less left to do than a new one without `missed` would."""
+        began_beside = self.new.runner.cores_for(self.new.tree) > 1 and not self.policy.stops_at_first_failure
+        record = self.old.runner.reach_record()
+        if not began_beside or record is None or any(record.tests.get(test) is None for test in missed):
+            return False
+        seconds_left = sum(record.tests[test] or 0 for test in missed)
+        seconds_done = sum(record.tests.get(test) or 0 for test in self.baseline.results)
+        return seconds_left < seconds_done

@@ -177,9 +177,13 @@ def _parse(journal: bytes, scrub: Scrubber) -> Iterator[Event]:
             event.tests = [_scrubbed_id(test, scrub) for test in event.tests]
             event.text = scrub.output(event.text)
             event.subtests = tuple((scrub.output(label), outcome) for label, outcome in event.subtests)
-            if PurePosixPath(event.file).is_absolute() or PureWindowsPath(event.file).is_absolute():
+            if event.file and _is_absolute(event.file):
                 event.file = scrub.output(event.file)
             yield event
+
+
+def _is_absolute(path: str) -> bool:
+    return PurePosixPath(path).is_absolute() or PureWindowsPath(path).is_absolute()
 
 
 def _exit_result(by_kind: _EventsByKind, code: int, log: str) -> Result:

@@ -32,6 +32,10 @@ _SECONDS_TO_END = 5
 class OutOfBudget(Exception):
     """The time that the test budget allows the whole command ended a run, or left none for it."""
 
+    def __init__(self, seen: SessionResult | None = None) -> None:
+        self.seen = seen or SessionResult(halted=True)
+        """What that run had seen by then."""
+
 
 class _Relay(Monitor):
     """Keeps what a run reports on its own thread, until the thread that waits for the run passes it on."""
@@ -140,6 +144,9 @@ class PooledRunner(Runner):
     def suite_times(self) -> SuiteTimes:
         return self._runner.suite_times()
 
+    def cores_for(self, tree: Tree) -> int:
+        return self._pool.cores
+
     def start(self, tree: Tree, request: PytestRequest) -> None:
         if self._pool.cores > 1 and not self._started_run(tree, request):
             self._started.append(self._submit(tree, request))
@@ -158,7 +165,7 @@ class PooledRunner(Runner):
             seen = self._run_within_deadline(tree, request, monitor)
         self._pool.was_disturbed |= seen.was_disturbed
         if seen.out_of_budget and request.order.stop_after is None:
-            raise OutOfBudget
+            raise OutOfBudget(seen)
         return seen
 
     def _started_run(self, tree: Tree, request: PytestRequest) -> _StartedRun | None:

@@ -1,6 +1,6 @@
 """What a cold run of pytest saw: each test's result, and how the process ended."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Container
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self, cast
 
@@ -198,6 +198,10 @@ class SessionResult(Frozen):
             exit=Result("passed"),
             run_apart={},
         )
+
+    def without(self, tests: Container[str]) -> "SessionResult":
+        """Read the run as if these tests had been left out of it."""
+        return self.replace(results={test: result for test, result in self.results.items() if test not in tests})
 
     def with_result_of(self, test: str, other: "SessionResult") -> "SessionResult":
         """Take what another run saw of one test, in place of what this one did."""

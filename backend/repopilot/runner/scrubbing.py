@@ -77,6 +77,8 @@ class Scrubber:
 
     def output(self, text: str) -> str:
         """Scrub what tests print, whose tracebacks may pass through any other checkout on the machine."""
+        if not text:
+            return text
         text = self(_COLOUR.sub("", text))  # A colour code can hide the start of a path, or split a secret.
         if "..." in text:
             text = self._without_shortened_secrets(text)

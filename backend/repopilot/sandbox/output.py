@@ -18,6 +18,8 @@ _SHORTEST_SECRET = 4
 """Blanking every `1` or `on` would hide nothing and garble the rest."""
 _POLL_SECONDS = 0.1
 _SECONDS_TO_END = 20
+_SHORT_CHUNK, _SECONDS_TO_GATHER = 200, 0.02
+"""pytest prints a dot for each test, and waking for every one costs a tenth of what a quick test does."""
 
 _Item = bytes | Exception | None
 """Some output, what broke the stream, or its end."""
@@ -129,6 +131,8 @@ def _fill_queue(chunks: Iterable[bytes], items: queue.Queue[_Item], abandoned: t
     try:
         for chunk in chunks:
             deliver(chunk)
+            if len(chunk) < _SHORT_CHUNK and b"\n" not in chunk:
+                time.sleep(_SECONDS_TO_GATHER)
         deliver(None)
     except Exception as error:
         deliver(error)
