@@ -1,5 +1,6 @@
 """The `repopilot` command, and which module serves each subcommand."""
 
+import atexit
 import gc
 import importlib
 import io
@@ -86,7 +87,9 @@ def _root(
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    gc.set_threshold(50_000)  # At the default, a sixth of a short command goes on collecting while libraries load.
+    # By default, a fourth of a short command goes on collecting garbage, as libraries load and as Python exits.
+    gc.set_threshold(250_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A console's encoding may lack what a repository holds.
     app(arguments, prog_name="repopilot")

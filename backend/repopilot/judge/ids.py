@@ -127,6 +127,8 @@ def moved_tests(before: SessionResult, after: SessionResult, old: Tree, new: Tre
 
     pairs = {path: new_paths[path] for path in before.uncollected if new_paths.get(path) in after.uncollected}
     lost, gained = _lost_and_gained(before, after)
+    if not gained:  # A run of a few files has lost all the others, whose parsing would take seconds.
+        return pairs
     for key_of in (id_after_file_rename, bare_name, body_and_case):
         lost, gained = _unpaired(lost, gained, pairs)
         old_groups = _grouped((test, key_of(test, old)) for test in lost)
