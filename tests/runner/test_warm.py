@@ -1,4 +1,5 @@
 import time
+from dataclasses import replace
 from textwrap import dedent
 
 import pytest
@@ -187,6 +188,11 @@ def test_the_projects_own_workers_coverage_and_selection_do_not_get_in_the_way(s
         assert list(session.deselected) == named("capped") and session.tests[-1] == "extra/check.py::test_extra"
         assert not session.run_one(job("capped", "min(", "max("), 60).passed
         assert session.coverage(60).covering("shapes.py", [line_of("n * 2")]) == named("double", "broken")
+
+
+def test_a_function_that_never_runs_is_not_collected(runner, make_tree):
+    with open_warm_session(replace(runner, deselected=frozenset(named("capped"))), make_tree(FILES)) as session:
+        assert session.in_order(named("double", "capped")) == named("double")
 
 
 def test_a_thread_started_on_import_makes_every_job_cold(runner, make_tree):

@@ -56,6 +56,8 @@ class Decided(NamedTuple):
     """What each test reached with the patch."""
     was_disturbed: bool = True
     """Whether the machine or one of our limits may have decided an outcome."""
+    deselected: frozenset[str] = frozenset()
+    """The test functions of which the project's own options let no case run."""
 
 
 def deadline_for(checks: Checks) -> Deadline | None:
@@ -116,7 +118,10 @@ def run_and_decide(
         summary = "The time that the test budget allows ended before the runs that a verdict needs. Raise the budget."
         return Decided(inconclusive("budget_too_small", summary, gaps))
     all_gaps = find_gaps(found, reach, red, new.runner.environment, gaps)
-    return Decided(report_on(found, reach.files(), all_gaps), reach.of_head, pool.was_disturbed)
+    report = report_on(found, reach.files(), all_gaps)
+    ran = (*found.suite.after.collected, *report.target, *report.fixed)
+    deselected = frozenset(map(function_of, found.suite.after.deselected)).difference(map(function_of, ran))
+    return Decided(report, reach.of_head, pool.was_disturbed, deselected)
 
 
 def _run(

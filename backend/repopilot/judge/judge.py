@@ -65,10 +65,11 @@ def judge_for_reuse(change: Change, policy: Policy, monitor: Monitor = SILENT) -
         deadline = deadline_for(change.checks)
         base = Side(change.base_runner or change.runner, change.base)
         head = Side(change.runner, change.head)
-        report, reach, was_disturbed = run_and_decide(base, head, change.checks, policy, change.gaps, monitor, deadline)
-        report = _weighed(change, report, reach, policy, monitor, deadline)
+        decided = run_and_decide(base, head, change.checks, policy, change.gaps, monitor, deadline)
+        change = replace(change, runner=replace(change.runner, deselected=decided.deselected))
+        report = _weighed(change, decided.report, decided.reach, policy, monitor, deadline)
     has_chance = bool(report.flaky) or any(how.unsteady for how in report.causes.values())
-    return report, not (was_disturbed or has_chance or _was_cut_short(report))
+    return report, not (decided.was_disturbed or has_chance or _was_cut_short(report))
 
 
 def _weighed(

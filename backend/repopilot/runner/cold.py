@@ -139,6 +139,8 @@ class PytestRunner(Runner):
     """Take no outcome from an earlier run of the unpatched code."""
     copies: Copies | None = None
     """Where runs leave their copies of the tree for each other."""
+    deselected: frozenset[str] = frozenset()
+    """Test functions that never run. A warm session leaves them out, since each case makes its forks slower."""
 
     def run(self, tree: Tree, request: PytestRequest, monitor: Monitor) -> SessionResult:
         monitor.check()

@@ -157,6 +157,7 @@ def connect(
             "sources": [*sources, *project_sources],
             "only": [f"./{path}" for path in only],
             "also": [f"./{path}" for path in also],
+            "deselected": sorted(runner.deselected),
             "folders": folders_beside_project if environment.sandbox == "local" else [HOME, "/tmp"],
             "counts_work": counts_work,
             "memory_bytes": int((settings.sandbox_memory_mb << 20) * SHARE_OF_MEMORY),

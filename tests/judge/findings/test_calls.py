@@ -60,7 +60,7 @@ def test_a_crash_and_a_check_that_comes_too_early_are_found_and_a_tested_raise_i
     files = {"store/__init__.py": STORE, "tests/test_store.py": OLD_TESTS}
     subject = subject_of(files, {"store/__init__.py": new, "tests/test_store.py": OLD_TESTS + NEW_TESTS})
     sides = Side(subject.runner, subject.base), Side(subject.runner, subject.head)
-    report, reach, _ = run_and_decide(*sides, Checks(), CHECK, (), subject.monitor, None)
+    report, reach, *_ = run_and_decide(*sides, Checks(), CHECK, (), subject.monitor, None)
     subject = replace(subject, report=report.replace(proof=Proof(strength="strong")), reach=reach)
 
     report = with_findings(subject, CHECK)

@@ -9,7 +9,7 @@ from repopilot.domain.plan import Checks, Reproduction
 from repopilot.domain.report import Extent, LeftOut, ReproductionTrial, TestReport, TestRun
 from repopilot.judge.evaluate import evaluate
 from repopilot.judge.policy import CHECK
-from repopilot.judge.strength import experiments, measure
+from repopilot.judge.strength import callers, experiments, measure
 from repopilot.judge.strength.measure import with_proof
 
 SHIPPING = "def fee(weight):\n    if weight > 10:\n        return 5\n    return 5\n"
@@ -216,6 +216,13 @@ def test_a_mutant_is_tried_on_the_tests_that_get_its_result_from_a_cache(measure
     files = {"tests/test_zz.py": "import shop\ndef test_high():\n    assert shop.high() == 19\n"}
     proof = measured(old, old.replace("{}", "{'high': 19}"), checking("'high' in rates()"), files).proof
     assert (proof.strength, proof.survivors) == ("strong", ())
+
+
+def test_callers_that_are_too_many_to_look_through_are_unknown(make_tree, monkeypatch):
+    monkeypatch.setattr(callers, "_MOST_BYTES", 30)
+    found = callers.Callers(make_tree({"a.py": "def few(): pass\n", "b.py": "many()\n" * 10}))
+    assert found.of("few") == {"a.py": set()}
+    assert found.of("many") is None
 
 
 def test_what_a_narrowed_suite_did_not_run_is_unknown(measured):

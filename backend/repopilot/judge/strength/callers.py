@@ -10,6 +10,8 @@ from repopilot.source.tree import Tree
 
 _LEVELS = 3
 """Callers, their callers, and theirs."""
+_MOST_BYTES = 2_000_000
+"""Of source to parse for one function, which takes seconds. Three levels soon take in most of a large project."""
 
 
 class Callers:
@@ -18,22 +20,26 @@ class Callers:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
         self._functions: dict[str, list[tuple[FunctionNode, set[str]]]] = {}
-        self._found: dict[str, dict[str, set[int]]] = {}
+        self._found: dict[str, dict[str, set[int]] | None] = {}
 
-    def of(self, function: str) -> dict[str, set[int]]:
-        """Each file that names the function or one of its callers, with the lines of the functions that do."""
+    def of(self, function: str) -> dict[str, set[int]] | None:
+        """Each file that names the function or one of its callers, with the lines of the functions that do.
+
+        None if they are too many to look through.
+        """
         if function not in self._found:
             self._found[function] = self._search(function)
         return self._found[function]
 
-    def _search(self, function: str) -> dict[str, set[int]]:
+    def _search(self, function: str) -> dict[str, set[int]] | None:
         found: dict[str, set[int]] = {}
         names = {part for part in function.split(".") if not part.startswith("__")}
         for _ in range(_LEVELS):
             wanted = frozenset(names)
-            for path, words in self._words.items():
-                if wanted.isdisjoint(words):
-                    continue
+            paths = [path for path, words in self._words.items() if not wanted.isdisjoint(words)]
+            if sum(self._tree.files[path].size for path in paths) > _MOST_BYTES:
+                return None
+            for path in paths:
                 lines = found.setdefault(path, set())
                 for node, used in self._functions_in(path):
                     if not wanted.isdisjoint(used):

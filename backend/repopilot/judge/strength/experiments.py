@@ -251,10 +251,9 @@ class Experiments:
 
     def _passes_wider_tests(self, miss: NearMiss) -> bool:
         """Whether a near miss passes the tests that could get its result without running its line, as from a cache."""
-        if sum(result.seconds for result in self.coverage.passing.values()) <= QUICK_SUITE_SECONDS:
-            wider = list(self.coverage.passing)
-        else:
-            wider = self.coverage.tests_near(self.callers.of(miss.function))
+        is_quick = sum(result.seconds for result in self.coverage.passing.values()) <= QUICK_SUITE_SECONDS
+        callers = None if is_quick else self.callers.of(miss.function)
+        wider = list(self.coverage.passing) if callers is None else self.coverage.tests_near(callers)
         if self._passed[miss].issuperset(wider):
             return True
         # Together with those that it has passed, since one of them may leave behind what another checks.

@@ -87,6 +87,17 @@ class CollectedTests:
         self._on_collected(self)
 
 
+class WithoutFunctions:
+    """A pytest plugin that makes no tests of some functions."""
+
+    def __init__(self, functions: list[str]) -> None:
+        self._functions = set(functions)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pycollect_makeitem(self, collector: Any, name: str) -> list[Any] | None:
+        return [] if f"{collector.nodeid}::{name}" in self._functions else None
+
+
 class WarmServer:
     """Runs jobs until it is killed. It says on `console`, the real output, when a reply is ready."""
 
@@ -236,7 +247,7 @@ def _run_one_job(setup: dict[str, Any], tracer: LineTracer, arguments: list[str]
     limit_resources(2 * setup["memory_bytes"])
     test_files = list(dict.fromkeys(map(file_of, job["tests"])))
     collection = CollectedTests(test_files, [], lambda collected: runner.run(job, collected.items))
-    return pytest.main(arguments, [collection, runner])
+    return pytest.main(arguments, [collection, runner, WithoutFunctions(setup["deselected"])])
 
 
 def main() -> int:
@@ -247,7 +258,8 @@ def main() -> int:
     server = WarmServer(setup, tracer, console=os.dup(1))
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     tracer.start()
-    return pytest.main(sys.argv[1:], [CollectedTests(setup["only"], setup["also"], server.serve)])
+    collection = CollectedTests(setup["only"], setup["also"], server.serve)
+    return pytest.main(sys.argv[1:], [collection, WithoutFunctions(setup["deselected"])])
 
 
 if __name__ == "__main__":
