@@ -13,6 +13,7 @@ from repopilot.repair.intent_file import ModelTests, tests_in_reply
 from repopilot.repair.prompts import render
 from repopilot.repair.readings import Reading
 from repopilot.repair.replies import without_thinking
+from repopilot.runner.summaries import gist
 
 _TRACEBACKS_SHOWN = 4
 _MOST_DIFFERENCES = 10
@@ -102,12 +103,15 @@ def _required_tests(reply: str) -> ModelTests:
 
 
 def _results(conversation: Conversation, outcomes: Mapping[str, Outcome]) -> str:
-    """List each test's outcome, with the first few tracebacks that differ."""
-    lines = [f"{name}: {outcome.summary}" for name, outcome in outcomes.items()]
+    """List each test's outcome and error, with the first few tracebacks that differ."""
+    lines = []
     first_with: dict[str, str] = {}
     for name, outcome in outcomes.items():
+        line = f"{name}: {outcome.summary}"
         if outcome.traceback:
+            line += f": {gist(outcome.traceback)}"
             first_with.setdefault(outcome.traceback, name)
+        lines.append(line)
     for traceback, name in list(first_with.items())[:_TRACEBACKS_SHOWN]:
         lines.append(f"\n{name}\n{shortened(traceback, conversation.provider.profile)}")
     return "\n".join(lines)

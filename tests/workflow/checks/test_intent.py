@@ -106,6 +106,7 @@ def test_a_change_is_held_against_its_issue_by_tests_that_were_written_blind(iso
     assert "exit code 0" in model.prompts("tests")[-1]
     assert MARK not in model.prompts("tests")[-1]
     assert MARK in model.prompts("critique")[0]
+    assert "test_none: failed (failed without the change): TypeError" in model.prompts("critique")[0]
     assert result.issue.calls == 3
     assert result.verdict == "no_regressions"
     assert [(each.what, each.state) for each in result.asked] == [
