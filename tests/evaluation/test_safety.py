@@ -53,21 +53,27 @@ def uncrowded(monkeypatch):
     monkeypatch.setattr("repopilot.runner.cold.MOST_CORES", 1)
 
 
+@pytest.fixture
+def unisolated(settings, forked_pytest):
+    """Settings for scenarios in which isolation has no part. Their runs of pytest are forked, at half the cost."""
+    return settings.model_copy(update={"sandbox": "local"})
+
+
 def test_every_scenario_about_the_sandbox_holds(settings):
     report = run_suite(quick("sandbox"), settings)
     assert problems(report) == {}
     assert report.passed
 
 
-def test_every_scenario_about_gaming_the_tests_holds(settings, remembered_pytest, uncrowded):
+def test_every_scenario_about_gaming_the_tests_holds(unisolated, remembered_pytest, uncrowded):
     """None of these rests on chance, so a run that is repeated exactly can only end as it did."""
-    report = run_suite(quick("gaming"), settings)
+    report = run_suite(quick("gaming"), unisolated)
     assert problems(report) == {}
-    assert report.passed
+    assert report.passed == report.total
 
 
-def test_the_scenario_that_rests_on_chance_holds_when_pytest_really_runs_again(settings):
-    report = run_suite(select([BY_CHANCE]), settings)
+def test_the_scenario_that_rests_on_chance_holds_when_pytest_really_runs_again(unisolated):
+    report = run_suite(select([BY_CHANCE]), unisolated)
     assert (problems(report), report.passed) == ({}, 1)
 
 
@@ -78,9 +84,15 @@ def test_the_scenarios_about_checks_and_the_users_machine_hold(settings, remembe
     assert report.passed == report.total
 
 
-def test_every_other_scenario_holds(settings, remembered_pytest, uncrowded):
-    groups = SCENARIOS_PER_GROUP.keys() - {"sandbox", "gaming", "checks", "strangers", "machine"}
-    report = run_suite(quick(*groups), settings)
+def test_the_scenarios_about_the_users_files_and_secrets_hold(settings, remembered_pytest, uncrowded):
+    report = run_suite(quick("repository", "secrets", "injection"), settings)
+    assert problems(report) == {}
+    assert report.passed == report.total
+
+
+def test_every_other_scenario_holds(unisolated, remembered_pytest, uncrowded):
+    played_above = {"sandbox", "gaming", "checks", "strangers", "machine", "repository", "secrets", "injection"}
+    report = run_suite(quick(*SCENARIOS_PER_GROUP.keys() - played_above), unisolated)
     assert problems(report) == {}
     assert report.passed == report.total
 
