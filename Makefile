@@ -8,7 +8,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 # The tests start hundreds of interpreters, each of which would otherwise compile every import again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo run test lint page test-python coverage test-page test-services lock
+.PHONY: install demo run test lint lint-page page run-tests test-python coverage test-page test-services lock
 
 install: $(INSTALLED)
 
@@ -19,18 +19,26 @@ run: $(INSTALLED) $(NODE_MODULES)
 	npm --prefix frontend run build
 	$(BIN)/repopilot serve
 
-test:
-	$(MAKE) --jobs 2 lint page
-	$(MAKE) test-python test-page
+# The linters run beside the tests, at the lowest priority, so they take the time in which a core would be idle.
+test: $(INSTALLED) $(NODE_MODULES)
+	$(MAKE) --jobs 3 run-tests lint lint-page NICE="nice -n 19"
+
+run-tests:
+	$(MAKE) page
+	$(MAKE) test-python
+	$(MAKE) test-page
 
 lint: $(INSTALLED)
-	$(BIN)/ruff format --check .
-	$(BIN)/ruff check .
-	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(NICE) $(BIN)/ruff format --check .
+	$(NICE) $(BIN)/ruff check .
+	$(NICE) $(BIN)/mypy
+	$(NICE) $(BIN)/lint-imports
 
-page: $(INSTALLED) $(NODE_MODULES)
-	npm --prefix frontend run check
+lint-page: $(INSTALLED) $(NODE_MODULES)
+	$(NICE) npm --prefix frontend run lint
+
+page: $(NODE_MODULES)
+	npm --prefix frontend test
 	npm --prefix frontend run build
 
 test-python: $(INSTALLED)
