@@ -190,6 +190,15 @@ def test_an_index_that_does_not_answer_is_named_without_its_password(
     assert "hunter2" not in str(failed.value) + next(store.folder("cache/builds").iterdir()).read_text()
 
 
+def test_a_failed_build_saves_no_setting(cli, root):
+    write_files(root, {"app.py": ""})
+
+    failed = cli("env", "build", root, "--sandbox", "local", "--test-arg=-x", "--test-command", "make test")
+
+    assert "not a Python script" in failed.stderr
+    assert SettingsSource().load(root).test_args == ()
+
+
 def test_the_command_line_builds_lists_shows_and_removes(cli, root, store):
     write_files(root, {"app.py": ""})
     flags = ["--sandbox", "local", "--setup", "echo made > made.txt", "--test-env", "TOKEN=hunter2-secret", "--json"]

@@ -15,8 +15,9 @@ _GROUP = re.compile(r".*\['dependency-groups'\]\['([\w.-]+)'\]")
 _EXTRA = re.compile(r".*\['optional-dependencies'\]\['([\w.-]+)'\]")
 
 
-def is_known(word: str) -> bool:
-    return UNKNOWN not in word
+def whole_or_unknown(word: str) -> str:
+    """Give up a word of which a part is unknown, such as a path in a folder that is computed."""
+    return UNKNOWN if UNKNOWN in word else word
 
 
 def words_of(node: ast.expr | None, variables: Variables) -> list[str]:
@@ -70,7 +71,7 @@ def _of_operation(node: ast.expr, variables: Variables) -> list[str]:
             return _words(first, variables) or _words(second, variables)
         case ast.IfExp(test=test, body=body, orelse=otherwise):
             # A condition that cannot be worked out most often asks for an unusual platform.
-            is_true = any(map(is_known, _words(test, variables)))
+            is_true = any(UNKNOWN not in word for word in _words(test, variables))
             return _words(body if is_true else otherwise, variables)
     return [UNKNOWN]
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from repopilot.environments.recipe.documents import Documents
-from repopilot.environments.recipe.nox_words import UNKNOWN, Variables, is_known, words_of
+from repopilot.environments.recipe.nox_words import UNKNOWN, Variables, whole_or_unknown, words_of
 from repopilot.environments.recipe.project import assigned_names, literal
 from repopilot.source import syntax
 
@@ -136,7 +136,7 @@ class _SessionReader:
             self._enter(helper, _defaults(helper.args, self._constants) | _given(helper.args, call, variables))
 
     def _install(self, arguments: list[str]) -> None:
-        self._session.installs.append([word if is_known(word) else UNKNOWN for word in arguments])
+        self._session.installs.append(list(map(whole_or_unknown, arguments)))
         self._session.groups += _GROUP_OPTION.findall(" ".join(arguments))
 
     def _run(self, call: ast.Call, words: list[str]) -> None:

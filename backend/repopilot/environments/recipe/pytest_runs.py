@@ -131,7 +131,7 @@ def doctests_of(runs: list[PytestRun], configured_paths: list[str]) -> Doctests 
 def outermost(paths: list[str]) -> list[str]:
     """Leave out each path that lies in another, which pytest would collect twice."""
     unique = list(dict.fromkeys(map(PurePosixPath, paths)))
-    return [str(path) for path in unique if not any(folder in unique for folder in path.parents)]
+    return [str(path) for path in unique if set(path.parents).isdisjoint(unique)]
 
 
 def _is_ignored_by_all(option: str, runs: list[PytestRun]) -> bool:
