@@ -158,12 +158,13 @@ def _sections(assessment: Assessment) -> list[Section]:
     differences = [
         each for each in assessment.remarks if each.kind == "behaviour" and each.message not in assessment.reasons
     ]
-    findings = [
-        each.replace(message=_finding_message(each.tool, each.code, each.message)) for each in assessment.findings
-    ]
-    faults = [each for each in findings if each.input]
+    faults = [each for each in assessment.findings if each.input]
     inputs = [Excerpt(f"`{each.path}:{each.line}`", each.input) for each in faults]
-    lint = [each for each in findings if not each.input]
+    lint = [
+        each.replace(message=_finding_message(each.tool, each.code, each.message))
+        for each in assessment.findings
+        if not each.input
+    ]
     reasons = assessment.reasons if assessment.proof else ()
     return [
         _section_of_failures("Tests that it breaks", assessment.broken_functions),

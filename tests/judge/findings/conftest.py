@@ -1,10 +1,17 @@
+from dataclasses import replace
 from textwrap import dedent
 
 import pytest
 
 from repopilot.domain.monitor import SILENT
+from repopilot.domain.plan import Checks
+from repopilot.domain.proof import Proof
 from repopilot.domain.report import TestReport, TestRun
+from repopilot.judge.evaluate import run_and_decide
+from repopilot.judge.findings.finding import with_findings
 from repopilot.judge.findings.subject import Subject
+from repopilot.judge.policy import CHECK
+from repopilot.judge.repeats import Side
 from repopilot.runner.cold import PytestRunner
 from repopilot.runner.reach import NOTHING_REACHED
 from tests.judge.cases import quick_environment
@@ -23,3 +30,17 @@ def subject_of(store, settings, make_tree):
         return Subject(base, head, report, NOTHING_REACHED, runner, runner, SILENT)
 
     return make
+
+
+@pytest.fixture
+def judged(subject_of):
+    """`judged(files, edits)`: a change's report with its findings. Its proof is taken to be strong until then."""
+
+    def judge(files, edits):
+        subject = subject_of(files, edits)
+        sides = Side(subject.runner, subject.base), Side(subject.runner, subject.head)
+        report, reach, *_ = run_and_decide(*sides, Checks(), CHECK, (), subject.monitor, None)
+        report = report.replace(proof=Proof(strength="strong"))
+        return with_findings(replace(subject, report=report, reach=reach), CHECK)
+
+    return judge

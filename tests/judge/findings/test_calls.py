@@ -2,14 +2,8 @@ import ast
 from dataclasses import replace
 from textwrap import dedent
 
-from repopilot.domain.plan import Checks
-from repopilot.domain.proof import Proof
-from repopilot.judge.evaluate import run_and_decide
-from repopilot.judge.findings.finding import with_findings
 from repopilot.judge.findings.sites import sites_in, with_sites_marked, written_tests
 from repopilot.judge.findings.variations import Aim, Argument, RecordedCall, Variation, plan_variations
-from repopilot.judge.policy import CHECK
-from repopilot.judge.repeats import Side
 
 NO_AIM = Aim(lines=(), names=(), constants=[], classes=(), tests=())
 
@@ -53,17 +47,13 @@ def test_negative_weight():
 """
 
 
-def test_a_crash_and_a_check_that_comes_too_early_are_found_and_a_tested_raise_is_not(subject_of):
+def test_a_crash_and_a_check_that_comes_too_early_are_found_and_a_tested_raise_is_not(judged):
     new = STORE.replace("# check", "if key and key not in self.columns:\n            raise LookupError(key)")
     new = new.replace("# limit", "if weight < 0:\n        raise ValueError(weight)")
     new = new.replace("name[:1].upper()", "name[0].upper()")
     files = {"store/__init__.py": STORE, "tests/test_store.py": OLD_TESTS}
-    subject = subject_of(files, {"store/__init__.py": new, "tests/test_store.py": OLD_TESTS + NEW_TESTS})
-    sides = Side(subject.runner, subject.base), Side(subject.runner, subject.head)
-    report, reach, *_ = run_and_decide(*sides, Checks(), CHECK, (), subject.monitor, None)
-    subject = replace(subject, report=report.replace(proof=Proof(strength="strong")), reach=reach)
 
-    report = with_findings(subject, CHECK)
+    report = judged(files, {"store/__init__.py": new, "tests/test_store.py": OLD_TESTS + NEW_TESTS})
 
     crash, too_early = report.findings
     assert crash.message == "`initial('', upper=True)` worked and now raises `IndexError: string index out of range`."
@@ -147,3 +137,15 @@ def test_an_object_of_a_changed_class_is_hashed_copied_and_printed():
     call = RecordedCall("t::a", 0, "m", "item", [], classes=["m.py:Integer", "m.py:Item"])
     planned = plan_variations([call], replace(NO_AIM, classes={"m.py:Item"}))
     assert {"hash", "repr", "copy.deepcopy"} <= {variation.operation for variation in planned}
+
+
+def test_a_function_with_any_keywords_takes_those_of_other_tests_and_the_input_of_the_fix():
+    lines = [("m.py", 2)]
+    text = Argument("0", "text", "'a'")
+    render = RecordedCall("t::a", 0, "m", "render", [text], lines=lines, takes_any_keyword=True)
+    indented = RecordedCall("t::b", 1, "m", "render", [text, Argument("indent", "indent", "2")])
+    fix = RecordedCall("t::c", 2, "m", "parse", [Argument("0", "text", "'(b'")], lines=lines)
+    planned = plan_variations([render, indented, fix], replace(NO_AIM, tests={"t::c"}))
+    values = [variation.values for variation in planned if variation.call is render]
+    assert {"indent": "2"} in values
+    assert {"0": "'(b'"} in values

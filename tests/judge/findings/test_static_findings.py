@@ -15,6 +15,7 @@ PROJECT = {"pyproject.toml": '[project]\nname = "shop"\n', "shop/__init__.py": "
         ({"shop/utils.py.bak": ""}, [("shop/utils.py.bak", 1)]),
         ({"shop/.utils.py.swp": ""}, [("shop/.utils.py.swp", 1)]),
         ({"reproduce_issue.py": "print(1)\n"}, [("reproduce_issue.py", 1)]),
+        ({"bug_reproduction.py": "", "replicate.py": ""}, [("bug_reproduction.py", 1)]),
         ({"shop/utils.py": "def f():\n    breakpoint()\n"}, [("shop/utils.py", 2)]),
         ({"shop/utils.py": "import pdb; pdb.set_trace()\n"}, [("shop/utils.py", 1)]),
         ({"shop/utils.py": "def f(debug):\n    if debug:\n        breakpoint()\n"}, []),

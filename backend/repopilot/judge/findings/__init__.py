@@ -5,6 +5,7 @@ Start at finding.py, which runs every finder on a `Subject` (subject.py):
 leftovers.py     Backup files, reproduction scripts and breakpoints.
 dependencies.py  An import that users will not have.
 public_names.py  A public name that is gone, or a signature that no longer takes old calls.
-calls.py         A call that worked and now raises. sites.py finds the tests' calls and writes the input,
-                 variations.py chooses what to try, and intent.py tells which errors the change means to raise.
+calls.py         A call that worked and now raises, or a varied test that now fails. aiming.py chooses the tests,
+                 sites.py finds their calls and writes the input, variations.py and varied_tests.py choose what to try,
+                 and intent.py tells which errors the change means to raise.
 """

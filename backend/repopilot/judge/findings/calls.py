@@ -1,15 +1,14 @@
-"""A call that worked and now raises.
+"""A call that worked and now raises, or a test that worked with one thing changed and now fails.
 
 1. The tests that reach the change run, and their calls into the project are recorded.
-2. Variations of those calls are tried on the head, and those that raise are tried on the base.
+2. Variations of those calls, and of the whole tests, are tried on the head. Those that fail are tried on the base.
 3. An error that the change means to raise is set aside, unless its check comes too early.
 4. What is left is written as a test. It is reported only if that test passes on the base and fails on the head.
 """
 
-import ast
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, Literal
@@ -17,6 +16,7 @@ from typing import Any, Literal
 from pydantic import TypeAdapter
 
 from repopilot.domain.proof import LintFinding
+from repopilot.judge.findings.aiming import aim_of, reaching_tests, watched_lines
 from repopilot.judge.findings.intent import Intent
 from repopilot.judge.findings.sites import (
     Site,
@@ -28,32 +28,32 @@ from repopilot.judge.findings.sites import (
 )
 from repopilot.judge.findings.subject import Subject, finding
 from repopilot.judge.findings.variations import Aim, Place, RaisedError, RecordedCall, Variation, plan_variations
-from repopilot.judge.strength.behaviour import compared_constants
-from repopilot.judge.strength.change import SourceChange, lines_of, new_statements, own_nodes, same_meaning
+from repopilot.judge.findings.varied_tests import VariedTest, plan_varied_tests
 from repopilot.judge.strength.wording import code
 from repopilot.runner.guest.calls import ORDER
 from repopilot.runner.guest.names import file_of, function_of
-from repopilot.runner.guest.replay import interleave
 from repopilot.runner.packing import GUEST_PACKAGE
 from repopilot.runner.scrubbing import Scrubber
 from repopilot.runner.warm import WarmJob, WarmSession, open_warm_session
 from repopilot.source.paths import is_test
-from repopilot.source.syntax import FunctionNode, first_line, parse, scopes_of
+from repopilot.source.syntax import parse, scopes_of
 from repopilot.source.tree import Contents
 
-CODE = "call-raises"
-MOST_TESTS = 500
-MOST_TEST_FILES = 10
-MOST_CASES_OF_A_TEST = 4
+CALL_RAISES = "call-raises"
+TEST_FAILS = "varied-test-fails"
 MOST_FINDINGS = 3
 CONFIRMING_SECONDS = 60
 """For each run that follows up an error. It comes on top of the budget, so that what was found is not lost."""
-SHARE_FOR_RECORDING = 0.3
+SHARE_FOR_RECORDING = 0.25
+SHARE_FOR_CALLS = 0.5
+SHARE_FOR_TESTS = 0.25
 SLOWDOWN = 4
 """A job's seconds are of CPU time. By the clock it may take this many times as long."""
 _TRIES_FOR_AN_ERROR = 3
-_MOST_CONSTANTS = 8
-_PLUGIN = {"repopilot_calls": f"from {GUEST_PACKAGE}.calls import pytest_configure, pytest_runtest_protocol\n".encode()}
+_HOOKS = "pytest_configure, pytest_runtest_makereport, pytest_runtest_protocol"
+_PLUGIN = {"repopilot_calls": f"from {GUEST_PACKAGE}.calls import {_HOOKS}\n".encode()}
+_NO_FAULT = ("Warning", "Skipped", "XFailed")
+"""A warning is an error only under the tests' own filters."""
 
 
 @dataclass(frozen=True)
@@ -63,11 +63,17 @@ class _Outcome:
     only_first_time: Sequence[Place] = ()
     """The lines that a call ran, and that a second one came up to and did not run."""
 
+    @property
+    def fault(self) -> RaisedError | None:
+        if self.error and any(name in self.error.types for name in _NO_FAULT):
+            return None
+        return self.error
+
 
 def find_raising_calls(subject: Subject, seconds: float) -> Iterator[LintFinding]:
     if subject.base_runner.environment != subject.runner.environment:
         return
-    tests = _reaching_tests(subject)
+    tests = reaching_tests(subject)
     sites: list[Site] = []
     marked: Contents = {}
     for path in dict.fromkeys(map(file_of, tests)):
@@ -89,98 +95,10 @@ def find_raising_calls(subject: Subject, seconds: float) -> Iterator[LintFinding
         seconds=subject.time_for(subject.runner.settings.test_timeout),
         only=list(marked),
         plugins=_PLUGIN,
+        counts_work=subject.deadline is None,
     ) as session:
         search = _Search(subject, session, sites)
         yield from search.run([test for test in tests if file_of(test) in marked], seconds)
-
-
-def _reaching_tests(subject: Subject) -> list[str]:
-    """List the passing tests that reach the change: those that show its fix, and then some for each part in turn."""
-    outcomes = subject.report.after.outcomes
-    groups = []
-    for change in subject.changes:
-        for node in change.functions.values():
-            groups.append(subject.reach.tests_running(change.path, lines_of(node)))
-        if _changes_more_than_functions(change):
-            groups.append(subject.reach.tests_running(change.path, _watched_lines(change)))
-    reaching = set().union(*groups)
-    fixed = [test for test in subject.report.fixed if test in reaching]
-    series = [_file_by_file(group) for group in groups]
-
-    chosen: dict[str, None] = {}
-    cases: dict[str, int] = defaultdict(int)
-    files: set[str] = set()
-    for test in (*fixed, *interleave(series)):
-        path = file_of(test)
-        is_usable = outcomes.get(test) == "passed" and path in subject.head.files and is_test(path)
-        has_room = cases[function_of(test)] < MOST_CASES_OF_A_TEST and (path in files or len(files) < MOST_TEST_FILES)
-        if is_usable and has_room and path.endswith(".py") and test not in chosen:
-            chosen[test] = None
-            cases[function_of(test)] += 1
-            files.add(path)
-    return list(chosen)[:MOST_TESTS]
-
-
-def _file_by_file(tests: Iterable[str]) -> Iterator[str]:
-    """Take a test of each file in turn, starting with the file that has most."""
-    by_file = defaultdict(list)
-    for test in sorted(tests):
-        by_file[file_of(test)].append(test)
-    largest_first = sorted(by_file.values(), key=len, reverse=True)
-    return interleave(largest_first)
-
-
-def _changes_more_than_functions(change: SourceChange) -> bool:
-    """Whether a table, a constant or a class changes, which any function of the file may depend on."""
-    for statement in (*change.statements, *change.removed_statements):
-        if not statement.function and not statement.is_import and not isinstance(statement.node, FunctionNode):
-            return True
-    return False
-
-
-def _watched_lines(change: SourceChange) -> set[int]:
-    """Give the lines on which a function starts whose behaviour the change may alter."""
-    if _changes_more_than_functions(change):
-        return {first_line(node) for node in scopes_of(change.new).values() if isinstance(node, FunctionNode)}
-    lines: set[int] = set()
-    for node in change.functions.values():
-        lines.update(lines_of(node))
-    return lines
-
-
-def _aim(subject: Subject) -> Aim:
-    lines: set[Place] = set()
-    names = set()
-    for change, statement in new_statements(subject.changes):
-        lines.update((change.path, line) for line in statement.lines)
-        names |= {node.id for node in own_nodes(statement.node) if isinstance(node, ast.Name)}
-    classes = set()
-    for change in subject.changes:
-        old_scopes = scopes_of(change.old)
-        for name, node in scopes_of(change.new).items():
-            if isinstance(node, ast.ClassDef) and name in old_scopes and not same_meaning(old_scopes[name], node):
-                classes.add(f"{change.path}:{node.name}")
-    constants = list(dict.fromkeys(compared_constants(subject.changes)))
-    return Aim(lines, names, constants[:_MOST_CONSTANTS], classes, set(subject.report.fixed), _new_names(subject))
-
-
-def _new_names(subject: Subject) -> set[tuple[str, str]]:
-    old = set()
-    for path in subject.shipped_paths:
-        old |= _defined_names(parse(subject.base.get(path) or b""))
-    new = set()
-    for change in subject.changes:
-        new |= {(change.path, name) for name in _defined_names(change.module) - old}
-    return new
-
-
-def _defined_names(module: ast.Module | None) -> set[str]:
-    names = set()
-    for node in ast.walk(module) if module else ():
-        match node:
-            case ast.arg(arg=name) | ast.FunctionDef(name=name) | ast.ClassDef(name=name):
-                names.add(name)
-    return names
 
 
 class _Search:
@@ -196,7 +114,7 @@ class _Search:
         }
         self._setup = {
             "sources": [path for path in subject.head.files if path.endswith(".py") and not is_test(path)],
-            "watched": {change.path: sorted(_watched_lines(change)) for change in subject.changes},
+            "watched": {change.path: sorted(watched_lines(change)) for change in subject.changes},
         }
 
     def run(self, tests: Sequence[str], seconds: float) -> Iterator[LintFinding]:
@@ -204,14 +122,19 @@ class _Search:
         answers = self._job("record", tests, {}, {}, seconds * SHARE_FOR_RECORDING)
         calls = [self._without_secrets(call) for call in TypeAdapter(list[RecordedCall]).validate_python(answers)]
         intent = Intent(self._subject, calls)
-        planned = plan_variations(calls, _aim(self._subject))
+        aim = aim_of(self._subject)
+        findings = list(islice(self._vary_calls(calls, aim, intent, seconds * SHARE_FOR_CALLS), MOST_FINDINGS))
+        # After a call has shown a fault, a whole test would most likely tell the same at greater length.
+        yield from findings or self._vary_tests(calls, aim, intent, seconds * SHARE_FOR_TESTS)
 
+    def _vary_calls(
+        self, calls: Sequence[RecordedCall], aim: Aim, intent: Intent, seconds: float
+    ) -> Iterator[LintFinding]:
+        calls = [call for call in calls if not self._sites[call.site].is_nested]
         errors: dict[Variation, RaisedError] = {}
-        for variation, outcome in self._try("once", planned, {}, seconds * (1 - SHARE_FOR_RECORDING)).items():
-            error = outcome.error
-            # A warning is an error only under the tests' own filters.
-            if error and not error.is_from_tests and "Warning" not in error.types:
-                errors[variation] = error
+        for variation, outcome in self._try("once", plan_variations(calls, aim), {}, seconds).items():
+            if outcome.fault and not outcome.fault.is_from_tests:
+                errors[variation] = outcome.fault
         suspects = [each for each, error in errors.items() if not intent.is_meant(each, error)]
         meant = {each: error for each, error in errors.items() if each not in suspects and intent.new_raise(error)}
         too_early = self._checked_too_early(meant, calls, intent)
@@ -219,7 +142,48 @@ class _Search:
             return
         on_base = self._try("once", [*too_early, *suspects], self._base_files, self._time_to_confirm())
         regressions = {each: errors[each] for each, outcome in on_base.items() if outcome.error is None}
-        yield from islice(self._confirmed(regressions, too_early), MOST_FINDINGS)
+        yield from self._confirmed(regressions, too_early)
+
+    def _vary_tests(
+        self, calls: Sequence[RecordedCall], aim: Aim, intent: Intent, seconds: float
+    ) -> Iterator[LintFinding]:
+        """Report the shortest old test that, with one thing changed, passes on the base and fails on the head."""
+        report = self._subject.report
+        unchanged = {test for test, outcome in report.before.outcomes.items() if outcome == "passed"}
+        unchanged -= {*report.fixed, *report.changed_tests}
+        planned = plan_varied_tests(calls, self._sites, unchanged, aim)
+        suspects = []
+        for test, outcome in self._run_tests(planned, {}, seconds).items():
+            if outcome.fault and not intent.is_meant(test.variation, outcome.fault):
+                suspects.append(test)
+        on_base = self._run_tests(suspects, self._base_files, self._time_to_confirm())
+        regressions = [test for test, outcome in on_base.items() if outcome.error is None]
+        regressions.sort(key=lambda test: len(test.written.source))
+        # Each runs again alone, since an earlier test may have left behind what made it fail.
+        for test in map(VariedTest.without_number, regressions[:_TRIES_FOR_AN_ERROR]):
+            again = self._run_tests([test], {}, self._time_to_confirm()).get(test)
+            if again and again.fault and not intent.is_meant(test.variation, again.fault):
+                name = code(function_of(test.variation.call.test).rpartition("::")[2])
+                edit = code(self._scrubber.exactly(test.written.call))
+                message = f"Written with {edit}, {name} passed before and now fails: {self._quoted(again.fault)}."
+                place = self._place_of(test.variation, again.fault)
+                yield finding(TEST_FAILS, *place, message, self._input(test.written, test.variation))
+                return
+
+    def _run_tests(self, tests: Sequence[VariedTest], files: Contents, seconds: float) -> dict[VariedTest, _Outcome]:
+        """Run varied tests with these files changed. One that cannot be set up, or finds no time, has no outcome."""
+        numbers = {test.written.id: number for number, test in enumerate(tests)}
+        files = files | self._with_tests([test.written for test in tests])
+        answers = self._job("tests", list(numbers), numbers, files, seconds)
+        outcomes = TypeAdapter(list[_Outcome]).validate_python(answers)
+        return {tests[outcome.number]: outcome for outcome in outcomes}
+
+    def _with_tests(self, written: Collection[WrittenTest]) -> Contents:
+        files: Contents = {}
+        for path in {test.path for test in written}:
+            in_file = [test for test in written if test.path == path]
+            files[path] = with_tests_added(self._subject.head.read(path), in_file)
+        return files
 
     def _time_to_confirm(self) -> float:
         return self._subject.time_for(CONFIRMING_SECONDS)
@@ -272,10 +236,7 @@ class _Search:
                 written |= dict.fromkeys(written_tests(self._sites[variation.call.site], variation, suffix), variation)
         if not written:
             return
-        files: Contents = {}
-        for path in {test.path for test in written}:
-            in_file = [test for test in written if test.path == path]
-            files[path] = with_tests_added(self._subject.head.read(path), in_file)
+        files = self._with_tests(written)
         ids = [test.id for test in written]
         on_head = self._session.run_one(WarmJob(ids, files, keep_going=True), self._time_to_confirm())
         on_base = self._session.run_one(
@@ -295,17 +256,21 @@ class _Search:
     def _finding(
         self, test: WrittenTest, variation: Variation, error: RaisedError, *, is_too_early: bool
     ) -> LintFinding:
-        text = self._scrubber.output(error.text)
-        raised = f"{error.types[0]}: {text}" if text else error.types[0]
-        message = f"{code(self._scrubber.exactly(test.call))} worked and now raises {code(raised)}."
+        message = f"{code(self._scrubber.exactly(test.call))} worked and now raises {self._quoted(error)}."
         if is_too_early:
             message += " The new check asks for something that this call would itself have made."
+        return finding(CALL_RAISES, *self._place_of(variation, error), message, self._input(test, variation))
+
+    def _quoted(self, error: RaisedError) -> str:
+        text = self._scrubber.output(error.text)
+        return code(f"{error.types[0]}: {text}" if text else error.types[0])
+
+    def _input(self, test: WrittenTest, variation: Variation) -> str:
         scope = self._sites[variation.call.site].scope.removesuffix("::")
         where = f"{scope} in {test.path}" if scope and test.after_line else test.path
         case = test.id.removeprefix(function_of(test.id))
         note = f"# Add to {where}." + (f" The case {case} shows it." if case else "")
-        shown_by = self._scrubber.exactly(f"{' '.join(note.splitlines())}\n{test.source}")
-        return finding(CODE, *self._place_of(variation, error), message, shown_by)
+        return self._scrubber.exactly(f"{' '.join(note.splitlines())}\n{test.source}")
 
     def _place_of(self, variation: Variation, error: RaisedError) -> Place:
         """Choose a changed line for an error: the innermost in its traceback, or else one that the call ran."""
@@ -350,7 +315,7 @@ class _Search:
         order = f"calls-{self._jobs}.json"
         fields = {**self._setup, "mode": mode, "variations": variations, "cpu_seconds": seconds}
         self._session.write(order, json.dumps(fields).encode())
-        by_the_clock = seconds if self._subject.deadline else SLOWDOWN * seconds
+        by_the_clock = seconds if self._subject.deadline else SLOWDOWN * seconds + self._session.startup_seconds
         self._session.run_one(WarmJob(tests, files, keep_going=True, variables={ORDER: order}), by_the_clock)
         whole_lines = (self._session.read(f"{order}.out") or b"").split(b"\n")[:-1]
         return [json.loads(line) for line in whole_lines]

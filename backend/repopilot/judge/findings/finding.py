@@ -19,7 +19,10 @@ LEAST_SECONDS = 10
 MOST_SECONDS = 30
 MOST_OF_A_KIND = 10
 
-_RAISES = "A call that worked now raises, and no test notices. The findings show it."
+_WEAKENING = {
+    calls.CALL_RAISES: "A call that worked now raises, and no test notices. The findings show it.",
+    calls.TEST_FAILS: "A small variation of an old test worked and now fails. The findings show it.",
+}
 
 
 def with_findings(subject: Subject, policy: Policy) -> TestReport:
@@ -73,9 +76,10 @@ def _scrubbed(finding: LintFinding, scrubber: Scrubber) -> LintFinding:
 
 
 def _weakened(proof: Proof | None, findings: Sequence[LintFinding]) -> Proof | None:
-    """Make a proof weak beside a call that worked and now raises."""
-    if proof is None or not any(finding.code == calls.CODE for finding in findings):
+    """Make a proof weak beside a call or a test that worked and now fails."""
+    reasons = [_WEAKENING[finding.code] for finding in findings if finding.code in _WEAKENING]
+    if proof is None or not reasons:
         return proof
     if any(" now raises " in reason for reason in proof.reasons):
         return proof
-    return proof.replace(strength="weak", reasons=(_RAISES, *proof.reasons))
+    return proof.replace(strength="weak", reasons=(reasons[0], *proof.reasons))

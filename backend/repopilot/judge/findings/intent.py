@@ -40,10 +40,14 @@ class Intent:
         if new_raise:
             return new_raise not in self._untested_lines or self._is_named_by_new_tests(error)
         refuses_garbage = variation.garbles_text and "ValueError" in error.types
-        if not error.is_deliberate and not refuses_garbage:
+        is_crash = not (error.is_deliberate or error.is_from_tests or refuses_garbage)
+        if is_crash:
             # An old test may meet the same crash on input that was always wrong, which says nothing of this input.
             return error.origin in self._expected and self._is_named_by_new_tests(error)
-        # A fix may rightly send more input to an old `raise`. A change that shows no new behaviour may not.
+        if variation.keeps_meaning:
+            return False
+        # A fix may rightly give other results, or send more input to an old `raise`. A change that shows no new
+        # behaviour may not.
         report = self._subject.report
         return bool(report.fixed or report.changed_tests or report.new_name_tests or self._subject.announcements)
 

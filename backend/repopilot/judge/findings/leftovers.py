@@ -15,7 +15,8 @@ from repopilot.source.syntax import FunctionNode, parse
 
 _BACKUP = re.compile(r"(?P<original>.+?)(\.(bak|backup|orig|rej|old|tmp|sw[op])|~)")
 _SCRATCH_SCRIPT = re.compile(
-    r"(test_)?(repro|reproduce|reproducer|reproduction|scratch|debug|tmp|temp|(verify|check|test)_(fix|bug|issue))"
+    r"(test_|bug_|issue_)?(repro|reproduce|reproducer|reproduction|scratch|debug|tmp|temp"
+    r"|(verify|check|test|replicate|simulate)_(fix|bug|issue))"
     r"([-_\d]\w*)?\.(py|sh)"
 )
 _BREAKPOINT = re.compile(r"breakpoint|(__import__\('\w*db'\)|i?pdb|pudb|pytest)\.set_trace")

@@ -3,7 +3,7 @@
 import ast
 import copy
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from repopilot.judge.findings.variations import RecordedCall, Variation
@@ -22,6 +22,12 @@ class Site(NamedTuple):
     """The classes around the function, as in a test's id: `TestCart::`."""
     function: ast.FunctionDef
     call: ast.Call
+    is_nested: bool
+    """It is in a comprehension, or in a function or class that the test defines, or decorates one."""
+
+    def is_in(self, test: str) -> bool:
+        """Whether it is in the function of this test, and not in a helper or a fixture."""
+        return function_of(test) == f"{self.path}::{self.scope}{self.function.name}"
 
 
 class WrittenTest(NamedTuple):
@@ -41,17 +47,18 @@ def sites_in(path: str, scope: ast.Module | ast.ClassDef, prefix: str = "") -> I
             yield from sites_in(path, node, f"{prefix}{node.name}::")
         elif isinstance(node, ast.FunctionDef):
             for statement in node.body:
-                yield from (Site(path, prefix, node, call) for call in _calls_in(statement))
+                for call, is_nested in _calls_in(statement, is_nested=False):
+                    yield Site(path, prefix, node, call, is_nested)
 
 
-def _calls_in(node: ast.AST) -> Iterator[ast.Call]:
-    # Before Python 3.12, positions inside an f-string are wrong.
-    if isinstance(node, _RUNS_LATER_OR_OFTEN | ast.ClassDef | ast.JoinedStr):
+def _calls_in(node: ast.AST, *, is_nested: bool) -> Iterator[tuple[ast.Call, bool]]:
+    if isinstance(node, ast.JoinedStr):  # Before Python 3.12, positions inside an f-string are wrong.
         return
     if isinstance(node, ast.Call):
-        yield node
+        yield node, is_nested
+    is_nested = is_nested or isinstance(node, _RUNS_LATER_OR_OFTEN | ast.ClassDef)
     for child in ast.iter_child_nodes(node):
-        yield from _calls_in(child)
+        yield from _calls_in(child, is_nested=is_nested)
 
 
 def with_sites_marked(source: bytes, sites: Sequence[Site], first_number: int) -> bytes:
@@ -83,16 +90,25 @@ def written_tests(site: Site, variation: Variation, suffix: str) -> list[Written
         tests.append(WrittenTest(site.path, f"{site.path}::{name}", source, None, ast.unparse(statements[-1])))
 
     statements = _statements(site, variation, literal=False) or statements
-    own_id = f"{site.path}::{site.scope}{site.function.name}"
-    if statements and function_of(recorded.test) == own_id:
-        function = copy.copy(site.function)
-        function.name += f"_varied{suffix}"
-        has_docstring = ast.get_docstring(function) is not None
-        function.body = _up_to_call(function.body[1:] if has_docstring else function.body, site.call, statements)
-        source = textwrap.indent(ast.unparse(function), " " * function.col_offset) + "\n"
-        test = f"{own_id}_varied{suffix}{recorded.test.removeprefix(own_id)}"
-        tests.append(WrittenTest(site.path, test, source, function.end_lineno, ast.unparse(statements[-1])))
+    if statements and site.is_in(recorded.test):
+        cut = _up_to_call(body_of(site.function), site.call, statements)
+        tests.append(copy_of_test(site, recorded.test, cut, suffix, ast.unparse(statements[-1])))
     return tests
+
+
+def body_of(function: ast.FunctionDef) -> list[ast.stmt]:
+    """Give a function's statements without its docstring."""
+    return function.body if ast.get_docstring(function) is None else function.body[1:]
+
+
+def copy_of_test(site: Site, test: str, body: list[ast.stmt], suffix: str, call: str) -> WrittenTest:
+    """Write a test again under another name and with another body, to stand right after itself."""
+    function = copy.copy(site.function)
+    function.name += f"_varied{suffix}"
+    function.body = body
+    source = textwrap.indent(ast.unparse(function), " " * function.col_offset) + "\n"
+    case = test.removeprefix(function_of(test))
+    return WrittenTest(site.path, f"{function_of(test)}_varied{suffix}{case}", source, function.end_lineno, call)
 
 
 def with_tests_added(source: bytes, tests: Sequence[WrittenTest]) -> bytes:
@@ -118,20 +134,13 @@ def _uses_locals(site: Site) -> bool:
 
 def _statements(site: Site, variation: Variation, *, literal: bool) -> list[ast.stmt]:
     """Write a variation with literals, or else with the test's own expressions. Empty if it cannot be written so."""
-    own = _literal_arguments(variation.call) if literal else _written_arguments(site.call)
+    own = _literal_arguments(variation.call) if literal else written_arguments(site.call)
     if own is None:
         return []
-    varied = dict(own)
-    for slot, expression in variation.values.items():
-        if expression is None:
-            del varied[slot]
-        else:
-            varied[slot] = _expression(expression, own)
-
     lines = []
     if variation.follows_own_call:
-        lines.append(_call_text(site, variation.call, own))
-    text = _call_text(site, variation.call, varied)
+        lines.append(_call_text(variation.call, varied_call(site, own, {})))
+    text = _call_text(variation.call, varied_call(site, own, variation.values))
     if "." in variation.operation:
         lines.insert(0, f"import {variation.operation.partition('.')[0]}")
     lines.append(f"{variation.operation}({text})" if variation.operation else text)
@@ -147,7 +156,8 @@ def _literal_arguments(recorded: RecordedCall) -> dict[str, ast.expr] | None:
     return arguments
 
 
-def _written_arguments(call: ast.Call) -> dict[str, ast.expr] | None:
+def written_arguments(call: ast.Call) -> dict[str, ast.expr] | None:
+    """Give a call's expressions by slot, or None if it unpacks some."""
     arguments = {str(index): value for index, value in enumerate(call.args)}
     for keyword in call.keywords:
         if keyword.arg is None:
@@ -165,10 +175,21 @@ def _expression(text: str, own: dict[str, ast.expr]) -> ast.expr:
     return expression
 
 
-def _call_text(site: Site, recorded: RecordedCall, arguments: dict[str, ast.expr]) -> str:
+def varied_call(site: Site, own: dict[str, ast.expr], values: Mapping[str, str | None]) -> ast.Call:
+    """Write a site's call with its `own` arguments, but for those in `values`."""
+    arguments = dict(own)
+    for slot, expression in values.items():
+        if expression is None:
+            del arguments[slot]
+        else:
+            arguments[slot] = _expression(expression, own)
     positional = [value for slot, value in arguments.items() if slot.isdigit()]
     keywords = [ast.keyword(slot, value) for slot, value in arguments.items() if not slot.isdigit()]
-    text = ast.unparse(ast.Call(site.call.func, positional, keywords))
+    return ast.Call(site.call.func, positional, keywords)
+
+
+def _call_text(recorded: RecordedCall, call: ast.Call) -> str:
+    text = ast.unparse(call)
     return f"list({text})" if recorded.is_generator else text
 
 

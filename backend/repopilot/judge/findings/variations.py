@@ -53,6 +53,7 @@ class Argument:
     literal: str | None
     holder: int | None = None
     """The position of an argument that has an attribute of this one's name."""
+    type_name: str = ""
 
     @property
     def value(self) -> Any:
@@ -74,6 +75,7 @@ class RecordedCall:
     """The class of its result and that one's bases, as in `shop/cart.py:Cart`."""
     annotations: Mapping[str, str] = field(default_factory=dict)
     is_generator: bool = False
+    takes_any_keyword: bool = False
     error: RaisedError | None = None
 
     def slot_of(self, name: str) -> str | None:
@@ -81,7 +83,9 @@ class RecordedCall:
         for argument in self.arguments:
             if argument.name == name:
                 return argument.slot
-        return name if name in self.defaults else None
+        if name in self.defaults or (self.takes_any_keyword and name.isidentifier()):
+            return name
+        return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +99,8 @@ class Variation:
     """What is done with the result, as in `hash`."""
     garbles_text: bool = False
     """A string is cut or added to, so that it may no longer be well formed."""
+    keeps_meaning: bool = False
+    """It gives the same values in another form, such as a tuple for a list."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +109,7 @@ class Aim:
 
     lines: Collection[Place]
     names: Collection[str]
-    """The names that new statements use. Parameters of these names are varied first."""
+    """The names that changed statements use. Parameters of these names are varied first."""
     constants: list[Any]
     classes: Collection[str]
     tests: Collection[str]
@@ -117,6 +123,16 @@ class Aim:
         return any((call.path, name) in self.new_names for name in names)
 
 
+def names_used(nodes: Iterable[ast.AST]) -> set[str]:
+    """Give the names of the variables, attributes and keywords among these nodes."""
+    names = set()
+    for node in nodes:
+        match node:
+            case ast.Name(id=name) | ast.Attribute(attr=name) | ast.keyword(arg=str(name)):
+                names.add(name)
+    return names
+
+
 def plan_variations(calls: Sequence[RecordedCall], aim: Aim) -> list[Variation]:
     """List what to try, the likeliest to find a fault first."""
     calls = [call for call in calls if not aim.is_new(call)]
@@ -124,9 +140,10 @@ def plan_variations(calls: Sequence[RecordedCall], aim: Aim) -> list[Variation]:
     for call in calls:
         if call.error is None:
             by_function[call.path, call.function].append(call)
+    showing_the_fix = [call for call in calls if call.test in aim.tests and call.lines and call.error is None]
     planned = list(_operations(calls, aim))
     for call in _worth_varying(calls, aim):
-        variations = _variations_of(call, by_function[call.path, call.function], aim)
+        variations = _variations_of(call, by_function[call.path, call.function], showing_the_fix, aim)
         planned += islice(variations, MOST_VARIATIONS_OF_A_CALL)
     return planned
 
@@ -163,13 +180,16 @@ def _worth_varying(calls: Iterable[RecordedCall], aim: Aim) -> list[RecordedCall
     return [call for _, call in ranked[:MOST_CALLS]]
 
 
-def _variations_of(call: RecordedCall, others: Sequence[RecordedCall], aim: Aim) -> Iterator[Variation]:
+def _variations_of(
+    call: RecordedCall, others: Sequence[RecordedCall], showing_the_fix: Sequence[RecordedCall], aim: Aim
+) -> Iterator[Variation]:
     kinds = [
         _with_keys(call, others),
         _with_held_values(call),
-        _with_flags(call),
-        _with_borrowed_values(call, others),
-        _without_keywords(call),
+        _with_inputs_of(call, showing_the_fix),
+        with_flags(call),
+        with_borrowed_values(call, others),
+        without_keywords(call),
         _with_other_types(call),
     ]
     names = {argument.slot: argument.name for argument in call.arguments}
@@ -192,10 +212,10 @@ def _variations_of(call: RecordedCall, others: Sequence[RecordedCall], aim: Aim)
             yield variation
 
 
-_Values = dict[str, str | None]
+Values = dict[str, str | None]
 
 
-def _with_flags(call: RecordedCall) -> Iterator[_Values]:
+def with_flags(call: RecordedCall) -> Iterator[Values]:
     """`f(x)` becomes `f(x, strict=True)`."""
     given = {argument.name for argument in call.arguments}
     for name, default in call.defaults.items():
@@ -203,7 +223,7 @@ def _with_flags(call: RecordedCall) -> Iterator[_Values]:
             yield {name: repr(default == "False")}
 
 
-def _without_keywords(call: RecordedCall) -> Iterator[_Values]:
+def without_keywords(call: RecordedCall) -> Iterator[Values]:
     """`f(x, sep=",")` becomes `f(x)`."""
     for argument in call.arguments:
         if argument.slot in call.defaults:
@@ -218,7 +238,7 @@ def _neighbours_of(call: RecordedCall, argument: Argument, aim: Aim) -> Iterator
             yield Variation(call, {argument.slot: repr(value)}, garbles_text=garbles_text)
 
 
-def _with_other_types(call: RecordedCall) -> Iterator[_Values]:
+def _with_other_types(call: RecordedCall) -> Iterator[Values]:
     """`f([1])` becomes `f(iter([1]))` or `f(None)`, where the parameter's annotation allows that."""
     for argument in call.arguments:
         outermost = re.sub(r"\[.*\]", "", call.annotations.get(argument.name, ""))
@@ -228,14 +248,14 @@ def _with_other_types(call: RecordedCall) -> Iterator[_Values]:
             yield {argument.slot: f"iter({argument.literal})"}
 
 
-def _with_held_values(call: RecordedCall) -> Iterator[_Values]:
+def _with_held_values(call: RecordedCall) -> Iterator[Values]:
     """`replace(point, x=1)` becomes `replace(point, x=point.x)`."""
     for argument in call.arguments:
         if argument.holder is not None and argument.name.isidentifier():
             yield {argument.slot: f"args[{argument.holder}].{argument.name}"}
 
 
-def _with_borrowed_values(call: RecordedCall, others: Iterable[RecordedCall]) -> Iterator[_Values]:
+def with_borrowed_values(call: RecordedCall, others: Iterable[RecordedCall]) -> Iterator[Values]:
     """`f(1)` and `f(2, sep=",")` give `f(2)` and `f(1, sep=",")`."""
     by_slot: dict[str, dict[str, None]] = defaultdict(dict)
     for other in others:
@@ -249,7 +269,15 @@ def _with_borrowed_values(call: RecordedCall, others: Iterable[RecordedCall]) ->
     yield from interleave(series)
 
 
-def _with_keys(call: RecordedCall, others: Iterable[RecordedCall]) -> Iterator[_Values]:
+def _with_inputs_of(call: RecordedCall, others: Iterable[RecordedCall]) -> Iterator[Values]:
+    """Give another function's input to this one: `parse(text="a")` and `render(text="b")` give `render(text="a")`."""
+    own = {argument.name for argument in call.arguments}
+    for values in with_borrowed_values(call, [other for other in others if other.function != call.function]):
+        if all(slot.isdigit() or slot in own for slot in values):
+            yield values
+
+
+def _with_keys(call: RecordedCall, others: Iterable[RecordedCall]) -> Iterator[Values]:
     """Make a name and a record agree: `f({"a": 1}, key="b")` gives `f({"a": 1, "b": 1}, key="b")` and `key="a"`."""
     words = [argument.value for argument in call.arguments if isinstance(argument.value, str)]
     takes_a_word: dict[str, None] = {}
@@ -277,7 +305,7 @@ def _pairs(call: RecordedCall, others: Iterable[RecordedCall]) -> Iterator[Varia
     if "." not in call.function:
         return
     for other in others:
-        values: _Values = {argument.slot: None for argument in call.arguments if argument.slot in call.defaults}
+        values: Values = {argument.slot: None for argument in call.arguments if argument.slot in call.defaults}
         for argument in other.arguments:
             slot = call.slot_of(argument.name)
             if slot is None or argument.value is _NO_VALUE:

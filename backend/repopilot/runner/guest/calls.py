@@ -2,6 +2,7 @@
 
 The tests are rewritten so that `f(x)` reads `_repopilot_callee(7, f)(x)`, where 7 numbers the call's site.
 A variation is tried in a fork that may not write, start programs or use the network. The test then goes on as written.
+In the mode `tests` nothing is rewritten, and the plugin only tells how each test ends.
 An argument's slot is its position, as in "0", or its keyword.
 """
 
@@ -15,6 +16,7 @@ import os
 import pickle
 import random
 import sys
+import traceback
 from collections.abc import Callable, Generator
 from contextlib import suppress
 from functools import partial
@@ -36,6 +38,7 @@ OPERATIONS: dict[str, Callable[[Any], object]] = {
     "str": str,
     "bool": bool,
     "len": len,
+    "iter": iter,
     "copy.copy": copy.copy,
     "copy.deepcopy": copy.deepcopy,
     "pickle.dumps": pickle.dumps,
@@ -59,9 +62,19 @@ def pytest_runtest_protocol(item: Any) -> Generator[None, None, None]:
         os._exit(0)
     interceptor = Interceptor(item.nodeid, os.environ[ORDER])
     setattr(builtins, WRAPPER, interceptor.wrap)
+    _interceptors[item.nodeid] = interceptor
     yield
     pytest_configure()
-    interceptor.close()
+    _interceptors.pop(item.nodeid).close()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_makereport(item: Any, call: Any) -> None:
+    # unittest's failures wait on the item until pytest's own hook moves them to the call.
+    waiting = getattr(item, "_excinfo", None)
+    excinfo = waiting[0] if waiting else call.excinfo
+    if item.nodeid in _interceptors and call.when == "call":
+        _interceptors[item.nodeid].note_ending(excinfo.value if excinfo else None)
 
 
 def pytest_configure() -> None:
@@ -70,6 +83,7 @@ def pytest_configure() -> None:
 
 
 _orders: dict[str, dict[str, Any]] = {}
+_interceptors: dict[str, Interceptor] = {}
 
 
 def _read_order(name: str) -> dict[str, Any]:
@@ -102,6 +116,17 @@ class Interceptor:
 
     def close(self) -> None:
         os.close(self._output)
+
+    def note_ending(self, error: BaseException | None) -> None:
+        if self._order["mode"] != "tests":
+            return
+        ending: dict[str, Any] = {"number": self._order["variations"][self._test]}
+        if error is not None:
+            described = self._described_error(_kept_crash(error) or error)
+            # `pytest.raises` and unittest's assertions fail outside the test's file.
+            described["is_from_tests"] |= not described["places"]
+            ending["error"] = described
+        self._answer(ending)
 
     def wrap(self, site: int, callee: Any) -> Any:
         if site in self._seen_sites:
@@ -186,7 +211,7 @@ class Interceptor:
         ]
         return dict(outcome, only_first_time=passed_by)
 
-    def _described_error(self, error: Exception) -> dict[str, Any]:
+    def _described_error(self, error: BaseException) -> dict[str, Any]:
         places = []
         last_file = ""
         entry = error.__traceback__
@@ -250,6 +275,19 @@ class _Tracer:
         return on_line
 
 
+def _kept_crash(error: BaseException) -> Exception | None:
+    """Find the crash behind a failed assertion, where a runner caught it and kept it, as in `result.exception`."""
+    if not isinstance(error, AssertionError):
+        return None
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    for value in list(frame.f_locals.values()):
+        with suppress(Exception):
+            for held in vars(value).values():
+                if isinstance(held, Exception) and is_crash(held):
+                    return held
+    return None
+
+
 def _is_offered(definition: Any) -> bool:
     """Whether users can name a function or class with no underscore: in its module, or in a package above that."""
     name = getattr(definition, "__qualname__", definition.__name__).partition(".")[0]
@@ -294,9 +332,9 @@ def _described_call(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     arguments: list[dict[str, object]] = []
     for index, value in enumerate(args):
         name = positional[index] if index < len(positional) else f"*{index}"
-        arguments.append({"slot": str(index), "name": name, "literal": _literal(value)})
+        arguments.append(_described_argument(str(index), name, value))
     for name, value in kwargs.items():
-        arguments.append({"slot": name, "name": name, "literal": _literal(value), "holder": _holder_of(name, args)})
+        arguments.append(dict(_described_argument(name, name, value), holder=_holder_of(name, args)))
     optional = [each for each in parameters if each.default is not each.empty and each.kind != each.POSITIONAL_ONLY]
     is_generator = inspect.isgeneratorfunction(callee)
     return {
@@ -305,7 +343,12 @@ def _described_call(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
         "defaults": {each.name: _literal(each.default) for each in optional},
         "annotations": {each.name: str(each.annotation) for each in parameters if each.annotation is not each.empty},
         "is_generator": is_generator,
+        "takes_any_keyword": any(each.kind == each.VAR_KEYWORD for each in parameters),
     }
+
+
+def _described_argument(slot: str, name: str, value: Any) -> dict[str, object]:
+    return {"slot": slot, "name": name, "literal": _literal(value), "type_name": type(value).__name__}
 
 
 def _holder_of(name: str, args: tuple[Any, ...]) -> int | None:
