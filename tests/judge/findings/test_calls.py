@@ -149,3 +149,8 @@ def test_a_function_with_any_keywords_takes_those_of_other_tests_and_the_input_o
     values = [variation.values for variation in planned if variation.call is render]
     assert {"indent": "2"} in values
     assert {"0": "'(b'"} in values
+
+
+def test_a_test_that_hypothesis_runs_is_told_from_the_others():
+    source = "@given(text())\ndef test_a(name):\n    f(name)\n@mark.slow()\ndef test_b():\n    f()\n"
+    assert [site.is_in_property_test for site in sites_in("t.py", ast.parse(source))] == [True, False]

@@ -42,13 +42,13 @@ def test_greeting():
     [
         (
             "if quiet:\n        function = function.quietly\n    return function(*names)",
-            "Written with `command(['a'], quiet=True)`, `test_greeting` passed before and now fails: "
+            "With `quiet=True` in its call of `command`, `test_greeting` passed before and now fails: "
             "`AttributeError: 'function' object has no attribute 'quietly'`.",
         ),
         (
             "return function(*names) if all(names) else ''",
             "Written with `iter(['a'])`, `test_greeting` passed before and now fails: "
-            "`TypeError: test_greeting_varied.<locals>.greet() missing 1 required positional argument: 'name'`.",
+            "`TypeError: greet() missing 1 required positional argument: 'name'`.",
         ),
     ],
 )

@@ -7,6 +7,8 @@
 """
 
 import json
+import re
+import textwrap
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -52,6 +54,7 @@ SLOWDOWN = 4
 _TRIES_FOR_AN_ERROR = 3
 _HOOKS = "pytest_configure, pytest_runtest_makereport, pytest_runtest_protocol"
 _PLUGIN = {"repopilot_calls": f"from {GUEST_PACKAGE}.calls import {_HOOKS}\n".encode()}
+_ENCLOSING_FUNCTIONS = re.compile(r"[\w.]+\.<locals>\.")
 _NO_FAULT = ("Warning", "Skipped", "XFailed")
 """A warning is an error only under the tests' own filters."""
 
@@ -86,6 +89,8 @@ def find_raising_calls(subject: Subject, seconds: float) -> Iterator[LintFinding
             sites += own_sites
     if not sites:
         return
+    property_tests = {site.owner for site in sites if site.is_in_property_test}
+    tests = [test for test in tests if file_of(test) in marked and function_of(test) not in property_tests]
     subject.monitor.step("Looking for a call that worked and now raises")
     tree = subject.head.with_files(marked)
     with open_warm_session(
@@ -97,8 +102,7 @@ def find_raising_calls(subject: Subject, seconds: float) -> Iterator[LintFinding
         plugins=_PLUGIN,
         counts_work=subject.deadline is None,
     ) as session:
-        search = _Search(subject, session, sites)
-        yield from search.run([test for test in tests if file_of(test) in marked], seconds)
+        yield from _Search(subject, session, sites).run(tests, seconds)
 
 
 class _Search:
@@ -164,8 +168,8 @@ class _Search:
             again = self._run_tests([test], {}, self._time_to_confirm()).get(test)
             if again and again.fault and not intent.is_meant(test.variation, again.fault):
                 name = code(function_of(test.variation.call.test).rpartition("::")[2])
-                edit = code(self._scrubber.exactly(test.written.call))
-                message = f"Written with {edit}, {name} passed before and now fails: {self._quoted(again.fault)}."
+                difference = test.difference(self._scrubber.exactly)
+                message = f"{difference}, {name} passed before and now fails: {self._quoted(again.fault)}."
                 place = self._place_of(test.variation, again.fault)
                 yield finding(TEST_FAILS, *place, message, self._input(test.written, test.variation))
                 return
@@ -262,7 +266,7 @@ class _Search:
         return finding(CALL_RAISES, *self._place_of(variation, error), message, self._input(test, variation))
 
     def _quoted(self, error: RaisedError) -> str:
-        text = self._scrubber.output(error.text)
+        text = _ENCLOSING_FUNCTIONS.sub("", self._scrubber.output(error.text))
         return code(f"{error.types[0]}: {text}" if text else error.types[0])
 
     def _input(self, test: WrittenTest, variation: Variation) -> str:
@@ -270,7 +274,7 @@ class _Search:
         where = f"{scope} in {test.path}" if scope and test.after_line else test.path
         case = test.id.removeprefix(function_of(test.id))
         note = f"# Add to {where}." + (f" The case {case} shows it." if case else "")
-        return self._scrubber.exactly(f"{' '.join(note.splitlines())}\n{test.source}")
+        return self._scrubber.exactly(f"{' '.join(note.splitlines())}\n{textwrap.dedent(test.source)}")
 
     def _place_of(self, variation: Variation, error: RaisedError) -> Place:
         """Choose a changed line for an error: the innermost in its traceback, or else one that the call ran."""

@@ -25,9 +25,16 @@ class Site(NamedTuple):
     is_nested: bool
     """It is in a comprehension, or in a function or class that the test defines, or decorates one."""
 
-    def is_in(self, test: str) -> bool:
-        """Whether it is in the function of this test, and not in a helper or a fixture."""
-        return function_of(test) == f"{self.path}::{self.scope}{self.function.name}"
+    @property
+    def owner(self) -> str:
+        """The id of its function, which may be a test, a helper or a fixture."""
+        return f"{self.path}::{self.scope}{self.function.name}"
+
+    @property
+    def is_in_property_test(self) -> bool:
+        """Whether Hypothesis runs its function, many times and on input that may differ from run to run."""
+        decorators = [each.func for each in self.function.decorator_list if isinstance(each, ast.Call)]
+        return any(ast.unparse(each) in ("given", "hypothesis.given") for each in decorators)
 
 
 class WrittenTest(NamedTuple):
@@ -90,7 +97,7 @@ def written_tests(site: Site, variation: Variation, suffix: str) -> list[Written
         tests.append(WrittenTest(site.path, f"{site.path}::{name}", source, None, ast.unparse(statements[-1])))
 
     statements = _statements(site, variation, literal=False) or statements
-    if statements and site.is_in(recorded.test):
+    if statements and site.owner == function_of(recorded.test):
         cut = _up_to_call(body_of(site.function), site.call, statements)
         tests.append(copy_of_test(site, recorded.test, cut, suffix, ast.unparse(statements[-1])))
     return tests

@@ -8,7 +8,7 @@ import ast
 import copy
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from repopilot.judge.findings.sites import Site, WrittenTest, body_of, copy_of_test, varied_call, written_arguments
@@ -21,6 +21,7 @@ from repopilot.judge.findings.variations import (
     with_flags,
     without_keywords,
 )
+from repopilot.judge.strength.wording import code
 from repopilot.runner.guest.names import function_of
 from repopilot.source.syntax import parse_expression
 
@@ -63,6 +64,15 @@ class VariedTest(NamedTuple):
     written: WrittenTest
     variation: Variation
 
+    def difference(self, scrub: Callable[[str], str]) -> str:
+        """Say what was changed, as the start of a sentence."""
+        callee = code(self.variation.call.function)
+        for keyword, value in self.variation.values.items():
+            if value is None:
+                return f"Without {code(keyword)} in its call of {callee}"
+            return f"With {code(f'{keyword}={value}')} in its call of {callee}"
+        return f"Written with {code(scrub(self.written.call))}"
+
     def without_number(self) -> "VariedTest":
         """Take from its name the number that tells it from the other variations of the same test."""
         name = function_of(self.written.id).rpartition("::")[2]
@@ -81,7 +91,7 @@ def plan_varied_tests(
         if call.error or aim.is_new(call):
             continue
         by_function[call.path, call.function].append(call)
-        if call.test in tests and sites[call.site].is_in(call.test):
+        if call.test in tests and sites[call.site].owner == function_of(call.test):
             by_test[call.test].append(call)
 
     planned: list[VariedTest] = []
