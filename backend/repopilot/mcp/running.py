@@ -69,6 +69,7 @@ class RunningTools:
 
         With only `repository_id`, the change is the working tree against its merge base with the default branch.
         Read `gaps`, which says what the tests could not see, and `reach`, which says what they did with each file.
+        Each of `findings` is a fault that the tests let pass, whatever the verdict. Its `input` shows it.
         """
 
         def work(monitor: Monitor) -> CheckResult:
