@@ -8,7 +8,7 @@ import pytest
 from repopilot.domain.monitor import SILENT
 from repopilot.domain.plan import Checks
 from repopilot.judge import baseline, repeats
-from repopilot.judge.evaluate import evaluate
+from repopilot.judge.evaluate import deadline_for, evaluate
 from repopilot.judge.policy import CHECK
 from repopilot.runner.pool import PooledRunner, RunPool
 from repopilot.runner.reach_record import ReachRecord, SuiteTimes
@@ -177,6 +177,11 @@ def test_every_run_is_told_when_the_budget_ends(runner_of, check):
     runner = runner_of({TEST: breaks})
     check(runner, budget_seconds=20)
     assert max(request.order.stop_after for request in runner.requests) < 60
+
+
+@pytest.mark.parametrize("spent, seconds", [(0, 81), (6, 75), (600, 58.5)])
+def test_a_budget_covers_the_time_before_the_first_run_but_not_a_long_build(spent, seconds):
+    assert deadline_for(Checks(budget_seconds=30), spent).seconds == seconds
 
 
 def test_the_test_that_a_budget_stops_has_not_hung():

@@ -43,8 +43,10 @@ from repopilot.source.tree import Tree
 BUDGETS_FOR_THE_COMMAND = 3
 LEAST_COMMAND_SECONDS = 30
 """A test budget bounds all the runs and the proof together: to this many times itself, or to this long if more."""
-SHARE_FOR_RUNS = 0.85
-"""The rest of that time is for reading the change and writing the report."""
+SHARE_FOR_RUNS = 0.9
+"""The rest of that time is for starting RepoPilot, ending the runs and writing the report."""
+MOST_SHARE_SPENT = 0.25
+"""No more than this counts of the time before the first run, in which an environment may have been built."""
 
 Ask = Callable[[SessionResult, SessionResult], Question]
 """A method of `Questions`, which waits for the first run on each tree."""
@@ -60,11 +62,12 @@ class Decided(NamedTuple):
     """The test functions of which the project's own options let no case run."""
 
 
-def deadline_for(checks: Checks) -> Deadline | None:
+def deadline_for(checks: Checks, seconds_spent: float = 0) -> Deadline | None:
     """The moment at which the test budget ends all testing, if there is one."""
     if checks.budget_seconds is None:
         return None
-    return Deadline(SHARE_FOR_RUNS * max(LEAST_COMMAND_SECONDS, BUDGETS_FOR_THE_COMMAND * checks.budget_seconds))
+    seconds = max(LEAST_COMMAND_SECONDS, BUDGETS_FOR_THE_COMMAND * checks.budget_seconds)
+    return Deadline(SHARE_FOR_RUNS * seconds - min(seconds_spent, MOST_SHARE_SPENT * seconds))
 
 
 def evaluate(

@@ -44,6 +44,8 @@ class Change:
     """Why the head cannot be installed, as a sentence, where the base can and so the change is at fault."""
     rivals: Sequence[Tree] = ()
     """Other patches of the base that pass the same tests."""
+    seconds_spent: float = 0
+    """On reading the change and finding its environments, which a test budget covers too."""
 
 
 def judge(change: Change, policy: Policy, monitor: Monitor = SILENT) -> TestReport:
@@ -62,7 +64,7 @@ def judge_for_reuse(change: Change, policy: Policy, monitor: Monitor = SILENT) -
     with shared_copies() as copies, shared_copies() as base_copies:
         base_runner = replace(change.base_runner, copies=base_copies) if change.base_runner else None
         change = replace(change, runner=replace(change.runner, copies=copies), base_runner=base_runner)
-        deadline = deadline_for(change.checks)
+        deadline = deadline_for(change.checks, change.seconds_spent)
         base = Side(change.base_runner or change.runner, change.base)
         head = Side(change.runner, change.head)
         decided = run_and_decide(base, head, change.checks, policy, change.gaps, monitor, deadline)

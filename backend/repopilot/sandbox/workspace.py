@@ -1,9 +1,11 @@
 """A disposable copy of a tree in which an environment's Python can run, offline."""
 
 import os
+import posixpath
 import re
 from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import accumulate
 from pathlib import Path, PurePath, PurePosixPath
 
 from repopilot.domain.environment import Environment
@@ -128,7 +130,8 @@ def _products_beside(tree: Tree, products: Mapping[str, FileEntry]) -> dict[str,
 
 
 def _folders_above(path: str) -> list[str]:
-    return [str(folder) for folder in PurePosixPath(path).parents]
+    """`a/b/c.py` gives `a` and `a/b`. pathlib would take a second for a large tree."""
+    return list(accumulate(path.split("/")[:-1], posixpath.join))
 
 
 def copy_tree(

@@ -4,13 +4,16 @@ import codecs
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from repopilot.source.paths import is_test
 from repopilot.source.tree import Tree
+from repopilot.store.blobs import Blobs
 
 SOURCE_ROOTS = ("src", "lib")
 
+_MOST_FILES_KEPT = 5000
 _PROJECT_ROOT_MARKER = "/"
 """Begins a dotted name that follows folders from the project's root, as a relative import's target does."""
 _IMPORT = re.compile(rb"^([ \t]*)(?:from[ \t]+([.\w]+)[ \t]+)?import\b[ \t]*(\([^)]*\)|[^\n#;]*)", re.MULTILINE)
@@ -101,11 +104,19 @@ def importers(tree: Tree, also: Iterable[str] = ()) -> dict[str, set[str]]:
     modules = Modules({*paths, *also}, tree.files)
     found = defaultdict(set)
     for path in paths:
-        for statement in import_statements(tree.read(path)):
-            for name in _possible_modules(path, statement):
-                for imported in modules.named(name):
-                    found[imported].add(path)
+        for name in _names_imported_by(path, tree.files[path].sha256, tree.blobs):
+            for imported in modules.named(name):
+                found[imported].add(path)
     return found
+
+
+@lru_cache(maxsize=_MOST_FILES_KEPT)
+def _names_imported_by(path: str, blob: str, blobs: Blobs) -> frozenset[str]:
+    """The modules that one version of a file may load. A check asks for several trees that differ in a few files."""
+    names: set[str] = set()
+    for statement in import_statements(blobs.get(blob, path)):
+        names.update(_possible_modules(path, statement))
+    return frozenset(names)
 
 
 def _possible_modules(importer: str, statement: ImportStatement) -> list[str]:

@@ -1,10 +1,12 @@
 """What the packaging files declare: pyproject.toml in all its dialects, setup.py, setup.cfg, Pipfile, requirements."""
 
 import ast
+import copy
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain
 from pathlib import PurePosixPath
 from typing import Any
@@ -153,6 +155,11 @@ def _with_included(groups: Table, name: str, seen: set[str]) -> list[str]:
 
 def setup_arguments(source: str) -> Table:
     """Read the keyword arguments of the `setup()` call in a setup.py, as far as they are written out."""
+    return copy.deepcopy(_setup_arguments(source))
+
+
+@lru_cache(maxsize=8)  # One check asks dozens of times.
+def _setup_arguments(source: str) -> Table:
     module = syntax.parse(source)
     if module is None:
         return {}

@@ -15,6 +15,7 @@ Only step 4 decides the verdict. What steps 1 and 3 cannot provide, such as a fi
 to the judge as a `Gap`. The command then takes its exit code from `CheckResult.passes`.
 """
 
+import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
@@ -43,12 +44,10 @@ from repopilot.runner.scrubbing import Scrubber
 from repopilot.sandbox.choice import fallback_notice
 from repopilot.settings import Settings
 from repopilot.source.paths import is_secret
-from repopilot.store.home import Store
 from repopilot.workflow.checks.consent import require_consent
 from repopilot.workflow.checks.environments import SideEnvironments, side_environments
 from repopilot.workflow.checks.intent_inputs import intent_inputs
 from repopilot.workflow.checks.reading import ReadChange
-from repopilot.workflow.checks.request import CheckRequest
 from repopilot.workflow.checks.reuse import keep_for_reuse
 from repopilot.workflow.checks.sides import Sides
 from repopilot.workflow.checks.stored import StoredChecks
@@ -78,7 +77,7 @@ def check_change(read: ReadChange, monitor: Monitor = SILENT, provider: Provider
     # 3. Find each side's environment.
     with side_environments(location, sides, request, settings, store, monitor) as environments:
         # 4. Test both sides. The report holds the verdict.
-        change = _change_to_judge(sides, request, environments, settings, store)
+        change = _change_to_judge(read, environments)
         report, is_settled = judge_for_reuse(change, CHECK, monitor)
         intent = None
         if issue:
@@ -104,10 +103,9 @@ def check_change(read: ReadChange, monitor: Monitor = SILENT, provider: Provider
     return result
 
 
-def _change_to_judge(
-    sides: Sides, request: CheckRequest, environments: SideEnvironments, settings: Settings, store: Store
-) -> Change:
+def _change_to_judge(read: ReadChange, environments: SideEnvironments) -> Change:
     """Gather what the judge needs: both trees, a test runner for each environment, and the gaps found so far."""
+    store, settings, request, sides = read.store, read.settings, read.request, read.sides
     base_runner = None
     if environments.differ:
         base_runner = PytestRunner(store, environments.base, settings, fresh=request.fresh)
@@ -119,6 +117,7 @@ def _change_to_judge(
         base_runner=base_runner,
         gaps=(*sides.gaps, *environments.gaps),
         build_failure=environments.build_failure,
+        seconds_spent=time.monotonic() - read.began,
     )
 
 

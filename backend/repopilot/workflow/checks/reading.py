@@ -1,5 +1,6 @@
 """The first step of a check. It loads little, so that a tree with nothing new in it is answered at once."""
 
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,6 +31,8 @@ class ReadChange:
     """Where the check's files go: `out`, or a folder of the data folder."""
     environments_stamp: str
     """Which environments there were to choose from."""
+    began: float
+    """When the reading began, by `time.monotonic`."""
 
 
 def read_change(
@@ -41,6 +44,7 @@ def read_change(
     out: Path | None,
     monitor: Monitor,
 ) -> ReadChange:
+    began = time.monotonic()
     root, member = project_root(Path(path)), ""
     if prefix_of(root):  # Only a project below the top of its repository can depend on others beside it.
         from repopilot.environments.catalog import locate_project
@@ -52,6 +56,5 @@ def read_change(
     settings = source.load(root)
     directory = (out or store.check_folder(check_id)).resolve()
     sides = SideReader(root, request, settings, store, monitor, directory).read()
-    return ReadChange(
-        check_id, root, member, request, sides, source, settings, store, out, directory, store.environments_stamp()
-    )
+    stamp = store.environments_stamp()
+    return ReadChange(check_id, root, member, request, sides, source, settings, store, out, directory, stamp, began)
