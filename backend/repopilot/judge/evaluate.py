@@ -366,8 +366,7 @@ class _Evaluation:
         return self._compare(pairing, FirstRuns(before, suite.after), ask)
 
     def _request_for_new_tests(self, timed: SessionResult) -> PytestRequest:
-        """The run of the new tests on the old source, which can show a fix and never a regression."""
-        return self.plan.request.replace(coverage=False, limits=limits_from(timed), lightweight=True)
+        return self.plan.request.replace(coverage=False, limits=limits_from(timed))
 
     def _may_be_new(self, test: str, suite: Comparison) -> bool:
         """Whether the patch may have changed what a passing test checks."""
