@@ -141,8 +141,11 @@ def forking_interpreter():
 @pytest.fixture
 def forked_pytest(request, monkeypatch):
     """For tests that are not about the sandbox: each run of pytest is real, and is spared importing pytest."""
-    if sys.platform == "linux":
-        request.getfixturevalue("forking_interpreter").take_over(monkeypatch)
+    if sys.platform != "linux":
+        return None
+    server = request.getfixturevalue("forking_interpreter")
+    server.take_over(monkeypatch)
+    return server
 
 
 @pytest.fixture

@@ -35,6 +35,10 @@ class ForkedPytest:
         self._requests.close()
         self._server.wait()
 
+    def __getstate__(self):
+        """Another process can be given the server, and only makes requests of it."""
+        return {"_requests": self._requests}
+
     def take_over(self, monkeypatch):
         def supervise(box, supervised, timeout, monitor):
             if _can_fork(supervised):

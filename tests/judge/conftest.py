@@ -9,7 +9,7 @@ from tests.judge.runners import ForkingRunner, ForkServer
 
 
 @pytest.fixture
-def runner(store, settings):
+def runner(store, settings, forked_pytest):
     return PytestRunner(store, quick_environment(), settings)
 
 

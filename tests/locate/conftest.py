@@ -5,5 +5,5 @@ from tests.judge.cases import quick_environment
 
 
 @pytest.fixture
-def runner(store, settings):
+def runner(store, settings, forked_pytest):
     return PytestRunner(store, quick_environment(), settings)

@@ -20,7 +20,7 @@ from tests.receipts.runs import FIX, REPORT, signed_check
 
 
 @pytest.fixture
-def source(project, store):
+def source(project, store, forked_pytest):
     adopt(project, this_interpreter("local").replace(inputs=dependency_inputs(take_snapshot(store, project))), store)
     return SettingsSource(sandbox="local", test_env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
 

@@ -18,8 +18,10 @@ from tests.workflow.steps import approve, retrying_script, service_with, start, 
 pytestmark = pytest.mark.usefixtures("remembered_pytest")
 
 
-def go_on_until_killed(root, progress):
+def go_on_until_killed(root, progress, forked_pytest):
     """Takes the run further, and dies right after the first write that changes anything beyond `progress`."""
+    if forked_pytest:
+        forked_pytest.take_over(pytest.MonkeyPatch())
     service, write = service_with(retrying_script()), Database.write
 
     class DyingWrite:
@@ -47,12 +49,12 @@ def progress_of(service):
     return (rows.run.stage, rows.run.status, len(rows.steps), rows.attempts, rows.approvals)
 
 
-def test_a_process_killed_after_every_step_loses_and_repeats_nothing(calculator):
+def test_a_process_killed_after_every_step_loses_and_repeats_nothing(calculator, forked_pytest):
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload([__name__, "tests.workflow.preloaded"])
     service, seen, stages = service_with(), [None], set()
     for kills in count():
-        process = processes.Process(target=go_on_until_killed, args=(calculator, seen))
+        process = processes.Process(target=go_on_until_killed, args=(calculator, seen, forked_pytest))
         process.start()
         process.join()
         if process.exitcode == 0:

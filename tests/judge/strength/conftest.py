@@ -5,7 +5,7 @@ from tests.judge.cases import quick_environment
 
 
 @pytest.fixture
-def runner_with(store, settings):
+def runner_with(store, settings, forked_pytest):
     """`runner_with("ruff", proof_seconds=0)`: this interpreter, said to hold those tools, under those settings."""
 
     def make(*tools, **changes):
