@@ -130,7 +130,8 @@ def test_the_actions_script_writes_the_summary_the_annotations_and_its_outputs(r
     git(ready, "rm", "--quiet", "json.py", "secrets.py", "--cached")
     git(ready, "commit", "--quiet", "--message", "Keep these in the checkout alone")
     (tmp_path / "repopilot").symlink_to(sys.prefix)
-    given = {"PROJECT": ".", "BASE": "0" * 40, "HEAD": branch, "STRICT": "false", "ISSUE": "", "SANDBOX": "local"}
+    given = {"PROJECT": ".", "BASE": "0" * 40, "HEAD": branch, "STRICT": "false", "SANDBOX": "local"}
+    given |= {"ISSUE": "", "PULL_REQUEST": ""}
     files = {"RUNNER_TEMP": tmp_path, "GITHUB_STEP_SUMMARY": tmp_path / "summary", "GITHUB_OUTPUT": tmp_path / "output"}
     step = ACTION["runs"]["steps"][-1]
     assert step["env"].keys() == given.keys()
