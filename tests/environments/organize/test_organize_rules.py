@@ -103,3 +103,12 @@ def test_a_parser_that_disagrees_with_the_logs_totals_is_refused(statuses):
     require_plausible(dict.fromkeys("abc", "pass") | {"d": "fail"}, "3 passing\n1 failing")
     with pytest.raises(BuildFailed, match="The parser finds"):
         require_plausible(statuses, "3 passing\n1 failing")
+
+
+def test_totals_that_a_test_program_prints_are_not_held_against_its_junit_report():
+    report = (
+        '<testsuite><testcase name="program"><system-out>a:PASS\nb:PASS\nc:PASS\n</system-out></testcase></testsuite>'
+    )
+    statuses = JUNIT.read(report)
+    assert statuses == {"program": "pass"}
+    require_plausible(statuses, report)

@@ -1,6 +1,7 @@
 """Log parsers: our own two, and a model's, which runs only in a container."""
 
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -25,6 +26,8 @@ Statuses = dict[str, Literal["pass", "fail", "skip"]]
 _PARSING_SECONDS = 60
 _LEAST_SHARE_FOUND = 0.8
 """The share of the log's own total that a parser must find. It is not all, since tests may share a name."""
+_CAPTURED_OUTPUT = re.compile(r"<(system-out|system-err)>.*?</\1>", re.DOTALL)
+"""What a test printed, in JUnit XML. A test that is a program of its own prints totals that are not the suite's."""
 _RUNNER = b"""
 import json, pathlib
 names = {"__name__": "log_parser"}
@@ -82,7 +85,7 @@ def run_parser(containers: Containers, source: str, log: str) -> Statuses:
 
 def require_plausible(statuses: Statuses, log: str) -> None:
     """Refuse statuses that disagree with the totals in the log that they were read from."""
-    counts = counts_in(log)
+    counts = counts_in(_CAPTURED_OUTPUT.sub("", log))
     found = list(statuses.values())
     passed = found.count("pass")
     if not passed or passed < counts.passed * _LEAST_SHARE_FOUND:
