@@ -112,3 +112,9 @@ def test_totals_that_a_test_program_prints_are_not_held_against_its_junit_report
     statuses = JUNIT.read(report)
     assert statuses == {"program": "pass"}
     require_plausible(statuses, report)
+
+
+@pytest.mark.parametrize("test", ["tests/examples/a.txt::", "tests/cases.yml::adds two numbers"])
+@pytest.mark.parametrize("line", ["{} PASSED    [ 50%]", "{} <- conftest.py PASSED [ 50%]", "[gw0] [ 50%] PASSED {} "])
+def test_a_plugins_test_is_read_whatever_its_name(test, line):
+    assert PYTEST.read(line.format(test)) == {test: "pass"}

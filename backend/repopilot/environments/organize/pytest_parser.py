@@ -4,7 +4,8 @@ import re
 
 STATUSES = {"PASSED": "pass", "XPASS": "pass", "SKIPPED": "skip", "XFAIL": "skip"}
 WORD = r"(?P<word>PASSED|XPASS|SKIPPED|XFAIL|FAILED|ERROR|SUBFAIL(?:ED)?)"
-TEST = r"(?P<test>[^\[]+?::[^\s\[]+(?:\[.*\])?)(?: <- \S+)?"
+# A plugin's own kind of test may have spaces in its name, or no name after the "::".
+TEST = r"(?P<test>[^\[]+?::[^\[]*?(?:\[.*\])?)(?: <- \S+)?"
 PLAIN = re.compile(rf"{TEST} {WORD}(?: *[(\[].*| +[\d.]+\w*s)?")
 XDIST = re.compile(rf"\[gw\d+\](?: \[[ \d%/]+\])? {WORD}(?:[(\[].*?[)\]])? {TEST}")
 WORST_FIRST = ["fail", "pass", "skip"]
