@@ -49,6 +49,13 @@ def test_a_large_suite_is_collected_only_once_and_begins_with_files_from_all_ove
     assert check.sample_of == 4
 
 
+@pytest.mark.parametrize(("most_files", "is_rewritten"), [(0, False), (1, True)])
+def test_only_a_large_suite_is_sampled_with_plain_asserts(runner, make_tree, monkeypatch, most_files, is_rewritten):
+    monkeypatch.setattr(verification, "LARGE_SUITE_FILES", most_files)
+    source = f"def test(): assert ('@pytest_ar' in globals()) is {is_rewritten}"
+    assert verify(runner, make_tree({"test_a.py": source})).run.outcomes == {"test_a.py::test": "passed"}
+
+
 def test_the_cause_of_a_warning_made_an_error_is_not_the_address_that_follows_it():
     output = "in collect\nE   pytest.PytestRemovedIn10Warning: Passing an iterator.\nE   See https://example.invalid"
     assert cause_in(output) == "pytest.PytestRemovedIn10Warning: Passing an iterator"

@@ -152,8 +152,10 @@ class PytestRunner(Runner):
             *PLUGIN_ARGUMENTS,
             *project_arguments(self.environment),
             *self.settings.test_args,
-            *paths,
         ]
+        if not request.rewrites_asserts:
+            command.append("--assert=plain")
+        command += paths
         files |= guest_bytecode(self.environment)
         tree = without_bytecode(tree)
         with open_workspace(

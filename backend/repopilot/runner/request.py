@@ -94,6 +94,8 @@ class PytestRequest(Frozen):
     """Selectors of the tests whose lines count. With none, all do."""
     coverage: bool = True
     """Keep the project's pytest-cov threshold in force, if the whole suite runs."""
+    rewrites_asserts: bool = True
+    """Have pytest explain failed assertions. Preparing for that is most of the time that collecting takes."""
     lightweight: bool = False
     """Record no reach, and use the bytecode of an earlier run of the same tree.
 
