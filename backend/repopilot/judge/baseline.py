@@ -61,7 +61,10 @@ def baseline_request(runner: Runner, tree: Tree, selection: Selection) -> Pytest
 
 def all_tests(runner: Runner, tree: Tree, monitor: Monitor) -> tuple[str, ...]:
     """List the id of every test, without running any."""
-    return baseline(runner, tree, Selection(), RUN_NONE, monitor).collected
+    whole = baseline_request(runner, tree, Selection())
+    listing = whole.replace(order=RUN_NONE, rewrites_asserts=False)
+    seen = runner.recall(tree, whole) or runner.run_cached(tree, listing, monitor, "Counting the tests of the suite")
+    return seen.collected
 
 
 def first_run_limits(runner: Runner) -> Limits:
