@@ -128,9 +128,8 @@ def _sample(runner: PytestRunner, tree: Tree, whole: PytestRequest, monitor: Mon
         order = Order(ranks=dict.fromkeys(_spread(large_suite), 1), budget=SAMPLE_SECONDS / 3)
     else:
         order = Order(budget=SAMPLE_SECONDS)
-    request = whole.replace(order=order, limits=whole.limits.replace(usual=SAMPLE_SECONDS))
-    if large_suite:
-        request = request.replace(rewrites_asserts=False)
+    limits = whole.limits.replace(usual=SAMPLE_SECONDS)
+    request = whole.replace(order=order, limits=limits, rewrites_asserts=not large_suite)
     seen = runner.run(tree, request, monitor)
     if not (large_suite or seen.halted or seen.endings or seen.exit_hung):
         runner.remember(tree, whole, seen)
