@@ -252,6 +252,17 @@ def test_a_path_that_tox_tests_is_added_to_those_that_pytest_is_set_to(documents
     assert read_pytest_settings([documents(files)], "3.11").arguments == arguments
 
 
+def test_example_projects_that_tox_installs_and_tests_are_not_the_suite(documents):
+    examples = {"examples/blog/setup.py": "", "examples/blog/tests/conftest.py": "import blog"}
+    files = LIBRARY | tox("pytest tests examples") | {"pytest.ini": "[pytest]\ntestpaths = tests"} | examples
+    assert read_pytest_settings([documents(files)], "3.11").arguments == []
+
+
+def test_the_pins_for_making_a_release_are_not_those_of_the_tests(documents):
+    files = {"release/requirements.txt": "numpy==1.19.5", "requirements-extra.txt": "scipy==1.7"}
+    assert choice(documents(files)).named == {"scipy": "scipy==1.7"}
+
+
 def gaps_of(tree, test_args=()):
     recipe = Recipe(test_args=tuple(read_pytest_settings([Documents(tree)], "3.11").arguments))
     made = Environment(id="e", sandbox="local", origin="built", python="3.11.0", packages={}, recipe=recipe)

@@ -201,9 +201,18 @@ def _add_doctests(found: PytestSettings, documents: Documents, config: Table, py
 
 def _add_tox_paths(found: PytestSettings, documents: Documents, config: Table, tox_paths: list[str]) -> None:
     configured = outermost(_words(config, "testpaths"))
-    paths = outermost(configured + tox_paths)
+    own_paths = [path for path in tox_paths if not _holds_example_projects(documents, path)]
+    paths = outermost(configured + own_paths)
     if paths != configured:
         _keep_to_paths(found, documents, paths, "tox")
+
+
+def _holds_example_projects(documents: Documents, folder: str) -> bool:
+    """Whether a folder such as `examples` holds projects of its own, which tox installs before it tests them."""
+    if not _NOT_THE_SUITE.search(f"{folder}/"):
+        return False
+    inside = [path for path in documents.tree.files if path.startswith(f"{folder}/")]
+    return any(posixpath.basename(path) in ("setup.py", "pyproject.toml") for path in inside)
 
 
 def _keep_to_paths(found: PytestSettings, documents: Documents, paths: list[str], tool: str) -> None:

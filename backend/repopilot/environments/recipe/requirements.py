@@ -19,7 +19,9 @@ from repopilot.environments.recipe.documents import Documents, Table, dig, items
 _FILE = re.compile(
     r"(?i)(?:[^/]+/){0,2}(?:[^/]*\b_?req(?:uire(?:ment)?)?s[^/]*|[^/]*_requirements|requirements/[^/]+)\.(?:txt|in|pip)"
 )
-_NOT_THE_PROJECTS = re.compile(r"(?i)(^|/)(docs?|examples?|samples?|bench\w*|vendor|fixtures|data|\w+\.egg-info)/")
+_NOT_THE_PROJECTS = re.compile(
+    r"(?i)(^|/)(docs?|examples?|samples?|bench\w*|releases?|vendor|fixtures|data|\w+\.egg-info)/"
+)
 _COMPILED = re.compile(r"(?i)#.*\b(auto-?generated|via)\b|--hash=")
 _INCLUDE = re.compile(r"(?:-r|--requirement)[=\s]*(\S+)")
 _CONSTRAIN = re.compile(r"(?:-c|--constraint)[=\s]*(\S+)")
