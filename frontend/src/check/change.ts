@@ -36,7 +36,10 @@ export type CheckDraft = typeof BLANK;
 export const usesDescription = (draft: CheckDraft) => draft.kind === "pr" && draft.issue_of_pr;
 
 /** As the issue, `true` stands for the pull request's own description. */
-export const issueOf = (draft: CheckDraft) => usesDescription(draft) || draft.issue.trim() || undefined;
+export function issueOf(draft: CheckDraft) {
+  if (usesDescription(draft)) return true;
+  return draft.issue.trim() || undefined;
+}
 
 /** Whether the form still holds just what was sent. Consent is left out, since sending uses it up. */
 export function isAsSent(draft: CheckDraft, sent: CheckDraft | undefined) {
