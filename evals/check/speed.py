@@ -150,14 +150,17 @@ def counted_rows(rows):
 
 
 def summarize(name, saved):
-    wall, processor = saved["pytest"]["seconds"]
-    print(f"{name}: plain pytest takes {wall:.1f} s, and {processor:.1f} s of CPU")
+    print(name)
+    if "pytest" in saved:
+        wall, processor = saved["pytest"]["seconds"]
+        print(f"  plain pytest takes {wall:.1f} s, and {processor:.1f} s of CPU")
     for step, rows in saved.items():
         rows = counted_rows(rows) if step != "pytest" else []
         if not rows:
             continue
-        unit, unit_name = wall, "plain pytest"
-        if step != "reaching":
+        if step == "reaching":
+            unit, unit_name = saved["pytest"]["seconds"][0], "plain pytest"
+        else:
             unit, unit_name = float(step.split()[1]), "the budget"
         ratios = [row["seconds"][0] / unit for row in rows]
         verdicts = dict(Counter(row["verdict"] for row in rows))
@@ -180,7 +183,7 @@ def main():
     saved = json.loads(file.read_text()) if file.exists() else {}
     if options.step != "summary":
         project = Project(clone, work)
-        if "pytest" not in saved:
+        if "pytest" not in saved and options.step != "budget":  # A budget is its own measure.
             saved["pytest"] = project.pytest(project.tree)
             file.write_text(json.dumps(saved, indent=1))
         name = options.step if options.step == "reaching" else f"{options.step} {options.budget:g}"

@@ -25,7 +25,7 @@ from repopilot.runner.results import (
     Uncollected,
 )
 from repopilot.runner.scrubbing import Scrubber
-from repopilot.runner.summaries import gist, tail
+from repopilot.runner.summaries import LOG_CHARACTERS, gist, tail
 from repopilot.sandbox.protocol import Completed
 
 PROGRESS_LINE = re.compile(rf"\n?{PROGRESS} (\d{{1,9}}) (\d{{1,9}})\n?")
@@ -72,7 +72,9 @@ def observe(journal: bytes, hangs: str, done: Completed, scrub: Scrubber, reach:
     by_kind: _EventsByKind = defaultdict(list)
     for event in events:
         by_kind[event.event].append(event)
-    log = tail(scrub.output(PROGRESS_LINE.sub("", done.output)))
+    # Scrubbing is slow, and shortens paths, so it is given a little more than will be kept.
+    log = tail(PROGRESS_LINE.sub("", done.output), 2 * LOG_CHARACTERS)
+    log = tail(scrub.output(log))
     stack = "\n".join(scrub.output(hangs).splitlines()[:STACK_LINES])
     # These two stand for whatever the process began and did not finish.
     ending: Ending = "hung" if hangs or done.timed_out else "crashed"

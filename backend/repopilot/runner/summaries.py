@@ -81,8 +81,8 @@ def _error_line(lines: list[str]) -> str:
     return lines[-1] if lines else "no output"
 
 
-def tail(log: str) -> str:
+def tail(log: str, characters: int = LOG_CHARACTERS) -> str:
     """Keep the last whole lines of a long log."""
-    if len(log) <= LOG_CHARACTERS:
+    if len(log) <= characters:
         return log
-    return "[...]\n" + log[-LOG_CHARACTERS:].partition("\n")[2]
+    return "[...]\n" + log[-characters:].partition("\n")[2]
