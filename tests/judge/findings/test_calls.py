@@ -2,8 +2,10 @@ import ast
 from dataclasses import replace
 from textwrap import dedent
 
+import pytest
+
 from repopilot.judge.findings.sites import sites_in, with_sites_marked, written_tests
-from repopilot.judge.findings.variations import Aim, Argument, RecordedCall, Variation, plan_variations
+from repopilot.judge.findings.variations import Aim, Argument, RecordedCall, Variation, outermost_types, plan_variations
 
 NO_AIM = Aim(lines=(), names=(), constants=[], classes=(), tests=())
 
@@ -136,7 +138,53 @@ def test_what_only_the_head_has_is_not_tried():
 def test_an_object_of_a_changed_class_is_hashed_copied_and_printed():
     call = RecordedCall("t::a", 0, "m", "item", [], classes=["m.py:Integer", "m.py:Item"])
     planned = plan_variations([call], replace(NO_AIM, classes={"m.py:Item"}))
-    assert {"hash", "repr", "copy.deepcopy"} <= {variation.operation for variation in planned}
+    assert {"hash({})", "repr({})", "copy.deepcopy({})"} <= {variation.operation.template for variation in planned}
+
+
+SHAPES = """\
+class Label:
+    def __init__(self, text):
+        self.text = text
+
+class Chain:
+    pass
+
+def shout():
+    return str.upper
+
+def words(text, sep=None):
+    return map(str.strip, text.split(sep))
+"""
+SHAPES_TESTS = """\
+from shapes import Label, shout, words
+
+def test_all():
+    assert Label("a")
+    assert shout()
+    assert list(words("a,b", ",")) == ["a", "b"]
+"""
+
+
+def test_a_lost_attribute_a_result_of_another_kind_and_a_default_that_breaks_later_are_found(judged):
+    new = SHAPES.replace("self.text =", "self._text =").replace("return str.upper", "return Chain()")
+    new = new.replace("map(str.strip,", "map(lambda word: word.removesuffix(sep),")
+
+    report = judged({"shapes/__init__.py": SHAPES, "tests/test_shapes.py": SHAPES_TESTS}, {"shapes/__init__.py": new})
+
+    calls = {finding.input.splitlines()[-1].strip() for finding in report.findings}
+    assert calls == {"Label('a').text", "inspect.signature(shout())", "list(words('a,b'))"}
+
+
+@pytest.mark.parametrize(
+    ("annotation", "types"),
+    [
+        ("Optional[Union[str, list[int]]]", {"None", "str", "list"}),
+        ("dict[str, bytes | None] | float", {"dict", "float"}),
+        ("Callable[[str], None]", {"Callable"}),
+    ],
+)
+def test_an_annotation_allows_only_its_outermost_types(annotation, types):
+    assert outermost_types(annotation) == types
 
 
 def test_a_function_with_any_keywords_takes_those_of_other_tests_and_the_input_of_the_fix():

@@ -30,6 +30,24 @@ def test_leftovers_are_told_from_files_and_calls_that_are_meant(subject_of, edit
 
 
 @pytest.mark.parametrize(
+    ("line", "others", "is_found"),
+    [
+        ("print(word)", {}, True),
+        ("print('Saved.')", {}, False),
+        ("print(word, file=log)", {}, False),
+        ("if verbose: print(word)", {}, False),
+        ("print(word)", {"CHANGES.md": "`save` prints each word.\n"}, False),
+        ("print(word)", {"tests/test_save.py": "def test_save(capsys): ...\n"}, False),
+    ],
+)
+def test_a_print_of_a_value_in_a_module_that_was_silent_is_a_leftover(subject_of, line, others, is_found):
+    old = "def save(word):\n    return word\n"
+    new = f"def save(word):\n    {line}\n    return word\n"
+    subject = subject_of(PROJECT | {"shop/words.py": old}, {"shop/words.py": new} | others)
+    assert [each.line for each in find_leftovers(subject)] == ([2] if is_found else [])
+
+
+@pytest.mark.parametrize(
     ("declared", "lacking"),
     [
         ([], {"web", "yaml", "socks"}),

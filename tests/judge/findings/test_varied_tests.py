@@ -83,6 +83,13 @@ def test_an_argument_takes_only_the_forms_that_its_annotation_allows(annotation,
     assert edits_of("make(items)", argument, annotations={"items": annotation}) == edits
 
 
+def test_a_text_becomes_bytes_or_a_path_only_where_its_annotation_says_so():
+    argument = Argument("0", "name", "'a'", type_name="str")
+    annotations = {"name": "typing.Union[str, bytes, os.PathLike[str]]"}
+    assert edits_of("make('a')", argument, annotations=annotations) == ["str.encode('a')", "pathlib.Path('a')"]
+    assert edits_of("make('a')", argument) == []
+
+
 def test_a_callback_loses_its_name_or_returns_an_iterator():
     argument = Argument("0", "hook", None, type_name="function")
     assert edits_of("make(lambda: [1])", argument) == ["functools.partial(lambda: [1])", "iter([1])"]

@@ -78,16 +78,52 @@ def aim_of(subject: Subject) -> Aim:
     for change, statement in new_statements(subject.changes):
         lines.update((change.path, line) for line in statement.lines)
     names = set()
-    classes = set()
+    attributes = {}
     for change in subject.changes:
         for statement in (*change.added_statements, *change.removed_statements):
             names |= names_used(own_nodes(statement.node))
         old_scopes = scopes_of(change.old)
         for name, node in scopes_of(change.new).items():
             if isinstance(node, ast.ClassDef) and name in old_scopes and not same_meaning(old_scopes[name], node):
-                classes.add(f"{change.path}:{node.name}")
+                attributes[f"{change.path}:{node.name}"] = _attributes_at_risk(old_scopes[name], node)
     constants = list(dict.fromkeys(compared_constants(subject.changes)))
-    return Aim(lines, names, constants[:_MOST_CONSTANTS], classes, set(subject.report.fixed), _new_names(subject))
+    return Aim(
+        lines,
+        names,
+        constants[:_MOST_CONSTANTS],
+        classes=set(attributes),
+        tests=set(subject.report.fixed),
+        new_names=_new_names(subject),
+        attributes=attributes,
+    )
+
+
+def _attributes_at_risk(old: ast.AST, new: ast.AST) -> list[str]:
+    """List a class's public properties that changed, and the parameters that it no longer keeps as attributes."""
+    parameters = {node.arg for node in ast.walk(old) if isinstance(node, ast.arg)}
+    names = parameters & (_assigned_attributes(old) - _assigned_attributes(new))
+    old_properties = _properties(old)
+    for name, getter in _properties(new).items():
+        if name in old_properties and not same_meaning(old_properties[name], getter):
+            names.add(name)
+    return sorted(name for name in names if not name.startswith("_"))
+
+
+def _assigned_attributes(definition: ast.AST) -> set[str]:
+    names = set()
+    for node in ast.walk(definition):
+        match node:
+            case ast.Attribute(value=ast.Name(id="self"), attr=name, ctx=ast.Store()):
+                names.add(name)
+    return names
+
+
+def _properties(definition: ast.AST) -> dict[str, ast.FunctionDef]:
+    found = {}
+    for node in ast.iter_child_nodes(definition):
+        if isinstance(node, ast.FunctionDef) and any("property" in ast.unparse(each) for each in node.decorator_list):
+            found[node.name] = node
+    return found
 
 
 def _new_names(subject: Subject) -> set[tuple[str, str]]:

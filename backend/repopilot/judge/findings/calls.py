@@ -299,12 +299,13 @@ class _Search:
         by_test: dict[str, dict[int, list[object]]] = {}
         for number, variation in enumerate(variations):
             at_site = by_test.setdefault(variation.call.test, {}).setdefault(variation.call.site, [])
+            operation = variation.operation
             at_site.append(
                 {
                     "number": number,
                     "values": variation.values,
                     "follows_own_call": variation.follows_own_call,
-                    "operation": variation.operation,
+                    "operation": operation and [operation.template, operation.module],
                 }
             )
         answers = self._job(mode, list(by_test), by_test, files, seconds)

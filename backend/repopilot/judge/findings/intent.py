@@ -14,6 +14,7 @@ from repopilot.source.tree import Contents
 
 _TOO_GENERAL = ("Exception", "BaseException", "object")
 _SPEAKS_OF_ERRORS = re.compile(r"\b(rais|reject|refus|error|no longer|disallow|forbid|requir|must)", re.IGNORECASE)
+_SPEAKS_OF_RESULTS = re.compile(r"\b(now|instead)\b.*\b(return|yield)|\b(return|yield).*\b(now|instead)\b", re.DOTALL)
 
 
 class Intent:
@@ -44,7 +45,7 @@ class Intent:
         if is_crash:
             # An old test may meet the same crash on input that was always wrong, which says nothing of this input.
             return error.origin in self._expected and self._is_named_by_new_tests(error)
-        if variation.keeps_meaning:
+        if variation.keeps_meaning or variation.operation:
             return False
         # A fix may rightly give other results, or send more input to an old `raise`. A change that shows no new
         # behaviour may not.
@@ -90,9 +91,11 @@ class Intent:
 
     def _is_documented(self, variation: Variation, error: RaisedError) -> bool:
         function = variation.call.function.rpartition(".")[2]
-        operation = variation.operation.partition(".")[0].removesuffix("e")
+        operation = variation.operation.word.removesuffix("e") if variation.operation else ""
         for paragraph in (*self._subject.announcements, *self._new_docstring_text):
             if operation and re.search(rf"\b(un)?{operation}(e|ed|es|able|eable|ing)?\b", paragraph, re.IGNORECASE):
+                return True
+            if operation and mentions(paragraph, function) and _SPEAKS_OF_RESULTS.search(paragraph):
                 return True
             if _SPEAKS_OF_ERRORS.search(paragraph) and _names_the_error(paragraph, error):
                 return True

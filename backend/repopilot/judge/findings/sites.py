@@ -146,11 +146,12 @@ def _statements(site: Site, variation: Variation, *, literal: bool) -> list[ast.
         return []
     lines = []
     if variation.follows_own_call:
-        lines.append(_call_text(variation.call, varied_call(site, own, {})))
-    text = _call_text(variation.call, varied_call(site, own, variation.values))
-    if "." in variation.operation:
-        lines.insert(0, f"import {variation.operation.partition('.')[0]}")
-    lines.append(f"{variation.operation}({text})" if variation.operation else text)
+        lines.append(_used_up(variation.call, ast.unparse(varied_call(site, own, {}))))
+    last_call = ast.unparse(varied_call(site, own, variation.values))
+    operation = variation.operation
+    if operation and operation.module:
+        lines.insert(0, f"import {operation.module}")
+    lines.append(operation.template.format(last_call) if operation else _used_up(variation.call, last_call))
     return parse_uncached("\n".join(lines)).body
 
 
@@ -195,9 +196,8 @@ def varied_call(site: Site, own: dict[str, ast.expr], values: Mapping[str, str |
     return ast.Call(site.call.func, positional, keywords)
 
 
-def _call_text(recorded: RecordedCall, call: ast.Call) -> str:
-    text = ast.unparse(call)
-    return f"list({text})" if recorded.is_generator else text
+def _used_up(recorded: RecordedCall, call: str) -> str:
+    return f"list({call})" if recorded.is_generator else call
 
 
 def _up_to_call(body: Sequence[ast.stmt], call: ast.Call, statements: list[ast.stmt]) -> list[ast.stmt]:

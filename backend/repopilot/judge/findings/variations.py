@@ -11,14 +11,13 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
-from repopilot.runner.guest.calls import OPERATIONS
 from repopilot.runner.guest.replay import interleave, neighbours
 
 MOST_CALLS = 60
 MOST_VARIATIONS_OF_A_CALL = 24
-MOST_CLASSES = 12
+MOST_RESULTS = 12
 _MOST_ALIKE = 3
 """How many calls are varied of those that pass the same arguments' names and run the same changed lines."""
 _MOST_BORROWED = 3
@@ -26,6 +25,34 @@ _NO_VALUE = object()
 
 Place = tuple[str, int]
 """A path and a line."""
+
+
+class Operation(NamedTuple):
+    """Something that is done with a value."""
+
+    word: str
+    """How a changelog would speak of it."""
+    template: str
+    module: str = ""
+    """What the template needs imported."""
+
+
+OPERATIONS = (
+    Operation("hash", "hash({})"),
+    Operation("repr", "repr({})"),
+    Operation("str", "str({})"),
+    Operation("bool", "bool({})"),
+    Operation("len", "len({})"),
+    Operation("iter", "iter({})"),
+    Operation("contain", "'' in {}"),
+    Operation("equal", "{} == object()"),
+    Operation("call", "inspect.signature({})", "inspect"),
+    Operation("weakref", "weakref.ref({})", "weakref"),
+    Operation("copy", "copy.copy({})", "copy"),
+    Operation("copy", "copy.deepcopy({})", "copy"),
+    Operation("pickle", "pickle.loads(pickle.dumps({}))", "pickle"),
+)
+"""What users do with any object, though few tests do."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +102,7 @@ class RecordedCall:
     """The class of its result and that one's bases, as in `shop/cart.py:Cart`."""
     annotations: Mapping[str, str] = field(default_factory=dict)
     is_generator: bool = False
+    """Whether it gives an iterator, whose work may begin only when that is used."""
     takes_any_keyword: bool = False
     error: RaisedError | None = None
 
@@ -92,11 +120,11 @@ class RecordedCall:
 class Variation:
     call: RecordedCall
     values: Mapping[str, str | None] = field(default_factory=dict)
-    """An expression for each slot that differs, or None where a keyword is left out."""
+    """An expression for each slot that differs, or None where an argument is left out."""
     follows_own_call: bool = False
     """The test's own call is made first."""
-    operation: str = ""
-    """What is done with the result, as in `hash`."""
+    operation: Operation | None = None
+    """What is done with the result."""
     garbles_text: bool = False
     """A string is cut or added to, so that it may no longer be well formed."""
     keeps_meaning: bool = False
@@ -116,6 +144,8 @@ class Aim:
     """The tests that show what the change is for."""
     new_names: Collection[tuple[str, str]] = ()
     """The functions, classes and parameters that only the head has, each with its file."""
+    attributes: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For each changed class, the public attributes that its objects may have lost."""
 
     def is_new(self, call: RecordedCall, keywords: Iterable[str] = ()) -> bool:
         """Whether a call uses something new. The base can take it only by accident, as through `**kwargs`."""
@@ -149,13 +179,20 @@ def plan_variations(calls: Sequence[RecordedCall], aim: Aim) -> list[Variation]:
 
 
 def _operations(calls: Iterable[RecordedCall], aim: Aim) -> Iterator[Variation]:
-    """Use an object of each changed class as any object may be used."""
+    """Use as any object may be used an object of each changed class, and then what each changed function gives."""
     by_class: dict[str, RecordedCall] = {}
+    by_function: dict[tuple[str, str], RecordedCall] = {}
     for call in calls:
         if any(kind in aim.classes for kind in call.classes):
             by_class.setdefault(call.classes[0], call)
-    for call in islice(by_class.values(), MOST_CLASSES):
-        yield from (Variation(call, operation=operation) for operation in OPERATIONS)
+        elif call.classes and any(place in aim.lines for place in call.lines):
+            by_function.setdefault((call.function, call.classes[0]), call)
+    for call in [*by_class.values(), *by_function.values()][:MOST_RESULTS]:
+        for kind in call.classes:
+            for name in aim.attributes.get(kind, ()):
+                yield Variation(call, operation=Operation(name, f"{{}}.{name}"))
+        for operation in OPERATIONS:
+            yield Variation(call, operation=operation)
 
 
 def _worth_varying(calls: Iterable[RecordedCall], aim: Aim) -> list[RecordedCall]:
@@ -190,6 +227,7 @@ def _variations_of(
         with_flags(call),
         with_borrowed_values(call, others),
         without_keywords(call),
+        _without_last_argument(call),
         _with_other_types(call),
     ]
     names = {argument.slot: argument.name for argument in call.arguments}
@@ -230,6 +268,13 @@ def without_keywords(call: RecordedCall) -> Iterator[Values]:
             yield {argument.slot: None}
 
 
+def _without_last_argument(call: RecordedCall) -> Iterator[Values]:
+    """`f(x, ",")` becomes `f(x)`, where the last parameter has a default."""
+    positional = [argument for argument in call.arguments if argument.slot.isdigit()]
+    if positional and positional[-1].name in call.defaults:
+        yield {positional[-1].slot: None}
+
+
 def _neighbours_of(call: RecordedCall, argument: Argument, aim: Aim) -> Iterator[Variation]:
     """`f(20)` becomes `f(19)`."""
     for value in islice(neighbours(argument.value, aim.constants), MOST_VARIATIONS_OF_A_CALL):
@@ -241,11 +286,25 @@ def _neighbours_of(call: RecordedCall, argument: Argument, aim: Aim) -> Iterator
 def _with_other_types(call: RecordedCall) -> Iterator[Values]:
     """`f([1])` becomes `f(iter([1]))` or `f(None)`, where the parameter's annotation allows that."""
     for argument in call.arguments:
-        outermost = re.sub(r"\[.*\]", "", call.annotations.get(argument.name, ""))
-        if re.search(r"\b(None|Optional)\b", outermost):
+        allowed = outermost_types(call.annotations.get(argument.name, ""))
+        if "None" in allowed:
             yield {argument.slot: "None"}
-        if re.search(r"\bIterable\b", outermost) and isinstance(argument.value, list | tuple):
+        if "Iterable" in allowed and isinstance(argument.value, list | tuple):
             yield {argument.slot: f"iter({argument.literal})"}
+
+
+def outermost_types(annotation: str) -> set[str]:
+    """Name the types that an annotation allows: `Optional[Union[str, list[int]]]` gives None, str and list."""
+    names = set()
+    enclosing: list[str] = []
+    for word, bracket in re.findall(r"(\w*)([][]?)", annotation):
+        if word and set(enclosing) <= {"Optional", "Union"}:
+            names.add("None" if word in ("Optional", "NoneType") else word)
+        if bracket == "[":
+            enclosing.append(word)
+        elif bracket and enclosing:
+            enclosing.pop()
+    return names - {"Union"}
 
 
 def _with_held_values(call: RecordedCall) -> Iterator[Values]:

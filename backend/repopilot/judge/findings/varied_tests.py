@@ -6,17 +6,19 @@ So here the whole test runs, and its own assertions say whether it still works.
 
 import ast
 import copy
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from repopilot.judge.findings.sites import Site, WrittenTest, body_of, copy_of_test, varied_call, written_arguments
+from repopilot.judge.findings.subject import mentions
 from repopilot.judge.findings.variations import (
     Aim,
+    Operation,
     RecordedCall,
     Variation,
     names_used,
+    outermost_types,
     with_borrowed_values,
     with_flags,
     without_keywords,
@@ -35,19 +37,23 @@ class _Form(NamedTuple):
     """Another form of the same value."""
 
     template: str
-    allowed_by: str
-    """What a parameter's annotation, if it has one, must name."""
+    allowed_by: Collection[str]
+    """The types of which a parameter's annotation must name one. A parameter with none takes `Any`."""
     module: str = ""
 
 
-_ITERATOR = _Form("iter({})", "Iterable|Any")
+_ITERATOR = _Form("iter({})", ("Iterable", "Any"))
+_COLLECTIONS = ("Iterable", "Sequence", "Collection", "Any")
 _FORMS_OF_ARGUMENTS = {
-    "list": [_ITERATOR, _Form("tuple({})", "Iterable|Sequence|Collection|Any")],
-    "tuple": [_ITERATOR, _Form("list({})", "Iterable|Sequence|Collection|Any")],
-    "dict": [_Form("types.MappingProxyType({})", "Mapping|Any", "types")],
-    "function": [_Form("functools.partial({})", "Callable|Any", "functools")],
+    "list": [_ITERATOR, _Form("tuple({})", _COLLECTIONS)],
+    "tuple": [_ITERATOR, _Form("list({})", _COLLECTIONS)],
+    "dict": [_Form("types.MappingProxyType({})", ("Mapping", "Any"), "types")],
+    "function": [_Form("functools.partial({})", ("Callable", "Any"), "functools")],
+    "str": [_Form("str.encode({})", ("bytes", "AnyStr")), _Form("pathlib.Path({})", ("Path", "PathLike"), "pathlib")],
+    "PosixPath": [_Form("str({})", ("str", "Any"))],
+    "int": [_Form("float({})", ("float",))],
 }
-_FORMS_OF_RESULTS = [_Form("copy.deepcopy({})", "", "copy"), _Form("pickle.loads(pickle.dumps({}))", "", "pickle")]
+_FORMS_OF_RESULTS = [_Form("copy.deepcopy({})", (), "copy"), _Form("pickle.loads(pickle.dumps({}))", (), "pickle")]
 
 
 class _Edit(NamedTuple):
@@ -148,17 +154,17 @@ def _in_other_forms(call: RecordedCall, site: Site, written: dict[str, ast.expr]
     """Give the same value in another form: as an argument, as what a callback returns, or as the call's result."""
 
     def edit(parameter: str, old: ast.expr, form: _Form) -> _Edit:
-        variation = Variation(call, operation=form.module, keeps_meaning=True)
+        operation = Operation(form.module, form.template, form.module) if form.module else None
+        variation = Variation(call, operation=operation, keeps_meaning=True)
         new = parse_expression(form.template.format(ast.unparse(old)))
         return _Edit(variation, (call.function, parameter, form.template), old, new, form.module)
 
     for argument in call.arguments:
         annotation = call.annotations.get(argument.name, "Any")
-        outermost = re.sub(r"\[.*\]", "", re.sub(r"Optional\[(.*)\]", r"\1", annotation))
         for form in _FORMS_OF_ARGUMENTS.get(argument.type_name, ()):
-            if re.search(rf"\b({form.allowed_by})\b", outermost):
+            if outermost_types(annotation).intersection(form.allowed_by):
                 yield edit(argument.name, written[argument.slot], form)
-        if re.search(rf"\b({_ITERATOR.allowed_by})\b", annotation):
+        if any(mentions(annotation, name) for name in _ITERATOR.allowed_by):
             for returned in _lists_returned_by(written[argument.slot], site.function):
                 yield edit(argument.name, returned, _ITERATOR)
     if call.classes and call.classes[0].partition(":")[0].endswith(".py"):

@@ -9,15 +9,15 @@ An argument's slot is its position, as in "0", or its keyword.
 from __future__ import annotations
 
 import builtins
-import copy
+import importlib
 import inspect
+import io
 import json
 import os
-import pickle
 import random
 import sys
 import traceback
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -32,18 +32,6 @@ from .replay import confine, is_crash, shown
 ORDER = "REPOPILOT_CALLS"
 """The variable that names the file with a job's order. The answers go to that name with `.out` added."""
 WRAPPER = "_repopilot_callee"
-OPERATIONS: dict[str, Callable[[Any], object]] = {
-    "hash": hash,
-    "repr": repr,
-    "str": str,
-    "bool": bool,
-    "len": len,
-    "iter": iter,
-    "copy.copy": copy.copy,
-    "copy.deepcopy": copy.deepcopy,
-    "pickle.dumps": pickle.dumps,
-}
-"""What users do with any object, though few tests do."""
 
 _SCRATCH = Path(__file__).parent.parent
 _ROOT = Path.cwd().resolve()
@@ -163,6 +151,7 @@ class Interceptor:
             with tracer:
                 result = callee(*args, **kwargs)
             record["classes"] = [f"{self._path_of(kind)}:{kind.__name__}" for kind in type(result).__mro__]
+            record["is_generator"] |= _is_lazy(result)
             if isinstance(result, GeneratorType):  # Its body has yet to run.
                 tracer.note_start(result.gi_code)
             return result
@@ -306,7 +295,9 @@ def _call_varied(variation: dict[str, Any], callee: Any, args: tuple[Any, ...], 
     positional = list(args)
     keywords = dict(kwargs)
     for slot, expression in variation["values"].items():
-        if expression is None:
+        if expression is None and slot.isdigit():
+            del positional[int(slot)]
+        elif expression is None:
             del keywords[slot]
         elif slot.isdigit():
             positional[int(slot)] = eval(expression, {"args": args})
@@ -314,13 +305,25 @@ def _call_varied(variation: dict[str, Any], callee: Any, args: tuple[Any, ...], 
             keywords[slot] = eval(expression, {"args": args})
     result = callee(*positional, **keywords)
     if variation["operation"]:
-        OPERATIONS[variation["operation"]](result)
+        _operate(result, *variation["operation"])
     else:
         _consume(result)
 
 
-def _consume(result: object) -> None:
-    if isinstance(result, GeneratorType):
+def _operate(result: object, template: str, module: str) -> None:
+    names = {"result": result}
+    if module:
+        names[module] = importlib.import_module(module)
+    eval(template.format("result"), names)
+
+
+def _is_lazy(result: object) -> bool:
+    """Whether a result does its work only as it is iterated. A file is left unread."""
+    return isinstance(result, Iterator) and not isinstance(result, io.IOBase)
+
+
+def _consume(result: Any) -> None:
+    if _is_lazy(result):
         list(islice(result, _MOST_ITEMS))
 
 
