@@ -36,8 +36,11 @@ def subject_of(store, settings, make_tree):
 def judged(subject_of):
     """`judged(files, edits)`: a change's report with its findings. Its proof is taken to be strong until then."""
 
-    def judge(files, edits):
+    def judge(files, edits, base_environment=None):
         subject = subject_of(files, edits)
+        if base_environment:
+            environment = subject.runner.environment.replace(id=base_environment)
+            subject = replace(subject, base_runner=replace(subject.runner, environment=environment))
         sides = Side(subject.runner, subject.base), Side(subject.runner, subject.head)
         report, reach, *_ = run_and_decide(*sides, Checks(), CHECK, (), subject.monitor, None)
         report = report.replace(proof=Proof(strength="strong"))

@@ -141,6 +141,20 @@ def test_an_object_of_a_changed_class_is_hashed_copied_and_printed():
     assert {"hash({})", "repr({})", "copy.deepcopy({})"} <= {variation.operation.template for variation in planned}
 
 
+def test_an_object_is_taken_from_a_test_that_also_passes_without_the_change():
+    in_the_fix = RecordedCall("t::fix", 0, "m", "item", [], classes=["m.py:Item"])
+    in_an_old_test = replace(in_the_fix, test="t::old")
+    planned = plan_variations([in_the_fix, in_an_old_test], replace(NO_AIM, classes={"m.py:Item"}, tests={"t::fix"}))
+    assert {variation.call.test for variation in planned} == {"t::old"}
+
+
+def test_calls_are_varied_where_the_base_has_an_environment_of_its_own(judged):
+    files = {"store/__init__.py": STORE, "tests/test_store.py": OLD_TESTS}
+    edits = {"store/__init__.py": STORE.replace("name[:1].upper()", "name[0].upper()")}
+    report = judged(files, edits, base_environment="another")
+    assert [finding.code for finding in report.findings] == ["call-raises"]
+
+
 SHAPES = """\
 class Label:
     def __init__(self, text):

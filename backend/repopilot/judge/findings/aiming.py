@@ -10,12 +10,14 @@ from repopilot.judge.strength.behaviour import compared_constants
 from repopilot.judge.strength.change import SourceChange, lines_of, new_statements, own_nodes, same_meaning
 from repopilot.runner.guest.names import file_of, function_of
 from repopilot.runner.guest.replay import interleave
+from repopilot.runner.reach_record import ReachRecord
 from repopilot.source.paths import is_test
 from repopilot.source.syntax import FunctionNode, first_line, parse, scopes_of
 
 MOST_TESTS = 500
 MOST_TEST_FILES = 10
 MOST_CASES_OF_A_TEST = 4
+SLOW_SECONDS = 0.2
 _MOST_CONSTANTS = 8
 
 
@@ -43,7 +45,13 @@ def reaching_tests(subject: Subject) -> list[str]:
             chosen[test] = None
             cases[function_of(test)] += 1
             files.add(path)
-    return list(chosen)[:MOST_TESTS]
+    return _slow_ones_last(list(chosen), subject.runner.reach_record())[:MOST_TESTS]
+
+
+def _slow_ones_last(tests: list[str], record: ReachRecord | None) -> list[str]:
+    """Move back the slow tests, a few of which would use up the time for all."""
+    seconds = record.tests if record else {}
+    return sorted(tests, key=lambda test: (seconds.get(test) or 0) > SLOW_SECONDS)
 
 
 def _file_by_file(tests: Iterable[str]) -> Iterator[str]:

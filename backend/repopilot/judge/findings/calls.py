@@ -74,8 +74,7 @@ class _Outcome:
 
 
 def find_raising_calls(subject: Subject, seconds: float) -> Iterator[LintFinding]:
-    if subject.base_runner.environment != subject.runner.environment:
-        return
+    """Search in the head's environment alone. Where the old source does not work there, nothing is found."""
     tests = reaching_tests(subject)
     sites: list[Site] = []
     marked: Contents = {}

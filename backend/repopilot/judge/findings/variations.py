@@ -182,7 +182,8 @@ def _operations(calls: Iterable[RecordedCall], aim: Aim) -> Iterator[Variation]:
     """Use as any object may be used an object of each changed class, and then what each changed function gives."""
     by_class: dict[str, RecordedCall] = {}
     by_function: dict[tuple[str, str], RecordedCall] = {}
-    for call in calls:
+    # A test that shows the fix may fail on the base before it comes to the call.
+    for call in sorted(calls, key=lambda call: call.test in aim.tests):
         if any(kind in aim.classes for kind in call.classes):
             by_class.setdefault(call.classes[0], call)
         elif call.classes and any(place in aim.lines for place in call.lines):
