@@ -99,12 +99,25 @@ def _unpack(release: Release, archive: Path, target: Path) -> Path:
         else:
             with tarfile.open(archive) as tarred:
                 _check_size(release, sum(member.size for member in tarred))
-                tarred.extractall(target, filter="data")
+                _extract_files(tarred, target)
     except (tarfile.TarError, zipfile.BadZipFile, EOFError) as error:
         raise Refusal(f"Cannot unpack {release.sdist} safely: {error}. Use another release.") from error
     target.mkdir(exist_ok=True)
     entries = list(target.iterdir())
     return entries[0] if len(entries) == 1 and entries[0].is_dir() else target
+
+
+def _extract_files(archive: tarfile.TarFile, target: Path) -> None:
+    """Write the archive's regular files, and no link or device. Debian 12's Python lacks tarfile's own filters."""
+    for member in archive:
+        file = (target / member.name).resolve()
+        if not file.is_relative_to(target.resolve()):
+            raise tarfile.TarError(f"{member.name!r} lies outside its folder")
+        content = archive.extractfile(member) if member.isfile() else None
+        if content:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(content.read())
+            file.chmod(0o755 if member.mode & 0o100 else 0o644)
 
 
 def _check_size(release: Release, size: int) -> None:
