@@ -141,6 +141,13 @@ def test_an_object_of_a_changed_class_is_hashed_copied_and_printed():
     assert {"hash({})", "repr({})", "copy.deepcopy({})"} <= {variation.operation.template for variation in planned}
 
 
+def test_a_result_of_another_librarys_class_is_not_copied_or_pickled():
+    call = RecordedCall("t::a", 0, "m", "pairs", [], lines=[("m.py", 2)], classes=["None:zip"])
+    planned = plan_variations([call], replace(NO_AIM, lines={("m.py", 2)}))
+    words = {variation.operation.word for variation in planned if variation.operation}
+    assert words == {"hash", "len", "iter", "contain", "call"}
+
+
 def test_an_object_is_taken_from_a_test_that_also_passes_without_the_change():
     in_the_fix = RecordedCall("t::fix", 0, "m", "item", [], classes=["m.py:Item"])
     in_an_old_test = replace(in_the_fix, test="t::old")

@@ -115,6 +115,23 @@ def test_a_public_name_is_gone_unless_it_moved_was_deprecated_or_is_announced(su
     assert inputs == {"from shop import gone\n", "from shop import Cart\nCart.total\n"}
 
 
+def test_a_name_that_leaves_all_and_a_module_that_moves_into_its_package_are_gone(subject_of):
+    files = {
+        "shop/__init__.py": "from .recipes import *\nfrom .cart import Cart\nfrom ._till import Till\n",
+        "shop/recipes.py": '__all__ = ["chain", "take"]\ndef chain(): ...\ndef take(): ...\n',
+        "shop/cart.py": "class Cart: ...\n",
+        "shop/_till.py": "class Till: ...\n",
+    }
+    edits = {
+        "shop/__init__.py": "from .recipes import *\nclass Cart: ...\nclass Till: ...\n",
+        "shop/recipes.py": 'from itertools import chain\n__all__ = ["take"]\ndef take(): ...\n',
+        "shop/cart.py": None,
+        "shop/_till.py": None,
+    }
+    inputs = {each.input for each in find_broken_names(subject_of(files, edits))}
+    assert inputs == {"from shop import chain\n", "from shop.cart import Cart\n"}
+
+
 def test_a_signature_that_no_longer_takes_an_old_call_is_shown_with_that_call(subject_of):
     old = """\
         def keyword(a, sep=","): ...

@@ -118,6 +118,23 @@ def test_rivals_that_differ_only_without_one_of_the_inputs_words_are_told_apart(
     assert [one.call for one in proof.disagreements] == ["fee('one big box')"]
 
 
+def test_replay_tries_a_float_and_a_negative_time_and_compares_iterators_by_their_items(measured):
+    old = """\
+        def size(count: float):
+            return "%d B" % count
+        def seconds(delta):
+            return abs(delta).seconds
+        def letters(text):
+            return iter(text)
+    """
+    new = old.replace('"%d B" % count', 'f"{count} B"').replace("abs(delta)", "delta")
+    new = new.replace("return iter(text)", "yield from text")
+    test = checking("size(3) == '3 B'", "seconds(timedelta(seconds=4)) == 4", "list(letters('a')) == ['a']")
+    proof = measured(old, new, f"from datetime import timedelta\n{test}").proof
+    calls = {change.call for change in proof.behaviour}
+    assert calls == {"size(3.0)", "seconds(datetime.timedelta(days=-1, seconds=86396))"}
+
+
 def test_replay_shows_no_secret_takes_no_chance_for_a_change_and_leaves_files_alone(measured, tmp_path):
     (notes := tmp_path / "notes").write_text("kept")
     old = """\

@@ -63,6 +63,9 @@ def _suspects_in(subject: Subject, surface: "_Surface", path: str) -> Iterator[_
     for name, member in old.members.items():
         member.public = not name.startswith("_") and (not member.is_alias or _is_reexport(path, old_source, old, name))
 
+    if path not in subject.head.files:
+        yield from _lost_module(subject, surface, path, old)
+    yield from _dropped_exports(subject, surface, path, old, new)
     for breakage in griffe.find_breaking_changes(old, new):
         dotted = breakage.obj.path.removeprefix(f"{_MODULE}.")
         used_as = dotted.removesuffix(".__init__")
@@ -76,6 +79,34 @@ def _suspects_in(subject: Subject, surface: "_Surface", path: str) -> Iterator[_
                 yield _removal(path, line, module, dotted)
         elif breakage.kind.name.startswith("PARAMETER"):
             yield from _signature_change(subject, surface, path, module, old.get_member(dotted), breakage)
+
+
+def _lost_module(subject: Subject, surface: "_Surface", path: str, old: "griffe.Module") -> Iterator[_Suspect]:
+    """Suspect a deleted module whose public names the package exports too, since users import from either."""
+    module = _if_public(subject.module_name(path))
+    if module is None or _is_announced(subject, module.rpartition(".")[2]):
+        return
+    for name, member in old.members.items():
+        is_own = member.public and not member.is_alias
+        offered_by = surface.module_offering(path, old, name) if is_own else None
+        if offered_by and offered_by != module and not surface.was_deprecated(path, name):
+            message = f"The module {code(module)} is gone, and the change's documentation does not announce that."
+            yield _Suspect("name-removed", path, 1, message, f"from {module} import {name}\n")
+            return
+
+
+def _dropped_exports(
+    subject: Subject, surface: "_Surface", path: str, old: "griffe.Module", new: "griffe.Module"
+) -> Iterator[_Suspect]:
+    """Suspect each name that leaves `__all__`. Its module may still have it, and an `import *` no longer brings it."""
+    if not old.exports or not new.exports:
+        return
+    for name in old.exports:
+        if not isinstance(name, str) or name in new.exports or name not in new.members:
+            continue
+        module = surface.module_offering(path, old, name)
+        if module and not _is_announced(subject, name) and not surface.was_deprecated(path, name):
+            yield _removal(path, _line_of(new.members[name]), module, name)
 
 
 def _read_module(path: str, source: bytes) -> "griffe.Module":

@@ -37,22 +37,26 @@ class Operation(NamedTuple):
     """What the template needs imported."""
 
 
-OPERATIONS = (
+USES_OF_RESULTS = (
     Operation("hash", "hash({})"),
-    Operation("repr", "repr({})"),
-    Operation("str", "str({})"),
-    Operation("bool", "bool({})"),
     Operation("len", "len({})"),
     Operation("iter", "iter({})"),
     Operation("contain", "'' in {}"),
-    Operation("equal", "{} == object()"),
     Operation("call", "inspect.signature({})", "inspect"),
+)
+"""What a caller may rely on in any function's result."""
+USES_OF_OBJECTS = (
+    *USES_OF_RESULTS,
+    Operation("repr", "repr({})"),
+    Operation("str", "str({})"),
+    Operation("bool", "bool({})"),
+    Operation("equal", "{} == object()"),
     Operation("weakref", "weakref.ref({})", "weakref"),
     Operation("copy", "copy.copy({})", "copy"),
     Operation("copy", "copy.deepcopy({})", "copy"),
     Operation("pickle", "pickle.loads(pickle.dumps({}))", "pickle"),
 )
-"""What users do with any object, though few tests do."""
+"""What users do with an object of the project's, though few tests do."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,11 @@ class RecordedCall:
     """Whether it gives an iterator, whose work may begin only when that is used."""
     takes_any_keyword: bool = False
     error: RaisedError | None = None
+
+    @property
+    def gives_own_object(self) -> bool:
+        """Whether its result is of a class that the project defines."""
+        return bool(self.classes) and self.classes[0].partition(":")[0].endswith(".py")
 
     def slot_of(self, name: str) -> str | None:
         """Say how this call can pass a parameter, or give None if it cannot."""
@@ -192,7 +201,7 @@ def _operations(calls: Iterable[RecordedCall], aim: Aim) -> Iterator[Variation]:
         for kind in call.classes:
             for name in aim.attributes.get(kind, ()):
                 yield Variation(call, operation=Operation(name, f"{{}}.{name}"))
-        for operation in OPERATIONS:
+        for operation in USES_OF_OBJECTS if call.gives_own_object else USES_OF_RESULTS:
             yield Variation(call, operation=operation)
 
 

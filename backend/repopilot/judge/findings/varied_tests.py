@@ -167,7 +167,7 @@ def _in_other_forms(call: RecordedCall, site: Site, written: dict[str, ast.expr]
         if any(mentions(annotation, name) for name in _ITERATOR.allowed_by):
             for returned in _lists_returned_by(written[argument.slot], site.function):
                 yield edit(argument.name, returned, _ITERATOR)
-    if call.classes and call.classes[0].partition(":")[0].endswith(".py"):
+    if call.gives_own_object:
         yield from (edit("", site.call, form) for form in _FORMS_OF_RESULTS)
 
 

@@ -11,13 +11,12 @@ from __future__ import annotations
 import builtins
 import importlib
 import inspect
-import io
 import json
 import os
 import random
 import sys
 import traceback
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -27,7 +26,7 @@ from typing import Any
 
 import pytest
 
-from .replay import confine, is_crash, shown
+from .replay import confine, is_crash, is_lazy, shown
 
 ORDER = "REPOPILOT_CALLS"
 """The variable that names the file with a job's order. The answers go to that name with `.out` added."""
@@ -151,7 +150,7 @@ class Interceptor:
             with tracer:
                 result = callee(*args, **kwargs)
             record["classes"] = [f"{self._path_of(kind)}:{kind.__name__}" for kind in type(result).__mro__]
-            record["is_generator"] |= _is_lazy(result)
+            record["is_generator"] |= is_lazy(result)
             if isinstance(result, GeneratorType):  # Its body has yet to run.
                 tracer.note_start(result.gi_code)
             return result
@@ -317,13 +316,8 @@ def _operate(result: object, template: str, module: str) -> None:
     eval(template.format("result"), names)
 
 
-def _is_lazy(result: object) -> bool:
-    """Whether a result does its work only as it is iterated. A file is left unread."""
-    return isinstance(result, Iterator) and not isinstance(result, io.IOBase)
-
-
 def _consume(result: Any) -> None:
-    if _is_lazy(result):
+    if is_lazy(result):
         list(islice(result, _MOST_ITEMS))
 
 

@@ -13,6 +13,7 @@ import copy
 import dis
 import hashlib
 import inspect
+import io
 import json
 import os
 import random
@@ -23,10 +24,11 @@ import time
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
+from datetime import timedelta
 from functools import cached_property
 from itertools import chain, islice, zip_longest
 from pathlib import Path
-from types import CodeType, FrameType, FunctionType, GeneratorType
+from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 import pytest
@@ -207,7 +209,7 @@ def _outcome(function: FunctionType, arguments: dict[str, Any]) -> dict[str, obj
         value = function(*bound.args, **bound.kwargs)
         if function.__name__ == "__init__":
             text = f"makes {shown(bound.args[0])}"
-        elif isinstance(value, GeneratorType):
+        elif is_lazy(value) and not any(value is argument for argument in arguments.values()):
             text = f"yields {shown(list(islice(value, _MOST_ITEMS)))}"
         else:
             text = _return_text(value, arguments, before)
@@ -225,6 +227,11 @@ def _outcome(function: FunctionType, arguments: dict[str, Any]) -> dict[str, obj
         "error": error[:LONGEST_TEXT],
         "crashed": crashed,
     }
+
+
+def is_lazy(result: object) -> bool:
+    """Whether a result does its work only as it is iterated. A file is left unread."""
+    return isinstance(result, Iterator) and not isinstance(result, io.IOBase)
 
 
 def _return_text(value: Any, arguments: dict[str, Any], before: dict[str, str]) -> str:
@@ -381,7 +388,8 @@ def _varied_arguments(
 
     def varying(name: str) -> Iterator[dict[str, Any]]:
         seen = {shown(arguments[name])}
-        for value in neighbours(arguments[name], constants):
+        annotation = str(function.__annotations__.get(name, ""))
+        for value in chain(_as_other_types(arguments[name], annotation), neighbours(arguments[name], constants)):
             if shown(value) not in seen:
                 seen.add(shown(value))
                 yield {**arguments, name: value}
@@ -393,6 +401,13 @@ def _varied_arguments(
     return interleave(map(varying, names))
 
 
+def _as_other_types(value: Any, annotation: str) -> list[Any]:
+    """Give `20.0` for `20`, where the annotation names `float`."""
+    if type(value) is int and abs(value) < sys.float_info.max and re.search(r"\bfloat\b", annotation):
+        return [float(value)]
+    return []
+
+
 def neighbours(value: Any, constants: list[Any]) -> Iterable[Any]:
     """Give near values of the same type. `constants` are those of the changed lines, near which behaviour turns."""
     kind = type(value)
@@ -401,6 +416,8 @@ def neighbours(value: Any, constants: list[Any]) -> Iterable[Any]:
     if kind in (int, float):
         near_value = [value + 1, value - 1, kind(0), -value, value * 10, kind(value // 10), kind(1)]
         return interleave([near_value, _near_constants(kind, constants)])
+    if kind is timedelta and abs(value.days) < timedelta.max.days // 2:
+        return [-value, timedelta(0), value * 2, value / 2]
     if kind is str:
         other_lines = _other_parts(value, r".*\n|.+")
         other_words = _other_parts(value, r"\s*\S+")
