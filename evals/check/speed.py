@@ -13,6 +13,7 @@ import json
 import random
 import re
 import resource
+import shlex
 import statistics
 import subprocess
 import sys
@@ -80,11 +81,20 @@ class Project:
             timed_command(self.variables, "env", "build", self.root)
             return find_environment(self.root, self.tree, self.settings, self.store)
 
-    def pytest(self, tree, *options, timeout=LONGEST_SUITE_SECONDS):
-        """The reference: pytest with no plugin of ours, in a fresh copy."""
+    def pytest(self, tree, *, excused=None, timeout=LONGEST_SUITE_SECONDS):
+        """The reference: the project's own runner with no plugin of ours, in a fresh copy.
+
+        With a list of `excused` tests, it stops at the first failure of any other.
+        """
+        recipe = self.environment.recipe
+        if recipe.test_command:
+            arguments = shlex.split(recipe.test_command.removeprefix("python "))
+            arguments += [] if excused is None else ["--failfast"]
+        else:
+            arguments = ["-m", "pytest", "-q", "-rfE", "--tb=no", *recipe.test_args]
+            arguments += [] if excused is None else ["-x", *(f"--deselect={test}" for test in excused)]
         started = processor_seconds()
         with open_workspace(self.environment, tree, self.settings, self.store) as workspace:
-            arguments = ["-m", "pytest", "-q", "-rfE", "--tb=no", *self.environment.recipe.test_args, *options]
             done = workspace.python(arguments, timeout=timeout)
         failed = sorted(set(FAILURE.findall(done.output)))
         return {"failed": failed, "ok": done.ok, "seconds": [done.seconds, processor_seconds() - started]}
@@ -138,9 +148,8 @@ class Project:
         row = self.check(path, data, f"--test-budget={budget}", "--proof-seconds=0")
         if row["verdict"] == "failed":
             return row
-        excused = [f"--deselect={test}" for test in reference["failed"]]
         broken = self.tree.with_files({path: data})
-        if self.pytest(broken, "-x", *excused, timeout=3 * reference["seconds"][0])["ok"]:
+        if self.pytest(broken, excused=reference["failed"], timeout=3 * reference["seconds"][0])["ok"]:
             return {"verdict": "the suite misses it"}
         return row
 
