@@ -4,6 +4,7 @@ from textwrap import dedent
 
 import pytest
 
+from repopilot.judge.findings import calls
 from repopilot.judge.findings.sites import sites_in, with_sites_marked, written_tests
 from repopilot.judge.findings.variations import Aim, Argument, RecordedCall, Variation, outermost_types, plan_variations
 
@@ -173,27 +174,34 @@ class Chain:
 def shout():
     return str.upper
 
+def save():
+    return None
+
 def words(text, sep=None):
     return map(str.strip, text.split(sep))
 """
 SHAPES_TESTS = """\
-from shapes import Label, shout, words
+from shapes import Label, save, shout, words
 
 def test_all():
+    save()
     assert Label("a")
     assert shout()
     assert list(words("a,b", ",")) == ["a", "b"]
 """
 
 
-def test_a_lost_attribute_a_result_of_another_kind_and_a_default_that_breaks_later_are_found(judged):
+def test_a_lost_attribute_a_result_of_another_kind_and_a_default_that_breaks_later_are_found(judged, monkeypatch):
     new = SHAPES.replace("self.text =", "self._text =").replace("return str.upper", "return Chain()")
+    new = new.replace("return None", "return []")  # Nobody can have relied on hashing that None.
     new = new.replace("map(str.strip,", "map(lambda word: word.removesuffix(sep),")
+
+    monkeypatch.setattr(calls, "MOST_FINDINGS", 10)
 
     report = judged({"shapes/__init__.py": SHAPES, "tests/test_shapes.py": SHAPES_TESTS}, {"shapes/__init__.py": new})
 
-    calls = {finding.input.splitlines()[-1].strip() for finding in report.findings}
-    assert calls == {"Label('a').text", "inspect.signature(shout())", "list(words('a,b'))"}
+    shown = {finding.input.splitlines()[-1].strip() for finding in report.findings}
+    assert shown == {"Label('a').text", "inspect.signature(shout())", "list(words('a,b'))"}
 
 
 @pytest.mark.parametrize(

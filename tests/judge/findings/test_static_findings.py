@@ -160,6 +160,13 @@ def test_a_signature_that_no_longer_takes_an_old_call_is_shown_with_that_call(su
     ]
 
 
+def test_a_method_is_public_where_the_manual_calls_it_though_its_class_is_not_exported(subject_of):
+    old = "class Shop: ...\nclass Table:\n    def split(self, fast=False): ...\n    def scan(self, fast=False): ...\n"
+    files = {"shop/__init__.py": "from .db import Shop\n", "shop/db.py": old, "README.md": "A Table has `t.split()`."}
+    (found,) = find_broken_names(subject_of(files, {"shop/db.py": old.replace(", fast=False", "")}))
+    assert found.message.startswith("`shop.db.Table.split` no longer takes the keyword `fast`")
+
+
 def test_a_finder_that_breaks_is_a_notice_and_the_others_still_report(subject_of, monkeypatch):
     monkeypatch.setattr(finding, "find_broken_names", lambda _: 1 / 0)
     report = finding.with_findings(subject_of(PROJECT, {"shop/utils.py.orig": ""}), REPAIR)

@@ -96,8 +96,13 @@ def test_a_callback_loses_its_name_or_returns_an_iterator():
 
 
 def test_only_an_object_of_the_project_is_copied_and_pickled():
-    assert edits_of("make()", classes=["m.py:Cart"]) == ["copy.deepcopy(make())", "pickle.loads(pickle.dumps(make()))"]
-    assert edits_of("make()", classes=["None:int"]) == []
+    copies = ["copy.deepcopy(make())", "pickle.loads(pickle.dumps(make()))"]
+    assert edits_of("cart = make()", classes=["m.py:Cart"]) == copies
+    assert edits_of("count = make()", classes=["None:int"]) == []
+
+
+def test_a_result_that_the_test_ignores_is_not_copied():
+    assert edits_of("make()", classes=["m.py:Cart"]) == []
 
 
 def test_the_test_that_shares_a_name_with_the_change_is_varied_first():

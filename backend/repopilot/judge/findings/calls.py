@@ -65,6 +65,7 @@ class _Outcome:
     error: RaisedError | None = None
     only_first_time: Sequence[Place] = ()
     """The lines that a call ran, and that a second one came up to and did not run."""
+    gives_none: bool = False
 
     @property
     def fault(self) -> RaisedError | None:
@@ -144,7 +145,11 @@ class _Search:
         if not too_early and not suspects:
             return
         on_base = self._try("once", [*too_early, *suspects], self._base_files, self._time_to_confirm())
-        regressions = {each: errors[each] for each, outcome in on_base.items() if outcome.error is None}
+        regressions = {}
+        for variation, outcome in on_base.items():
+            had_no_result_to_use = variation.operation and outcome.gives_none
+            if outcome.error is None and not had_no_result_to_use:
+                regressions[variation] = errors[variation]
         yield from self._confirmed(regressions, too_early)
 
     def _vary_tests(

@@ -70,7 +70,9 @@ def _suspects_in(subject: Subject, surface: "_Surface", path: str) -> Iterator[_
         dotted = breakage.obj.path.removeprefix(f"{_MODULE}.")
         used_as = dotted.removesuffix(".__init__")
         is_private = any(part.startswith("_") for part in used_as.split("."))
-        module = None if is_private else surface.module_offering(path, old, used_as.partition(".")[0])
+        if is_private:
+            continue
+        module = surface.module_offering(path, old, used_as.partition(".")[0]) or surface.module_showing(path, used_as)
         if module is None or _is_announced(subject, used_as.rpartition(".")[2]):
             continue
         if isinstance(breakage, griffe.ObjectRemovedBreakage):
@@ -238,6 +240,14 @@ class _Surface:
         if has_front or self._is_used_inside(name):
             return None
         return _if_public(dotted)
+
+    def module_showing(self, path: str, method: str) -> str | None:
+        """Give the module of a method that the manual calls, as it may for a class that users get and never import."""
+        owner, _, name = method.rpartition(".")
+        manual = self._subject.old_documentation
+        if owner and f".{name}(" in manual and mentions(manual, owner):
+            return _if_public(self._subject.module_name(path))
+        return None
 
     def was_deprecated(self, path: str, dotted: str) -> bool:
         """Whether the base warned of it: in its definition, wherever the change takes that from, or in the manual."""

@@ -31,6 +31,11 @@ class Site(NamedTuple):
         return f"{self.path}::{self.scope}{self.function.name}"
 
     @property
+    def uses_result(self) -> bool:
+        """Whether the call is more than a statement by itself, whose result may have been None before the change."""
+        return not any(isinstance(node, ast.Expr) and node.value is self.call for node in ast.walk(self.function))
+
+    @property
     def is_in_property_test(self) -> bool:
         """Whether Hypothesis runs its function, many times and on input that may differ from run to run."""
         decorators = [each.func for each in self.function.decorator_list if isinstance(each, ast.Call)]

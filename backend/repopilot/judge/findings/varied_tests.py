@@ -167,7 +167,7 @@ def _in_other_forms(call: RecordedCall, site: Site, written: dict[str, ast.expr]
         if any(mentions(annotation, name) for name in _ITERATOR.allowed_by):
             for returned in _lists_returned_by(written[argument.slot], site.function):
                 yield edit(argument.name, returned, _ITERATOR)
-    if call.gives_own_object:
+    if call.gives_own_object and site.uses_result:
         yield from (edit("", site.call, form) for form in _FORMS_OF_RESULTS)
 
 

@@ -180,10 +180,10 @@ class Interceptor:
 
     def _try_once(self, call: Callable[[], object]) -> dict[str, Any]:
         try:
-            call()
+            result = call()
         except Exception as error:
             return {"error": self._described_error(error)}
-        return {}
+        return {"gives_none": result is None}
 
     def _try_twice(self, call: Callable[[], object]) -> dict[str, Any]:
         """Make a call twice, and list the lines that only the first ran though the second came right up to them."""
@@ -288,7 +288,7 @@ def _is_offered(definition: Any) -> bool:
     return False
 
 
-def _call_varied(variation: dict[str, Any], callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def _call_varied(variation: dict[str, Any], callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
     if variation["follows_own_call"]:
         _consume(callee(*args, **kwargs))
     positional = list(args)
@@ -307,6 +307,7 @@ def _call_varied(variation: dict[str, Any], callee: Any, args: tuple[Any, ...], 
         _operate(result, *variation["operation"])
     else:
         _consume(result)
+    return result
 
 
 def _operate(result: object, template: str, module: str) -> None:
