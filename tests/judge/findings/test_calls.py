@@ -149,6 +149,13 @@ def test_a_result_of_another_librarys_class_is_not_copied_or_pickled():
     assert words == {"hash", "len", "iter", "contain", "call"}
 
 
+def test_the_result_of_a_function_that_the_fix_tests_may_have_another_type():
+    call = RecordedCall("t::old", 0, "m", "size", [], lines=[("m.py", 2)], classes=["None:int"])
+    aim = replace(NO_AIM, lines={("m.py", 2)}, tests={"t::fix"})
+    planned = plan_variations([call, replace(call, test="t::fix")], aim)
+    assert not any(variation.operation for variation in planned)
+
+
 def test_an_object_is_taken_from_a_test_that_also_passes_without_the_change():
     in_the_fix = RecordedCall("t::fix", 0, "m", "item", [], classes=["m.py:Item"])
     in_an_old_test = replace(in_the_fix, test="t::old")

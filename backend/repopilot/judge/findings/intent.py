@@ -45,8 +45,10 @@ class Intent:
         if is_crash:
             # An old test may meet the same crash on input that was always wrong, which says nothing of this input.
             return error.origin in self._expected and self._is_named_by_new_tests(error)
-        if variation.keeps_meaning or variation.operation:
+        if variation.keeps_meaning:
             return False
+        if variation.operation:
+            return self._is_named_by_new_tests(error)
         # A fix may rightly give other results, or send more input to an old `raise`. A change that shows no new
         # behaviour may not.
         report = self._subject.report

@@ -187,15 +187,20 @@ def plan_variations(calls: Sequence[RecordedCall], aim: Aim) -> list[Variation]:
     return planned
 
 
-def _operations(calls: Iterable[RecordedCall], aim: Aim) -> Iterator[Variation]:
-    """Use as any object may be used an object of each changed class, and then what each changed function gives."""
+def _operations(calls: Sequence[RecordedCall], aim: Aim) -> Iterator[Variation]:
+    """Use an object of each changed class, and the result of each changed function, in the ways that callers may.
+
+    A function that the fix's own tests call is left out, since a result of another type may be that very fix.
+    """
+    fixed_functions = {call.function for call in calls if call.test in aim.tests}
     by_class: dict[str, RecordedCall] = {}
     by_function: dict[tuple[str, str], RecordedCall] = {}
     # A test that shows the fix may fail on the base before it comes to the call.
     for call in sorted(calls, key=lambda call: call.test in aim.tests):
+        runs_new_line = any(place in aim.lines for place in call.lines)
         if any(kind in aim.classes for kind in call.classes):
             by_class.setdefault(call.classes[0], call)
-        elif call.classes and any(place in aim.lines for place in call.lines):
+        elif call.classes and runs_new_line and call.function not in fixed_functions:
             by_function.setdefault((call.function, call.classes[0]), call)
     for call in [*by_class.values(), *by_function.values()][:MOST_RESULTS]:
         for kind in call.classes:
